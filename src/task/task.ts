@@ -1,0 +1,67 @@
+import type { Question } from "./question.js";
+import type { ToolResult } from "./result.js";
+
+export const TASK_STATUSES = [
+  "working",
+  "input_required",
+  "completed",
+  "failed",
+  "cancelled",
+] as const;
+
+export type TaskStatus = (typeof TASK_STATUSES)[number];
+
+/** A JSON-RPC error. */
+export interface TaskError {
+  code: number;
+  message: string;
+  data?: unknown;
+}
+
+/** A task as its owner sees it, on whichever wire. */
+export interface Task {
+  id: string;
+  owner: string;
+  tool: string;
+  status: TaskStatus;
+  statusMessage: string | null;
+  /** The result is a tool result with `isError`. */
+  isError: boolean;
+  /** Null unless it was asked for: a poll need not carry megabytes. */
+  result: ToolResult | null;
+  error: TaskError | null;
+  questions: Question[];
+  progress: number | null;
+  total: number | null;
+  attempt: number;
+  /** Counted from creation. Null is unlimited. */
+  ttlMs: number | null;
+  pollIntervalMs: number;
+  createdAt: Date;
+  updatedAt: Date;
+}
+
+export interface Page<Item> {
+  tasks: Item[];
+  nextCursor?: string;
+}
+
+/** Who started a task, or asks about one. */
+export interface Caller {
+  owner: string;
+  scopes: string[];
+}
+
+export const INVALID_PARAMS = -32602;
+export const INTERNAL_ERROR = -32603;
+
+export function isFinal(status: TaskStatus): boolean {
+  return status !== "working" && status !== "input_required";
+}
+
+/** Why a finished task has no result. */
+export function failureOf(task: Task): TaskError {
+  return (
+    task.error ?? { code: INTERNAL_ERROR, message: task.statusMessage ?? `Task ${task.status}` }
+  );
+}
