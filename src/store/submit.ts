@@ -1,0 +1,109 @@
+import { type SQL, sql } from "drizzle-orm";
+import { generateTaskId } from "../task/id.js";
+import type { Answer } from "../task/question.js";
+import type { Task } from "../task/task.js";
+import { batched } from "./batch.js";
+import { type Database, translateError } from "./database.js";
+import { taskColumns } from "./read.js";
+
+export interface Submission {
+  tool: string;
+  arguments: unknown;
+  owner: string;
+  scopes: string[];
+  actor: string;
+  ttlMs?: number;
+  pollIntervalMs?: number;
+  priority?: number;
+  runAt?: Date;
+  /** No worker runs it: someone else will finish it. */
+  outside?: boolean;
+  idempotencyKey?: string;
+  /** Refuses the task if its owner has this many unfinished. */
+  maxUnfinished?: number;
+  answers?: [string, Answer][];
+}
+
+export interface Submitted {
+  task: Task;
+  /** False when the idempotency key named an earlier task. */
+  created: boolean;
+}
+
+interface Encoded {
+  id: string;
+  json: string;
+}
+
+function encode(submission: Submission): Encoded {
+  const id = generateTaskId();
+  const answers = submission.answers?.map(([name, answer]) => [name, JSON.stringify(answer)]);
+  const json = JSON.stringify({
+    ...submission,
+    id,
+    arguments: JSON.stringify(submission.arguments),
+    answers: answers && Object.fromEntries(answers),
+  });
+  return { id, json };
+}
+
+/** The promise resolves once the task is committed. */
+export function createSubmitter(db: Database): (submission: Submission) => Promise<Submitted> {
+  const insert = batched(
+    async (batch: Encoded[]) => {
+      const rows = await db.query<Task>(
+        `select ${taskColumns(false)} from taskledger._insert_tasks($1::text::json) t`,
+        [`[${batch.map(({ json }) => json).join()}]`],
+      );
+      db.hints.send("queued");
+      const byId = new Map(rows.map((task) => [task.id, task]));
+      return batch.map(({ id }) => byId.get(id) as Task);
+    },
+    ({ json }) => json.length,
+  );
+
+  return async (submission) => {
+    const encoded = encode(submission);
+    const { idempotencyKey, maxUnfinished, answers } = submission;
+    if ((idempotencyKey ?? maxUnfinished ?? answers) === undefined) {
+      return { task: await insert(encoded), created: true };
+    }
+    const [task] = (await db.query(
+      `select ${taskColumns(false)} from taskledger._submit($1::text::json) t`,
+      [encoded.json],
+    )) as [Task];
+    db.hints.send("queued");
+    return { task, created: task.id === encoded.id };
+  };
+}
+
+/** An open transaction of Drizzle, postgres.js, node-postgres or PGlite. */
+export type Transaction =
+  | { execute(query: SQL): PromiseLike<unknown> }
+  | { unsafe(text: string, params: string[]): PromiseLike<unknown> }
+  | { query(text: string, params: string[]): PromiseLike<unknown> };
+
+/** The task exists, and workers hear of it, only if the caller commits. */
+export async function submitIn(transaction: Transaction, submission: Submission): Promise<string> {
+  const { json } = encode(submission);
+  const before = "select id, taskledger._hint('queued')::text from taskledger._submit(";
+  const after = "::text::json)";
+  try {
+    const outcome = await ("execute" in transaction
+      ? transaction.execute(sql`${sql.raw(before)}${json}${sql.raw(after)}`)
+      : "unsafe" in transaction
+        ? transaction.unsafe(`${before}$1${after}`, [json])
+        : transaction.query(`${before}$1${after}`, [json]));
+    const [row] = (Array.isArray(outcome) ? outcome : (outcome as { rows: unknown }).rows) as [
+      { id: string },
+    ];
+    return row.id;
+  } catch (error) {
+    // Drizzle's error quotes the arguments, and has the driver's as its cause.
+    throw translateError("execute" in transaction ? ((error as Error).cause ?? error) : error);
+  }
+}
+
+export function countUnfinished(db: Database, owner: string, atMost: number): Promise<number> {
+  return db.value("taskledger._count_unfinished($1, $2)", [owner, atMost]);
+}
