@@ -1,0 +1,91 @@
+import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
+import type { z } from "zod";
+import type { Answer } from "../task/question.js";
+import type { HandlerResult } from "../task/result.js";
+import type { TaskContext, ToolContext } from "./context.js";
+import type { TaskHandler } from "./task-handler.js";
+import type { Questions } from "./tool.js";
+
+/** A zod object, or just its fields. */
+export type Input = z.ZodType | z.ZodRawShape;
+
+export type ArgumentsOf<Schema extends Input> = Schema extends z.ZodType
+  ? z.output<Schema>
+  : Schema extends z.ZodRawShape
+    ? z.output<z.ZodObject<Schema>>
+    : never;
+
+interface Described<Schema extends Input> {
+  name: string;
+  title?: string;
+  description?: string;
+  input?: Schema;
+  /** The schema of the result's structured content. */
+  output?: Input;
+  annotations?: ToolAnnotations;
+  _meta?: Record<string, unknown>;
+  /** The caller needs all of them. */
+  requiredScopes?: string[];
+}
+
+interface DescribedTask<Schema extends Input> extends Described<Schema> {
+  /** "optional" also serves clients without task support. The default is "required". */
+  taskSupport?: "optional" | "required";
+  /** How long the task may stay unfinished. The default is 7 days. */
+  deadlineMs?: number;
+  /** How long clients can read the finished task. The default is 24 hours. */
+  ttlMs?: number;
+  pollIntervalMs?: number;
+}
+
+export interface ToolDefinition<Schema extends Input = Input> extends Described<Schema> {
+  handler(args: ArgumentsOf<Schema>, ctx: ToolContext): HandlerResult | Promise<HandlerResult>;
+}
+
+export interface TaskDefinition<Schema extends Input = Input> extends DescribedTask<Schema> {
+  /** The default is 3 attempts and 1 s, which doubles each time, with jitter. */
+  retry?: { maxAttempts?: number; backoffMs?: number };
+  /** How long one run of the handler may take. */
+  timeoutMs?: number;
+  /** Among one owner's queued tasks, the higher starts first. The default is 0. */
+  priority?: number;
+  /** The most attempts of this tool that run at once, across all workers. */
+  concurrency?: number;
+  /**
+   * Questions to put before the task is made, to clients that can be asked then. It is called
+   * again with the answers so far. `ctx.elicit` of the same name returns the answer, or asks.
+   */
+  askFirst?(
+    args: ArgumentsOf<Schema>,
+    answers: Record<string, Answer>,
+  ): Questions | Promise<Questions>;
+  handler(args: ArgumentsOf<Schema>, ctx: TaskContext): HandlerResult | Promise<HandlerResult>;
+}
+
+/** A task whose record taskledger keeps, and whose work is the author's. */
+export interface TaskToolDefinition<TInput extends Input = Input> extends DescribedTask<TInput> {
+  taskHandler: TaskHandler<ArgumentsOf<TInput>>;
+}
+
+// Registered, so that a definition is recognized whichever copy of this package made it.
+export const KIND = Symbol.for("taskledger.kind");
+
+type NoInput = z.ZodObject<Record<never, never>>;
+
+/** An ordinary tool, answered inline. */
+export function defineTool<Schema extends Input = NoInput>(
+  definition: ToolDefinition<Schema>,
+): ToolDefinition<Schema> {
+  return Object.assign({ [KIND]: "tool" }, definition);
+}
+
+/** A tool whose calls become durable tasks. */
+export function defineTask<Schema extends Input = NoInput>(
+  definition: TaskDefinition<Schema>,
+): TaskDefinition<Schema>;
+export function defineTask<Schema extends Input = NoInput>(
+  definition: TaskToolDefinition<Schema>,
+): TaskToolDefinition<Schema>;
+export function defineTask(definition: object): object {
+  return { [KIND]: "task", ...definition };
+}

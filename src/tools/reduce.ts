@@ -1,0 +1,151 @@
+// Checks a definition of any style and reduces it to a Tool.
+import { z } from "zod";
+import { LedgerError, messageOf, parseInput } from "../task/errors.js";
+import { scope } from "../task/text.js";
+import { LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "../task/units.js";
+import {
+  type Input,
+  KIND,
+  type TaskDefinition,
+  type TaskToolDefinition,
+  type ToolDefinition,
+} from "./define.js";
+import { ownWorkOf, type TaskHandler } from "./task-handler.js";
+import type { Tool } from "./tool.js";
+import { behaviourOfModule, type ToolModule } from "./tool-module.js";
+
+// biome-ignore lint/suspicious/noExplicitAny: a list of definitions mixes their argument types
+type Mixed = any;
+
+export type Definition =
+  ToolDefinition<Mixed> | TaskDefinition<Mixed> | TaskToolDefinition<Mixed> | ToolModule;
+
+const isZod = (value: unknown): value is z.ZodType => value instanceof Object && "_zod" in value;
+const fn = z.custom<(...args: unknown[]) => unknown>(
+  (value) => typeof value === "function",
+  "expected a function",
+);
+const schema = z
+  .custom<Input>(
+    (value) => isZod(value) || (value instanceof Object && Object.values(value).every(isZod)),
+    "expected a zod 4 object, such as z.object({ … })",
+  )
+  .transform((given) => (isZod(given) ? given : z.object(given)));
+const wait = z.int().min(0).max(LONGEST_WAIT_MS);
+
+const described = z.strictObject({
+  name: z.string().regex(/^[\w./-]{1,128}$/, "expected 1 to 128 letters, digits, _, -, . or /"),
+  title: z.string().optional(),
+  description: z.string().optional(),
+  input: schema.default(z.object({})),
+  output: schema.optional(),
+  annotations: z.record(z.string(), z.unknown()).optional(),
+  _meta: z.record(z.string(), z.unknown()).optional(),
+  requiredScopes: z.array(scope).default([]),
+});
+const describedTask = described.extend({
+  taskSupport: z.enum(["optional", "required"]).default("required"),
+  deadlineMs: wait.min(1).optional(),
+  ttlMs: wait.optional(),
+  pollIntervalMs: z.int32().min(1).optional(),
+});
+const inline = described.extend({ handler: fn });
+const queued = describedTask.extend({
+  retry: z
+    .strictObject({ maxAttempts: z.int32().min(1), backoffMs: wait })
+    .partial()
+    .optional(),
+  timeoutMs: z.int().min(1).max(LONGEST_TIMER_MS).optional(),
+  priority: z.int32().optional(),
+  concurrency: z.int32().min(1).optional(),
+  askFirst: fn.optional(),
+  handler: fn,
+});
+const selfRun = describedTask.extend({
+  taskHandler: z.custom<TaskHandler<unknown>>(
+    (value) =>
+      z.object({ createTask: fn, getTask: fn, getTaskResult: fn }).safeParse(value).success,
+    "expected the functions createTask, getTask and getTaskResult",
+  ),
+});
+
+export function isDefinition(value: unknown): value is Definition {
+  if (typeof value !== "object" || value === null) return false;
+  return KIND in value || ("name" in value && "taskHandler" in value) || isToolModule(value);
+}
+
+function isToolModule(value: object): value is ToolModule {
+  return "metadata" in value && typeof (value as ToolModule).default === "function";
+}
+
+export function reduce(definition: Definition): Tool {
+  if (!isDefinition(definition)) {
+    throw new LedgerError("invalid", "Expected what defineTask or defineTool returns");
+  }
+  const { name } = isToolModule(definition) ? (definition.metadata ?? {}) : definition;
+  const check = <Value>(shape: z.ZodType<Value>, value: unknown): Value =>
+    parseInput(shape, value, typeof name === "string" ? `tool "${name}"` : "tool");
+
+  if (isToolModule(definition)) {
+    const fields = { ...definition.metadata, input: definition.schema };
+    const shape = fields.taskSupport ? describedTask : described;
+    return { ...describe(check(shape, fields)), ...behaviourOfModule(definition) };
+  }
+  if ("taskHandler" in definition) {
+    const checked = check(selfRun, definition);
+    return { ...describe(checked), ownWork: ownWorkOf(checked.taskHandler) };
+  }
+  if (KIND in definition && definition[KIND] === "tool") {
+    const checked = check(inline, definition);
+    return { ...describe(checked), call: checked.handler };
+  }
+  const { retry, timeoutMs, priority, concurrency, askFirst, handler, ...rest } = check(
+    queued,
+    definition,
+  );
+  const tool = describe(rest);
+  return {
+    ...tool,
+    policy: { ...tool.policy, ...retry, priority, concurrency },
+    timeoutMs,
+    askFirst: askFirst as Tool["askFirst"],
+    run: handler,
+    needsQueue: true,
+  };
+}
+
+function describe(
+  fields: z.output<typeof described> & Partial<z.output<typeof describedTask>>,
+): Tool {
+  const { name, title, description, input, output, annotations, _meta, requiredScopes } = fields;
+  const { taskSupport = "forbidden", deadlineMs, ttlMs, pollIntervalMs } = fields;
+  return {
+    name,
+    input,
+    output,
+    requiredScopes,
+    taskSupport,
+    policy: { deadlineMs, ttlMs, pollIntervalMs },
+    listing: {
+      name,
+      title,
+      description,
+      inputSchema: toJsonSchema(input, `input of "${name}"`),
+      outputSchema: output && toJsonSchema(output, `output of "${name}"`),
+      annotations,
+      _meta,
+    },
+  };
+}
+
+function toJsonSchema(zodSchema: z.ZodType, what: string): Tool["listing"]["inputSchema"] {
+  let jsonSchema: z.core.JSONSchema.JSONSchema;
+  try {
+    // "input" for results too: they are sent as returned, not as parsed.
+    jsonSchema = z.toJSONSchema(zodSchema, { io: "input" });
+  } catch (error) {
+    throw new LedgerError("invalid", `The ${what} has no JSON Schema: ${messageOf(error)}`);
+  }
+  if (jsonSchema.type === "object") return jsonSchema as Tool["listing"]["inputSchema"];
+  throw new LedgerError("invalid", `The ${what} must be an object, such as z.object({ … })`);
+}

@@ -1,0 +1,48 @@
+// A module that exports `schema`, `metadata` and a function, which may leave its task to others.
+import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
+import type { z } from "zod";
+import type { Caller } from "../task/task.js";
+import type { TaskContext, ToolContext } from "./context.js";
+import { HANDED_OFF, type Tool } from "./tool.js";
+
+export type InferSchema<Fields extends z.ZodRawShape> = z.output<z.ZodObject<Fields>>;
+
+export interface ToolMetadata {
+  name: string;
+  title?: string;
+  description?: string;
+  annotations?: ToolAnnotations & Record<string, unknown>;
+  _meta?: Record<string, unknown>;
+  /** Without it, the tool is an ordinary one. */
+  taskSupport?: "optional" | "required";
+  requiredScopes?: string[];
+  /** How long the task may stay unfinished. The default is 7 days. */
+  deadlineMs?: number;
+  ttlMs?: number;
+  pollIntervalMs?: number;
+}
+
+export interface ToolExtraArguments {
+  /** Absent in an ordinary tool. */
+  task?: { taskId: string };
+  signal: AbortSignal;
+  auth: Caller;
+}
+
+export interface ToolModule {
+  schema?: z.ZodRawShape | z.ZodObject;
+  metadata: ToolMetadata;
+  default(args: never, extra: ToolExtraArguments): unknown;
+}
+
+export function behaviourOfModule(module: ToolModule): Pick<Tool, "call" | "run"> {
+  if (!module.metadata.taskSupport) {
+    return {
+      call: (args: never, { signal, auth }: ToolContext) => module.default(args, { signal, auth }),
+    };
+  }
+  return {
+    run: async (args: never, { taskId, signal, auth }: TaskContext) =>
+      (await module.default(args, { task: { taskId }, signal, auth })) ?? HANDED_OFF,
+  };
+}

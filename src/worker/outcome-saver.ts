@@ -1,0 +1,71 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type { Log } from "../log.js";
+import type { Database } from "../store/database.js";
+import { createCompleter, failAttempt, parkTask } from "../store/finish.js";
+import { lostLeases } from "../store/lease.js";
+import { isOutage, messageOf, NonRetryableError } from "../task/errors.js";
+import type { Ending } from "./activity.js";
+import { type Attempt, OUTAGE_RETRY_MS, type Outcome } from "./attempt.js";
+
+export type SaveOutcome = (attempt: Attempt, outcome: Outcome) => Promise<Ending>;
+
+const LOG_LINES: Record<Ending, ["info" | "warn", string]> = {
+  completed: ["info", "task completed"],
+  waiting: ["info", "task is waiting"],
+  released: ["info", "task handed back"],
+  retrying: ["warn", "attempt failed; the task will be retried"],
+  failed: ["warn", "task failed"],
+  lost: ["info", "attempt dropped: the task has ended, or the lease is lost"],
+};
+
+/** The function returned never rejects, and keeps trying for as long as the lease may hold. */
+export function createOutcomeSaver(db: Database, log: Log): SaveOutcome {
+  const complete = createCompleter(db);
+
+  /** Undefined means that the row was locked for now. */
+  async function write(attempt: Attempt, outcome: Outcome): Promise<Ending | undefined> {
+    switch (outcome.kind) {
+      case "completed":
+        if (await complete({ lease: attempt, ...outcome })) return "completed";
+        return (await lostLeases(db, [attempt])).length > 0 ? "lost" : undefined;
+      case "failed":
+        return failAttempt(db, attempt, outcome.error, outcome.retryable);
+      case "parked":
+        if (!(await parkTask(db, attempt, outcome.until))) return "lost";
+        return outcome.until.length === 0 ? "released" : "waiting";
+      case "lost":
+        return "lost";
+    }
+  }
+
+  return async (attempt, first) => {
+    let outcome = first;
+    let ending: Ending | undefined;
+    for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, OUTAGE_RETRY_MS)) {
+      try {
+        ending = await write(attempt, outcome);
+      } catch (error) {
+        if (!isOutage(error)) {
+          if (outcome !== first) ending = "lost";
+          outcome = attempt.failure(
+            new NonRetryableError(`The outcome cannot be saved: ${messageOf(error)}`),
+          );
+        }
+      }
+      if (ending || performance.now() > attempt.heldUntil) break;
+      await delay(pauseMs);
+    }
+
+    ending ??= "lost";
+    const [level, line] = LOG_LINES[ending];
+    if (log.isLevelEnabled(level)) {
+      const { id: taskId, tool, attempt: number } = attempt.task;
+      const cause = outcome.kind === "failed" && {
+        cause: outcome.error.message,
+        err: outcome.thrown,
+      };
+      log[level]({ taskId, tool, attempt: number, ...cause }, line);
+    }
+    return ending;
+  };
+}

@@ -1,0 +1,32 @@
+import type { Log } from "../log.js";
+import { Periodic } from "../periodic.js";
+import type { Database } from "../store/database.js";
+import { applyDeadlines, applyRetention, recoverLeases, SWEEP_BATCH } from "../store/sweep.js";
+import type { Activity } from "./activity.js";
+
+const SWEEP_MS = 1000;
+
+/** Recovers lapsed leases and applies deadlines, TTL and retention. Any number may run at once. */
+export function startSweeper(
+  db: Database,
+  retentionMs: number,
+  log: Log,
+  activity: Activity,
+): Periodic {
+  return new Periodic(SWEEP_MS, log, async () => {
+    const lapsed = await recoverLeases(db);
+    for (const { id: taskId, tool, attempt, retrying } of lapsed) {
+      activity.leaseLapsed(tool);
+      log.warn(
+        { taskId, tool, attempt },
+        `lease lapsed; the task ${retrying ? "will be retried" : "failed"}`,
+      );
+    }
+    const overdue = await applyDeadlines(db);
+    for (const { id: taskId, tool, attempt } of overdue) {
+      log.warn({ taskId, tool, attempt }, "task failed at its deadline");
+    }
+    const old = await applyRetention(db, retentionMs);
+    return Math.max(lapsed.length, overdue.length, old) === SWEEP_BATCH ? 0 : undefined;
+  });
+}
