@@ -1,0 +1,46 @@
+// Bearer tokens in HTTP: reading one, and the challenges that ask for one.
+import type { Settings } from "../settings.js";
+import { LedgerError } from "../task/errors.js";
+
+export const METADATA_PATH = "/.well-known/oauth-protected-resource";
+
+export function bearerToken(authorization: string | undefined): string | undefined {
+  return authorization && /^Bearer +(\S+)$/i.exec(authorization)?.[1];
+}
+
+/** A refusal that HTTP answers with `WWW-Authenticate`. */
+export class Challenge extends LedgerError {
+  private constructor(
+    readonly status: 401 | 403,
+    message: string,
+    private readonly fields: Record<string, string>,
+  ) {
+    super("forbidden", message);
+  }
+
+  static unauthenticated(token: string | undefined): Challenge {
+    return token
+      ? new Challenge(401, "The token is invalid, expired or revoked.", { error: "invalid_token" })
+      : new Challenge(401, "Send an API key or an access token as `Authorization: Bearer …`.", {});
+  }
+
+  /** `scopes` are all that are needed, so that a client can ask for them in one go. */
+  static insufficientScope(scopes: string[], message: string): Challenge {
+    return new Challenge(403, message, { error: "insufficient_scope", scope: scopes.join(" ") });
+  }
+
+  headers(request: Request, settings: Settings): Record<string, string> {
+    const fields: Record<string, string> = { realm: "taskledger", ...this.fields };
+    if (settings.oauthIssuer)
+      fields.resource_metadata = `${baseUrl(request, settings)}${METADATA_PATH}/mcp`;
+    const pairs = Object.entries(fields).map(([name, value]) => `${name}=${JSON.stringify(value)}`);
+    return { "www-authenticate": `Bearer ${pairs.join(", ")}` };
+  }
+}
+
+/** Where clients reach this server. */
+export function baseUrl(request: Request, { publicUrl }: Settings): string {
+  return publicUrl
+    ? new URL(publicUrl).href.replace(/(\/mcp)?\/?$/, "")
+    : new URL(request.url).origin;
+}

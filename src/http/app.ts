@@ -1,0 +1,40 @@
+import { Hono } from "hono";
+import { baseUrl, METADATA_PATH } from "../auth/bearer.js";
+import { createEndpoint } from "../mcp/endpoint.js";
+import type { Service } from "../mcp/exchange.js";
+import type { Relay } from "../mcp/relay.js";
+import type { Database } from "../store/database.js";
+import { readJson } from "./body.js";
+import { healthRoutes } from "./health.js";
+import { checkOrigins } from "./origins.js";
+
+export interface AppParts {
+  service: Service;
+  db: Database | undefined;
+  relay: Relay | undefined;
+  isStopping(): boolean;
+}
+
+/** Its middleware is bound to its own paths, so that it can be mounted in another app. */
+export function createApp({ service, db, relay, isStopping }: AppParts): Hono {
+  const { settings, auth, tools } = service;
+  const app = new Hono();
+  const origins = checkOrigins(settings, auth);
+  const endpoint = createEndpoint(service, relay);
+
+  app.all("/mcp", origins, ({ req }) => endpoint(req.raw, () => readJson(req.raw, settings)));
+  app.route("/", healthRoutes(db, isStopping));
+
+  if (settings.oauthIssuer) {
+    const scopes = [...new Set([...tools.values()].flatMap((tool) => tool.requiredScopes))];
+    app.on(["GET", "OPTIONS"], [METADATA_PATH, `${METADATA_PATH}/mcp`], origins, (c) =>
+      c.json({
+        resource: `${baseUrl(c.req.raw, settings)}/mcp`,
+        authorization_servers: [settings.oauthIssuer],
+        scopes_supported: scopes,
+        bearer_methods_supported: ["header"],
+      }),
+    );
+  }
+  return app;
+}

@@ -1,0 +1,38 @@
+import { isJsonContentType, readRequestBody } from "@modelcontextprotocol/server";
+import { INVALID_REQUEST, RpcError } from "../mcp/rpc.js";
+import type { Settings } from "../settings.js";
+import { nestsDeeperThan } from "../task/payload.js";
+
+const PARSE_ERROR = -32700;
+
+/** Reads a JSON body within the limits. A refusal carries both its JSON-RPC code and its status. */
+export async function readJson(
+  request: Request,
+  { maxBodySize, maxJsonDepth }: Settings,
+): Promise<unknown> {
+  const refusal = (status: number, message: string, code = INVALID_REQUEST): RpcError =>
+    new RpcError({ code, message }, status);
+  // A browser sends this type to another origin only after a preflight.
+  if (!isJsonContentType(request.headers.get("content-type")))
+    throw refusal(415, "Content-Type must be application/json.");
+
+  let body: unknown;
+  try {
+    // A declared length bounds the body, and lets the server skip building a stream for it.
+    const bounded = Number(request.headers.get("content-length") ?? Number.NaN) <= maxBodySize;
+    const read = bounded
+      ? { tooLarge: false, text: await request.text() }
+      : await readRequestBody(request, maxBodySize);
+    body = read.tooLarge ? undefined : JSON.parse(read.text);
+  } catch {
+    throw refusal(400, "The request body is not valid JSON.", PARSE_ERROR);
+  }
+  if (body === undefined)
+    throw refusal(413, `The request body is over the limit of ${maxBodySize} bytes.`);
+  if (nestsDeeperThan(body, maxJsonDepth))
+    throw refusal(
+      400,
+      `The request's JSON is nested deeper than the limit of ${maxJsonDepth} levels.`,
+    );
+  return body;
+}

@@ -1,0 +1,17 @@
+import { Hono } from "hono";
+import type { Database } from "../store/database.js";
+
+/** Open to any Host, since probes come by address. They tell nothing about tasks. */
+export function healthRoutes(db: Database | undefined, isStopping: () => boolean): Hono {
+  return new Hono()
+    .get("/healthz", (c) => c.json({ status: "ok" }))
+    .get("/readyz", async (c) => {
+      if (isStopping()) return c.json({ status: "stopping" }, 503);
+      try {
+        await db?.value("1");
+        return c.json({ status: "ok" });
+      } catch {
+        return c.json({ status: "database unavailable" }, 503);
+      }
+    });
+}

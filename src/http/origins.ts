@@ -1,0 +1,52 @@
+import type { MiddlewareHandler } from "hono";
+import { cors } from "hono/cors";
+import type { Auth } from "../auth/auth.js";
+import { INVALID_REQUEST, rpcResponse } from "../mcp/rpc.js";
+import { isLoopback, type Settings } from "../settings.js";
+
+/** Checks Host and Origin, against DNS rebinding and other sites' pages, and answers CORS. */
+export function checkOrigins(settings: Settings, auth: Auth): MiddlewareHandler {
+  const { allowedHosts, allowedOrigins, publicUrl } = settings;
+  const ownUrl = publicUrl ? new URL(publicUrl) : undefined;
+  const hosts = [...(allowedHosts ?? []), ...(ownUrl ? [ownUrl.hostname] : [])].map((host) =>
+    host.toLowerCase(),
+  );
+  const local = isLoopback(settings.host);
+  // On a network, the names that lead here are unknown unless they are given.
+  const anyHost = !local && !allowedHosts;
+  const allowCors = cors({
+    origin: allowedOrigins,
+    allowMethods: ["GET", "POST", "DELETE"],
+    exposeHeaders: ["mcp-session-id", "mcp-protocol-version", "www-authenticate"],
+    maxAge: 600,
+  });
+
+  function isOwn(origin: string, host: string): boolean {
+    if (origin === ownUrl?.origin) return true;
+    const url = URL.canParse(origin) ? new URL(origin) : undefined;
+    if (local && url && isLoopback(url.hostname)) return true;
+    // A rebound page matches any Host, but has no credentials.
+    return url?.host === host && (auth.required || !anyHost);
+  }
+
+  return async (c, next) => {
+    const host = (c.req.header("host") ?? new URL(c.req.url).host).toLowerCase();
+    const hostname = host.replace(/:\d+$/, "");
+    if (!anyHost && !isLoopback(hostname) && !hosts.includes(hostname)) {
+      return forbid(
+        `The host ${JSON.stringify(hostname)} is not allowed. Add it to TASKLEDGER_ALLOWED_HOSTS.`,
+      );
+    }
+    const origin = c.req.header("origin");
+    if (origin === undefined) return next();
+    if (allowedOrigins.includes(origin)) return allowCors(c, next);
+    if (isOwn(origin, host)) return next();
+    return forbid(
+      `The origin ${JSON.stringify(origin)} is not allowed. Add it to TASKLEDGER_ALLOWED_ORIGINS.`,
+    );
+  };
+}
+
+function forbid(message: string): Response {
+  return rpcResponse(null, { error: { code: INVALID_REQUEST, message } }, 403);
+}

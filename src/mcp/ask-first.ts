@@ -1,0 +1,74 @@
+// Questions put before a task is made, over the 2026 multi round-trip requests.
+import { createHash } from "node:crypto";
+import { LedgerError, messageOf } from "../task/errors.js";
+import { toInputRequests } from "../task/extension-task.js";
+import { type Answer, formOf, type Question, sortAnswers } from "../task/question.js";
+import { errorResult } from "../task/result.js";
+import type { Call } from "./call.js";
+
+export interface Round {
+  inputResponses?: Record<string, unknown>;
+  requestState?: string;
+}
+
+/**
+ * Returns the next round of questions, or puts the answers in the call's request.
+ *
+ * Earlier answers travel in `requestState`, so any replica can go on. They are checked again like
+ * new ones, which leaves nothing to forge; the digest catches damage, and use on another call.
+ */
+export async function askFirst(
+  call: Call,
+  args: unknown,
+  round: Round,
+): Promise<object | undefined> {
+  const given = { ...round.inputResponses, ...decodeState(call, round.requestState) };
+  const answers = new Map<string, Answer>();
+
+  for (;;) {
+    let open: Question[];
+    try {
+      const asked = (await call.tool.askFirst?.(args, Object.fromEntries(answers))) ?? {};
+      open = Object.entries(asked)
+        .filter(([name]) => !answers.has(name))
+        .map(([name, request]) => ({ name, ...formOf(name, request) }));
+    } catch (error) {
+      return errorResult(messageOf(error));
+    }
+    if (open.length === 0) {
+      if (answers.size > 0) call.request.answers = [...answers];
+      return undefined;
+    }
+
+    const { accepted, refusal } = sortAnswers(open, given);
+    if (refusal) throw refusal;
+    if (accepted.length === 0) {
+      const state = Buffer.from(JSON.stringify(Object.fromEntries(answers))).toString("base64url");
+      return {
+        resultType: "input_required",
+        inputRequests: toInputRequests(open),
+        requestState: `${state}.${digest(call, state)}`,
+      };
+    }
+    for (const [name, answer] of accepted) answers.set(name, answer);
+  }
+}
+
+function decodeState(call: Call, requestState: string | undefined): object {
+  if (requestState === undefined) return {};
+  const [state = ""] = requestState.split(".");
+  try {
+    if (requestState === `${state}.${digest(call, state)}`) {
+      return JSON.parse(Buffer.from(state, "base64url").toString());
+    }
+  } catch {}
+  throw new LedgerError(
+    "invalid",
+    "Invalid requestState. Send it back unchanged, with the same call.",
+  );
+}
+
+function digest({ tool, request }: Call, state: string): string {
+  const bound = JSON.stringify([request.caller.owner, tool.name, request.arguments, state]);
+  return createHash("sha256").update(bound).digest("base64url");
+}

@@ -1,0 +1,78 @@
+// Tasks for clients without task support. None of these answers a question: that is for a person.
+import { z } from "zod";
+import type { Tasks } from "../service/tasks.js";
+import { LedgerError } from "../task/errors.js";
+import { json } from "../task/result.js";
+import { toSdkTask } from "../task/sdk-task.js";
+import { defineTool } from "../tools/define.js";
+import { reduce } from "../tools/reduce.js";
+import type { Tool, Tools } from "../tools/tool.js";
+import { awaitResult } from "./receipt.js";
+
+const input = z.object({ taskId: z.string().describe("The id from a receipt or from task_list") });
+
+export function withBuiltinTools(tools: Tools, tasks: Tasks, waitMs: number): Tools {
+  const wait = defineTool({
+    name: "task_wait",
+    description: `Waits up to ${waitMs / 1000} s for a task and returns its result. If it has not finished by then, call this again.`,
+    input,
+    annotations: { readOnlyHint: true },
+    async handler({ taskId }, { auth, signal, progress }) {
+      return awaitResult(tasks, await tasks.get(taskId, auth, true), auth, {
+        signal,
+        waitMs,
+        onChange: (task) =>
+          void progress({
+            progress: task.progress ?? undefined,
+            total: task.total ?? undefined,
+            message: task.statusMessage ?? undefined,
+          }),
+      });
+    },
+  });
+
+  const list = defineTool({
+    name: "task_list",
+    description: "Lists your tasks, newest first. Use it to find a task whose id you have lost.",
+    input: z.object({
+      cursor: z.string().optional().describe("The nextCursor of an earlier page"),
+    }),
+    annotations: { readOnlyHint: true },
+    async handler({ cursor }, { auth }) {
+      const page = await tasks.list(auth, cursor);
+      return json({
+        ...page,
+        tasks: page.tasks.map((task) => {
+          const { taskId, status, statusMessage, createdAt } = toSdkTask(task);
+          return { taskId, tool: task.tool, status, statusMessage, createdAt };
+        }),
+      });
+    },
+  });
+
+  const cancel = defineTool({
+    name: "task_cancel",
+    description: "Cancels a task that has not finished.",
+    input,
+    annotations: { destructiveHint: true, idempotentHint: true },
+    async handler({ taskId }, { auth }) {
+      if (await tasks.cancel(taskId, auth)) return `Task ${taskId} is cancelled.`;
+      const { status } = await tasks.get(taskId, auth, false);
+      return `Task ${taskId} had already finished: it is ${status}.`;
+    },
+  });
+
+  const builtins: Tool[] = [
+    { ...reduce(wait), waits: true },
+    ...(tasks.canList ? [reduce(list)] : []),
+    reduce(cancel),
+  ];
+  const taken = builtins.find(({ name }) => tools.has(name));
+  if (taken) {
+    throw new LedgerError(
+      "invalid",
+      `"${taken.name}" is the name of a built-in tool. Rename yours, or set TASKLEDGER_BUILTIN_TOOLS=false.`,
+    );
+  }
+  return new Map([...tools, ...builtins.map((tool) => [tool.name, tool] as const)]);
+}

@@ -1,0 +1,120 @@
+import { randomBytes } from "node:crypto";
+import { type ProgressToken, RELATED_TASK_META_KEY } from "@modelcontextprotocol/sdk/types.js";
+import type { Question } from "../task/question.js";
+import { toSdkTask } from "../task/sdk-task.js";
+import { isFinal, type Task } from "../task/task.js";
+import { progressSender } from "./progress.js";
+import type { Stream } from "./streams.js";
+
+export interface Route {
+  stream: Stream;
+  progressToken: ProgressToken | null | undefined;
+  canBeAsked: boolean;
+  /** How long a question is left for another stream to take. */
+  deferMs: number;
+  /** Whether this stream is the one, of its session's, that carries the topic. */
+  take(topic: string): Promise<boolean>;
+}
+
+const RETRY_MS = 1000;
+
+export const questionTopic = (name: string): string => `question ${name}`;
+
+/** The answer is a bare response that may reach any replica, so the id says what it answers. */
+function requestIdOf(taskId: string, name: string): string {
+  return `${taskId}:${randomBytes(4).toString("hex")}:${name}`;
+}
+
+export function parseRequestId(id: unknown): { taskId: string; name: string } | undefined {
+  const [, taskId, name] = /^([0-9a-f-]{36}):[0-9a-f]{8}:(.+)$/s.exec(String(id)) ?? [];
+  return taskId && name ? { taskId, name } : undefined;
+}
+
+/** Tells one 2025 stream about one task: its status, its progress and its questions. */
+export class Courier {
+  readonly #asked = new Map<string, string>();
+  readonly #firstSeen = new Map<string, number>();
+  readonly #sendProgress: ReturnType<typeof progressSender>;
+  readonly #related: object;
+  #task: Task;
+  #carriesProgress = false;
+  #delivering = Promise.resolve();
+  #retry: NodeJS.Timeout | undefined;
+
+  constructor(
+    task: Task,
+    private readonly route: Route,
+  ) {
+    this.#task = task;
+    this.#related = { [RELATED_TASK_META_KEY]: { taskId: task.id } };
+    this.#sendProgress = progressSender(() => route.stream, route.progressToken, this.#related);
+    this.#deliverSoon();
+  }
+
+  announce(): void {
+    this.route.stream.send({ method: "notifications/tasks/status", params: toSdkTask(this.#task) });
+  }
+
+  readonly tell = (task: Task): void => {
+    const news =
+      task.status !== this.#task.status || task.statusMessage !== this.#task.statusMessage;
+    this.#task = task;
+    for (const [name, requestId] of this.#asked) {
+      if (this.#isOpen(name)) continue;
+      this.#asked.delete(name);
+      // In case someone else answered, or time ran out: the client can close its form.
+      this.route.stream.send({
+        method: "notifications/cancelled",
+        params: { requestId, reason: "The question is settled", _meta: this.#related },
+      });
+    }
+    if (news) this.announce();
+    this.#deliverSoon();
+  };
+
+  #deliverSoon(): void {
+    clearTimeout(this.#retry);
+    this.#delivering = this.#delivering.then(async () => {
+      const done = await this.#deliver().catch(() => false);
+      clearTimeout(this.#retry);
+      if (!done) this.#retry = setTimeout(() => this.#deliverSoon(), RETRY_MS).unref();
+    });
+  }
+
+  /** Returns false while a question is left that this stream may yet have to ask. */
+  async #deliver(): Promise<boolean> {
+    const { stream, progressToken, canBeAsked, take } = this.route;
+    if (stream.signal.aborted || isFinal(this.#task.status)) return true;
+
+    if ((progressToken ?? undefined) !== undefined && this.#task.progress !== null) {
+      const { progress, total, statusMessage } = this.#task;
+      this.#carriesProgress ||= await take("progress");
+      if (this.#carriesProgress && !isFinal(this.#task.status)) {
+        this.#sendProgress({ progress, total, message: statusMessage });
+      }
+    }
+    if (!canBeAsked) return true;
+    for (const question of this.#task.questions) await this.#ask(question);
+    return this.#task.questions.every(({ name }) => this.#asked.has(name));
+  }
+
+  async #ask({ name, message, requestedSchema }: Question): Promise<void> {
+    if (this.#asked.has(name)) return;
+    const since = this.#firstSeen.get(name) ?? performance.now();
+    this.#firstSeen.set(name, since);
+    if (performance.now() - since < this.route.deferMs) return;
+    if (!(await this.route.take(questionTopic(name))) || !this.#isOpen(name)) return;
+
+    const id = requestIdOf(this.#task.id, name);
+    this.#asked.set(name, id);
+    this.route.stream.send({
+      id,
+      method: "elicitation/create",
+      params: { mode: "form", message, requestedSchema, _meta: this.#related },
+    });
+  }
+
+  #isOpen(name: string): boolean {
+    return this.#task.questions.some((question) => question.name === name);
+  }
+}

@@ -1,0 +1,91 @@
+// Tool calls and tasks as MCP 2025-11-25 has them.
+import { RELATED_TASK_META_KEY } from "@modelcontextprotocol/sdk/types.js";
+import { z } from "zod";
+import { LedgerError, parseInput } from "../task/errors.js";
+import { toSdkTask } from "../task/sdk-task.js";
+import { failureOf, isFinal } from "../task/task.js";
+import { parseArguments } from "../tools/tool.js";
+import { admit, callParams, callPlainly, taskParams } from "./call.js";
+import type { Method, Service } from "./exchange.js";
+import type { Relay } from "./relay.js";
+import { METHOD_NOT_FOUND, RpcError } from "./rpc.js";
+import { sessionOf } from "./session.js";
+
+const taskCallParams = callParams.extend({
+  task: z.object({ ttl: z.number().nullish() }).optional(),
+});
+const listParams = z.object({ cursor: z.string().optional() }).default({});
+
+export function methods2025(service: Service, relay: Relay | undefined): Map<string, Method> {
+  const { tasks } = service;
+
+  const call: Method = async (given, exchange) => {
+    const params = parseInput(taskCallParams, given, "params");
+    const admitted = admit(service, params, exchange);
+    const { tool, request } = admitted;
+    if (tool.taskSupport === (params.task ? "forbidden" : "required")) {
+      const message = params.task
+        ? `${tool.name} is answered at once. Call it without "task".`
+        : `${tool.name} runs only as a task. Call it with "task", from a client that supports MCP tasks.`;
+      throw new RpcError({ code: METHOD_NOT_FOUND, message });
+    }
+    if (!params.task) return callPlainly(service, admitted, exchange);
+
+    const args = await parseArguments(tool, request.arguments);
+    const task = await tasks.start(tool, args, { ...request, ttlMs: params.task.ttl ?? undefined });
+    const session = sessionOf(exchange);
+    if (session) relay?.follow(session, task.id, admitted.progressToken);
+    return { task: toSdkTask(task), _meta: { [RELATED_TASK_META_KEY]: { taskId: task.id } } };
+  };
+
+  const get: Method = async (params, exchange) => {
+    const task = await tasks.get(
+      parseInput(taskParams, params, "params").taskId,
+      exchange.caller,
+      false,
+    );
+    // The task may have been started elsewhere, and this client may only ever poll.
+    const session = task.questions.length > 0 ? sessionOf(exchange) : undefined;
+    if (session?.canBeAsked) relay?.follow(session, task.id);
+    return toSdkTask(task);
+  };
+
+  const result: Method = async (params, exchange) => {
+    const { caller } = exchange;
+    let task = await tasks.get(parseInput(taskParams, params, "params").taskId, caller, true);
+    if (!isFinal(task.status)) {
+      const stream = exchange.stream();
+      const session = sessionOf(exchange);
+      const tell = session && (await relay?.carry(session, stream, task));
+      task = await tasks.wait(task, caller, stream.signal, tell);
+      if (!isFinal(task.status)) throw stream.signal.reason;
+    }
+    const outcome = task.result ?? (task.status === "completed" ? { content: [] } : undefined);
+    if (!outcome) throw new RpcError(failureOf(task));
+    return {
+      ...outcome,
+      _meta: { ...outcome._meta, [RELATED_TASK_META_KEY]: { taskId: task.id } },
+    };
+  };
+
+  const list: Method = async (params, { caller }) => {
+    const page = await tasks.list(caller, parseInput(listParams, params, "params").cursor);
+    return { ...page, tasks: page.tasks.map(toSdkTask) };
+  };
+
+  const cancel: Method = async (params, { caller }) => {
+    const { taskId } = parseInput(taskParams, params, "params");
+    const cancelled = await tasks.cancel(taskId, caller);
+    const task = toSdkTask(await tasks.get(taskId, caller, false));
+    if (cancelled) return task;
+    throw new LedgerError("conflict", `Cannot cancel the task: it is already ${task.status}.`);
+  };
+
+  const methods = new Map([
+    ["tools/call", call],
+    ["tasks/get", get],
+    ["tasks/result", result],
+    ["tasks/cancel", cancel],
+  ]);
+  return tasks.canList ? methods.set("tasks/list", list) : methods;
+}

@@ -1,0 +1,101 @@
+// Tool calls and the tasks extension as MCP 2026-07-28 has them.
+import { CLIENT_CAPABILITIES_META_KEY } from "@modelcontextprotocol/server";
+import { TASKS_EXTENSION_ID } from "@modelcontextprotocol/server/ext/tasks";
+import { z } from "zod";
+import { parseInput } from "../task/errors.js";
+import { toDetailedTask, toExtensionTask } from "../task/extension-task.js";
+import { parseArguments } from "../tools/tool.js";
+import { askFirst } from "./ask-first.js";
+import { admit, callParams, callPlainly, type Prelude, taskParams } from "./call.js";
+import type { Method, Service } from "./exchange.js";
+import { listen } from "./listen.js";
+import { RpcError } from "./rpc.js";
+import { acceptsForms } from "./session.js";
+
+const MISSING_CAPABILITY = -32021;
+const MAX_LISTENED_TASKS = 1000;
+
+const inputResponses = z.record(z.string(), z.unknown());
+const roundParams = callParams.extend({
+  inputResponses: inputResponses.optional(),
+  requestState: z.string().optional(),
+});
+const updateParams = taskParams.extend({ inputResponses });
+const listenParams = z.object({
+  notifications: z.object({ taskIds: z.array(z.string()).max(MAX_LISTENED_TASKS) }),
+});
+
+/** The SDK has checked that every request carries them. */
+function capabilitiesIn(params: unknown): { extensions?: Record<string, unknown> } {
+  return (params as { _meta: Record<string, object> })._meta[CLIENT_CAPABILITIES_META_KEY] ?? {};
+}
+
+function declaresTasks(params: unknown): boolean {
+  return capabilitiesIn(params).extensions?.[TASKS_EXTENSION_ID] !== undefined;
+}
+
+function needsTasks(what: string): RpcError {
+  return new RpcError(
+    {
+      code: MISSING_CAPABILITY,
+      message: `${what} needs a request that declares the ${TASKS_EXTENSION_ID} extension.`,
+      data: { requiredCapabilities: { extensions: { [TASKS_EXTENSION_ID]: {} } } },
+    },
+    400,
+  );
+}
+
+export function methods2026(service: Service): Map<string, Method> {
+  const { tasks } = service;
+
+  const call: Method = async (given, exchange) => {
+    const params = parseInput(roundParams, given, "params");
+    const admitted = admit(service, params, exchange);
+    const { tool, request } = admitted;
+    const prelude: Prelude | undefined =
+      tool.askFirst && acceptsForms(capabilitiesIn(given))
+        ? (args) => askFirst(admitted, args, params)
+        : undefined;
+
+    if (tool.taskSupport === "forbidden" || !declaresTasks(given)) {
+      if (tool.taskSupport === "required")
+        throw needsTasks(`${tool.name} runs only as a task, and`);
+      return callPlainly(service, admitted, exchange, prelude);
+    }
+    const args = await parseArguments(tool, request.arguments);
+    return (
+      (await prelude?.(args)) ?? {
+        resultType: "task",
+        ...toExtensionTask(await tasks.start(tool, args, request)),
+      }
+    );
+  };
+
+  const extension: Record<string, Method> = {
+    async "tasks/get"(params, { caller }) {
+      const task = await tasks.get(parseInput(taskParams, params, "params").taskId, caller, true);
+      return toDetailedTask(task, acceptsForms(capabilitiesIn(params)));
+    },
+    async "tasks/update"(given, { caller }) {
+      const params = parseInput(updateParams, given, "params");
+      await tasks.answer(params.taskId, caller, params.inputResponses);
+      return {};
+    },
+    async "tasks/cancel"(params, { caller }) {
+      await tasks.cancel(parseInput(taskParams, params, "params").taskId, caller);
+      return {};
+    },
+    async "subscriptions/listen"(params, exchange) {
+      const { taskIds } = parseInput(listenParams, params, "params").notifications;
+      return listen(tasks, taskIds, acceptsForms(capabilitiesIn(params)), exchange);
+    },
+  };
+
+  const methods = new Map([["tools/call", call]]);
+  for (const [name, method] of Object.entries(extension)) {
+    methods.set(name, (params, exchange) =>
+      declaresTasks(params) ? method(params, exchange) : Promise.reject(needsTasks(name)),
+    );
+  }
+  return methods;
+}

@@ -1,0 +1,58 @@
+// For clients without task support: the result if it comes soon, and otherwise what to do next.
+import type { Tasks } from "../service/tasks.js";
+import { errorResult, type ToolResult, text } from "../task/result.js";
+import { type Caller, failureOf, isFinal, type Task } from "../task/task.js";
+
+interface WaitOptions {
+  signal: AbortSignal;
+  /** Undefined waits to the end. */
+  waitMs: number | undefined;
+  onChange(task: Task): void;
+  hasOutputSchema?: boolean;
+}
+
+export async function awaitResult(
+  tasks: Tasks,
+  from: Task,
+  caller: Caller,
+  { signal, waitMs, onChange, hasOutputSchema }: WaitOptions,
+): Promise<ToolResult> {
+  const enough = new AbortController();
+  const stop = (): void => enough.abort();
+  const timer = waitMs === undefined ? undefined : setTimeout(stop, waitMs);
+  if (signal.aborted) stop();
+  signal.addEventListener("abort", stop);
+
+  const known = new Set(from.questions.map(({ name }) => name));
+  const task = await tasks
+    .wait(from, caller, enough.signal, (changed) => {
+      if (!isFinal(changed.status)) onChange(changed);
+      // A new question is for a person, who will hear of it only if the model does.
+      return waitMs !== undefined && changed.questions.some(({ name }) => !known.has(name));
+    })
+    .finally(() => clearTimeout(timer));
+
+  if (isFinal(task.status)) return resultOf(task);
+  if (waitMs === undefined) throw signal.reason;
+  const receipt = text(receiptText(task));
+  // A client that validates output accepts nothing else in place of the tool's own data.
+  if (hasOutputSchema) return { ...receipt, isError: true };
+  return { ...receipt, structuredContent: { taskId: task.id, status: task.status } };
+}
+
+function resultOf(task: Task): ToolResult {
+  if (task.status === "completed") return task.result ?? { content: [] };
+  return { ...(task.result ?? errorResult(failureOf(task).message)), isError: true };
+}
+
+function receiptText({ id, tool, status, statusMessage }: Task): string {
+  return [
+    `Task ${id} (${tool}) has not finished yet. It has not failed, and goes on in the background.`,
+    statusMessage && `Status: ${statusMessage}`,
+    status === "input_required" &&
+      "It needs an answer from a person, which you cannot give. Tell the user: an operator can answer in the taskledger console or with `taskledger answer`.",
+    `Call task_wait with {"taskId": "${id}"} to get the result. Do not call ${tool} again: that would start the work a second time.`,
+  ]
+    .filter(Boolean)
+    .join("\n");
+}

@@ -1,0 +1,168 @@
+import { randomUUID } from "node:crypto";
+import type { Log } from "../log.js";
+import { Periodic } from "../periodic.js";
+import type { Tasks } from "../service/tasks.js";
+import { batched } from "../store/batch.js";
+import type { Database } from "../store/database.js";
+import { hintKey } from "../store/hints.js";
+import * as store from "../store/sessions.js";
+import { isFinal, type Task } from "../task/task.js";
+import { Courier, questionTopic } from "./courier.js";
+import type { Session } from "./session.js";
+import type { Stream } from "./streams.js";
+
+// A client that opens tasks/result does so on its next poll. The GET stream is for the others.
+const GET_DEFERS_MS = 1500;
+const POLL_MS = 1000;
+
+/** A session's GET stream, with the way to stop watching each task that it carries. */
+interface Listener {
+  session: Session;
+  stream: Stream;
+  tasks: Map<string, () => void>;
+}
+
+/**
+ * Brings news of tasks to 2025 sessions. A session's streams may be open on several replicas, so
+ * the database decides which one carries a question, or a task's progress.
+ */
+export class Relay {
+  readonly #listeners = new Set<Listener>();
+  readonly #holders = new Map<Stream, string>();
+  readonly #finder: Periodic;
+  readonly #renewer: Periodic;
+  readonly #add: (follower: store.Follower) => Promise<unknown>;
+  readonly #tokenOf: (follower: store.Follower) => Promise<store.Follower["progressToken"]>;
+  readonly #release: (stream: string) => Promise<unknown>;
+  #unlisten: (() => void) | undefined;
+
+  constructor(
+    private readonly db: Database,
+    private readonly tasks: Tasks,
+    log: Log,
+  ) {
+    this.#add = batched((followers: store.Follower[]) =>
+      store.addFollowers(db, followers).then(() => []),
+    );
+    this.#tokenOf = batched((followers: store.Follower[]) => store.progressTokensOf(db, followers));
+    this.#release = batched((streams: string[]) =>
+      store.releaseDeliveries(db, streams).then(() => []),
+    );
+    this.#finder = new Periodic(POLL_MS, log, () => this.#findTasks());
+    this.#renewer = new Periodic(store.DELIVERY_HOLD_MS / 3, log, async () => {
+      if (this.#holders.size > 0) await store.renewDeliveries(db, [...this.#holders.values()]);
+    });
+  }
+
+  /** Puts the task on the session's GET stream. If this fails, polling still works. */
+  follow(session: Session, taskId: string, progressToken?: store.Follower["progressToken"]): void {
+    this.#add({ taskId, session: session.key, progressToken }).catch(() => {});
+  }
+
+  /** For a `tasks/result` stream. Returns the function to give each change of the task to. */
+  async carry(session: Session, stream: Stream, task: Task): Promise<Courier["tell"]> {
+    const follower = { taskId: task.id, session: session.key };
+    const progressToken = await this.#tokenOf(follower);
+    return this.#courier(session, stream, task, progressToken, 0).tell;
+  }
+
+  /** Lets the session's next stream ask a question whose answer was of no use. */
+  reopen(session: Session, taskId: string, name: string): Promise<void> {
+    return store.dropDelivery(this.db, { taskId, session: session.key }, questionTopic(name));
+  }
+
+  /** Serves a GET stream until it closes. */
+  listen(session: Session, stream: Stream): void {
+    this.#unlisten ??= this.db.hints.on("followed", (keys) => {
+      const concerns = ({ session }: Listener): boolean => keys.includes(hintKey(session.key));
+      if (keys.length === 0 || [...this.#listeners].some(concerns)) this.#finder.runSoon();
+    });
+    const listener: Listener = { session, stream, tasks: new Map() };
+    const end = (): void => {
+      this.#listeners.delete(listener);
+      for (const unwatch of listener.tasks.values()) unwatch();
+      stream.close();
+    };
+    this.#listeners.add(listener);
+    stream.signal.addEventListener("abort", end);
+    if (stream.signal.aborted) end();
+    this.#finder.runSoon();
+  }
+
+  async stop(): Promise<void> {
+    this.#unlisten?.();
+    await Promise.all([this.#finder.stop(), this.#renewer.stop()]);
+  }
+
+  async #findTasks(): Promise<void> {
+    // A session with several GET streams hears on its newest.
+    const listeners = new Map([...this.#listeners].map((each) => [each.session.key, each]));
+    if (listeners.size === 0) return;
+    const followers = await store.followersIn(this.db, [...listeners.keys()]);
+    await Promise.allSettled(
+      followers.map((follower) =>
+        this.#adopt(listeners.get(follower.session) as Listener, follower),
+      ),
+    );
+  }
+
+  async #adopt({ session, stream, tasks }: Listener, follower: store.Follower): Promise<void> {
+    if (tasks.has(follower.taskId)) return;
+    const { caller } = stream.access;
+    const forget = async (): Promise<void> => {
+      tasks.get(follower.taskId)?.();
+      await store.removeFollower(this.db, follower).catch(() => {});
+      tasks.delete(follower.taskId);
+    };
+
+    const task = await this.tasks.find(follower.taskId, caller, false);
+    if (!task) return forget();
+    if (stream.signal.aborted) return;
+    const courier = this.#courier(session, stream, task, follower.progressToken, GET_DEFERS_MS);
+    courier.announce();
+    if (isFinal(task.status)) return forget();
+    tasks.set(
+      task.id,
+      this.tasks.watch(task, caller, (changed) => {
+        if (changed) courier.tell(changed);
+        if (!changed || isFinal(changed.status)) void forget();
+      }),
+    );
+  }
+
+  #courier(
+    session: Session,
+    stream: Stream,
+    task: Task,
+    progressToken: store.Follower["progressToken"],
+    deferMs: number,
+  ): Courier {
+    const follower = { taskId: task.id, session: session.key };
+    const take = async (topic: string): Promise<boolean> => {
+      if (stream.signal.aborted) return false;
+      const holder = this.#holderOf(stream);
+      const taken = await store.takeDelivery(this.db, follower, topic, holder);
+      if (stream.signal.aborted) await this.#release(holder);
+      return taken;
+    };
+    return new Courier(task, {
+      stream,
+      progressToken,
+      canBeAsked: session.canBeAsked,
+      deferMs,
+      take,
+    });
+  }
+
+  #holderOf(stream: Stream): string {
+    const known = this.#holders.get(stream);
+    if (known) return known;
+    const holder = randomUUID();
+    this.#holders.set(stream, holder);
+    stream.signal.addEventListener("abort", () => {
+      this.#holders.delete(stream);
+      this.#release(holder).catch(() => {});
+    });
+    return holder;
+  }
+}

@@ -1,0 +1,40 @@
+// A 2025 client states its capabilities only once, so its session id carries them to any replica.
+// The id needs no signature: it grants nothing, and says only what the client could say itself.
+import { createHash, randomBytes } from "node:crypto";
+import { INVALID_REQUEST, RpcError } from "./rpc.js";
+import type { Access } from "./streams.js";
+
+export const SESSION_HEADER = "mcp-session-id";
+
+export interface Session {
+  /** What the database knows it by: bound to the owner, and no use as a header. */
+  key: string;
+  canBeAsked: boolean;
+}
+
+/** An empty elicitation capability means forms, in both generations. */
+export function acceptsForms(capabilities: unknown): boolean {
+  const { elicitation } = (capabilities ?? {}) as { elicitation?: unknown };
+  return elicitation instanceof Object && ("form" in elicitation || !("url" in elicitation));
+}
+
+export function newSessionId(capabilities: unknown): string {
+  return `${acceptsForms(capabilities) ? "form" : "none"}-${randomBytes(16).toString("hex")}`;
+}
+
+/** Refuses an id that no replica has issued, which tells the client to initialize again. */
+export function checkSessionId(request: Request): void {
+  const id = request.headers.get(SESSION_HEADER);
+  if (id === null || /^(form|none)-[0-9a-f]{32}$/.test(id)) return;
+  throw new RpcError(
+    { code: INVALID_REQUEST, message: "Session not found. Initialize again." },
+    404,
+  );
+}
+
+export function sessionOf({ request, caller }: Access): Session | undefined {
+  const id = request.headers.get(SESSION_HEADER);
+  if (id === null) return undefined;
+  const key = createHash("sha256").update(`${id} ${caller.owner}`).digest("hex").slice(0, 32);
+  return { key, canBeAsked: id.startsWith("form") };
+}

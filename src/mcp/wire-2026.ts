@@ -1,0 +1,86 @@
+// Streamable HTTP of 2026-07-28. The SDK checks each request's envelope, and serves discovery, the
+// tool list and whatever is malformed. Calls and tasks are answered with no server built for them.
+import {
+  classifyInboundRequest,
+  createMcpHandler,
+  PROTOCOL_VERSION_META_KEY,
+  SERVER_INFO_META_KEY,
+  Server,
+} from "@modelcontextprotocol/server";
+import { TASKS_EXTENSION_ID } from "@modelcontextprotocol/server/ext/tasks";
+import { respond, type Service } from "./exchange.js";
+import { methods2026 } from "./methods-2026.js";
+import { isRequest, type RpcRequest, SERVER_INFO } from "./rpc.js";
+import type { Access } from "./streams.js";
+
+const REVISION = "2026-07-28";
+
+/** The function returns nothing for a request of an earlier generation. */
+export function wire2026(
+  service: Service,
+): (access: Access, body: unknown) => Promise<Response> | undefined {
+  const methods = methods2026(service);
+  const tools = [...service.tools.values()].map(({ listing }) => listing);
+  const sdk = createMcpHandler(
+    () => {
+      const server = new Server(SERVER_INFO, {
+        capabilities: { tools: {}, extensions: { [TASKS_EXTENSION_ID]: {} } },
+      });
+      server.setRequestHandler("tools/list", () => ({ tools }) as never);
+      return server;
+    },
+    { legacy: "reject" },
+  );
+
+  return (access, body) => {
+    const { headers } = access.request;
+    const version = headers.get("mcp-protocol-version") ?? undefined;
+    const meta = (body as { params?: { _meta?: Record<string, unknown> } } | null)?.params?._meta;
+    // Revisions are dates. With no sign of a new one, the SDK's classifier has nothing to find.
+    if ((version ?? "") < REVISION && meta?.[PROTOCOL_VERSION_META_KEY] === undefined)
+      return undefined;
+
+    const methodHeader = headers.get("mcp-method") ?? undefined;
+    const route = classifyInboundRequest({
+      httpMethod: "POST",
+      protocolVersionHeader: version,
+      mcpMethodHeader: methodHeader,
+      body,
+    });
+    if (route.kind === "legacy") return undefined;
+
+    if (route.kind === "modern" && isRequest(body) && version === REVISION && methodHeader) {
+      const method = methods.get(body.method);
+      if (method && isOurs(body, headers.get("mcp-name"))) {
+        return respond(service, access, body.id, async (exchange) =>
+          stamp(await method(body.params, exchange)),
+        );
+      }
+    }
+    return sdk.fetch(access.request, { parsedBody: body });
+  };
+}
+
+/** A request that is not goes to the SDK: it refuses a wrong Mcp-Name, and serves other listens. */
+function isOurs({ method, params }: RpcRequest, nameHeader: string | null): boolean {
+  const { name, taskId, notifications } = params as {
+    name?: unknown;
+    taskId?: unknown;
+    notifications?: { taskIds?: unknown };
+  };
+  if (method === "subscriptions/listen") return notifications?.taskIds !== undefined;
+  const named = method === "tools/call" ? name : taskId;
+  const encoded = /^=\?base64\?(.*)\?=$/.exec(nameHeader ?? "")?.[1];
+  return (
+    typeof named !== "string" ||
+    named === (encoded === undefined ? nameHeader : Buffer.from(encoded, "base64").toString())
+  );
+}
+
+function stamp(result: { _meta?: object }): object {
+  return {
+    resultType: "complete",
+    ...result,
+    _meta: { ...result._meta, [SERVER_INFO_META_KEY]: SERVER_INFO },
+  };
+}

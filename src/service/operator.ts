@@ -1,0 +1,89 @@
+import type { Settings } from "../settings.js";
+import {
+  answerQuestion,
+  cancelTask,
+  completeTask,
+  failTask,
+  retryTask,
+  signalTask,
+} from "../store/change.js";
+import type { Database } from "../store/database.js";
+import {
+  listSummaries,
+  readDetail,
+  type TaskDetail,
+  type TaskSummary,
+  taskFilter,
+} from "../store/overview.js";
+import { LedgerError, messageOf, parseInput, taskNotFound } from "../task/errors.js";
+import { encodePayload } from "../task/payload.js";
+import { checkAnswer } from "../task/question.js";
+import { toToolResult } from "../task/result.js";
+import type { Page } from "../task/task.js";
+import { fitText, identifier } from "../task/text.js";
+
+/**
+ * What can be done to any owner's task, by the library's host, the operator API and the console.
+ * An unknown task is an error. A change returns false when the task had already finished.
+ */
+export class Operator {
+  constructor(
+    private readonly db: Database,
+    private readonly settings: Settings,
+    /** Who the history will name. */
+    private readonly actor: string,
+  ) {}
+
+  async list(filter: unknown = {}): Promise<Page<TaskSummary>> {
+    return listSummaries(this.db, parseInput(taskFilter, filter, "filter"));
+  }
+
+  async show(id: string): Promise<TaskDetail> {
+    return (await readDetail(this.db, id)) ?? Promise.reject(taskNotFound());
+  }
+
+  cancel(id: string): Promise<boolean> {
+    return cancelTask(this.db, { id, actor: this.actor });
+  }
+
+  async complete(id: string, result: unknown): Promise<boolean> {
+    const json = this.#encode(() => toToolResult(result), "The result");
+    return completeTask(this.db, { id, actor: this.actor }, json);
+  }
+
+  fail(id: string, message: string): Promise<boolean> {
+    return failTask(
+      this.db,
+      { id, actor: this.actor },
+      fitText(message, this.settings.maxStatusMessage),
+    );
+  }
+
+  /** Also false when that signal has come before, or its wait has timed out. */
+  async signal(id: string, name: string, value: unknown): Promise<boolean> {
+    parseInput(identifier, name, "signal name");
+    const json = this.#encode(() => value, "The signal's value");
+    return signalTask(this.db, { id, actor: this.actor }, name, json);
+  }
+
+  /** Also false when the task has no open question of that name. */
+  async answer(id: string, name: string, answer: unknown): Promise<boolean> {
+    const question = (await this.show(id)).questions.find((open) => open.name === name);
+    if (!question) return false;
+    return answerQuestion(this.db, { id, actor: this.actor }, name, checkAnswer(question, answer));
+  }
+
+  /** Starts a new task like a finished one, and returns its id. */
+  retry(id: string): Promise<string> {
+    return retryTask(this.db, { id, actor: this.actor });
+  }
+
+  /** What would fail a handler's task is only bad input here. */
+  #encode(value: () => unknown, what: string): string {
+    try {
+      return encodePayload(value(), what, this.settings.maxResultSize) ?? "null";
+    } catch (error) {
+      throw new LedgerError("invalid", messageOf(error));
+    }
+  }
+}

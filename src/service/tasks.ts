@@ -1,0 +1,91 @@
+import { LedgerError, taskNotFound } from "../task/errors.js";
+import { sortAnswers } from "../task/question.js";
+import { type Caller, isFinal, type Page, type Task } from "../task/task.js";
+import { missingScopes, type Tool, type Tools } from "../tools/tool.js";
+import { startOwnWork, syncOwnWork } from "./own-work.js";
+import type { NewTask, TaskListener, TaskRecords } from "./records.js";
+
+/** What a caller can do with tasks. Every wire translates to this. */
+export class Tasks {
+  constructor(
+    private readonly records: TaskRecords,
+    private readonly tools: Tools,
+    /** False where callers cannot be told apart, and a task's id is all that protects it. */
+    readonly canList: boolean,
+  ) {}
+
+  /** `args` are the request's arguments, parsed. Resolves once the task is durable. */
+  async start(tool: Tool, args: unknown, request: NewTask): Promise<Task> {
+    if (tool.ownWork) return startOwnWork(this.records, tool, tool.ownWork, args, request);
+    return (await this.records.create(tool, request)).task;
+  }
+
+  async get(id: string, caller: Caller, withResult: boolean): Promise<Task> {
+    return (await this.find(id, caller, withResult)) ?? Promise.reject(taskNotFound());
+  }
+
+  async find(id: string, caller: Caller, withResult: boolean): Promise<Task | undefined> {
+    const task = await this.records.get(id, caller.owner, withResult);
+    const tool = task && this.tools.get(task.tool);
+    if (!task || !tool?.ownWork || missingScopes(tool, caller).length > 0) return task;
+    return syncOwnWork(this.records, tool, tool.ownWork, task, caller, withResult);
+  }
+
+  list(caller: Caller, cursor?: string): Promise<Page<Task>> {
+    return this.records.list(caller.owner, cursor);
+  }
+
+  /** Returns false when the task had already finished. */
+  cancel(id: string, caller: Caller): Promise<boolean> {
+    return this.records.update(id, caller.owner, { status: "cancelled" });
+  }
+
+  /** Keeps the valid answers, ignores those to no open question, and then refuses the rest. */
+  async answer(id: string, caller: Caller, answers: Record<string, unknown>): Promise<void> {
+    const task = await this.get(id, caller, false);
+    const { accepted, refusal } = sortAnswers(task.questions, answers);
+    for (const [name, answer] of accepted) await this.records.answer(task, name, answer);
+    if (refusal) throw refusal;
+  }
+
+  watch(task: Task, caller: Caller, listener: TaskListener): () => void {
+    const unwatch = this.records.watch(task, listener);
+    if (!this.tools.get(task.tool)?.ownWork) return unwatch;
+    // Such a record moves only when its tool is asked.
+    const ask = (): unknown => this.get(task.id, caller, false).catch(() => {});
+    const poller = setInterval(ask, Math.max(task.pollIntervalMs, 100));
+    return () => {
+      clearInterval(poller);
+      unwatch();
+    };
+  }
+
+  /**
+   * Resolves with the task once it is final, with its result; or as it stands, when `signal`
+   * aborts or `onChange` returns true.
+   */
+  async wait(
+    task: Task,
+    caller: Caller,
+    signal: AbortSignal | undefined,
+    onChange: (task: Task) => unknown = () => false,
+  ): Promise<Task> {
+    let latest: Task | undefined = task;
+    if (!isFinal(task.status) && !signal?.aborted) {
+      await new Promise<void>((resolve) => {
+        const stop = (): void => {
+          unwatch();
+          signal?.removeEventListener("abort", stop);
+          resolve();
+        };
+        const unwatch = this.watch(task, caller, (changed) => {
+          latest = changed;
+          if (!changed || onChange(changed) === true || isFinal(changed.status)) stop();
+        });
+        signal?.addEventListener("abort", stop);
+      });
+    }
+    if (!latest) throw new LedgerError("not_found", "The task has expired or was removed.");
+    return isFinal(latest.status) && !latest.result ? this.get(task.id, caller, true) : latest;
+  }
+}

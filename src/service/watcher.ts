@@ -1,0 +1,79 @@
+import type { Log } from "../log.js";
+import { Periodic } from "../periodic.js";
+import { hintKey } from "../store/hints.js";
+import type { TaskKey } from "../store/read.js";
+import type { Task } from "../task/task.js";
+import type { TaskListener } from "./records.js";
+
+interface Watch extends TaskKey {
+  seen: string;
+  listener: TaskListener;
+}
+
+const POLL_MS = 1000;
+
+/** Serves all of a process's waiters with one read per hint or poll, and no connection held. */
+export class Watcher {
+  readonly #watches = new Map<string, Set<Watch>>();
+  readonly #hinted = new Set<string>();
+  readonly #poller: Periodic;
+  #nextPoll = 0;
+
+  constructor(
+    private readonly read: (keys: TaskKey[]) => Promise<(Task | undefined)[]>,
+    log: Log,
+  ) {
+    this.#poller = new Periodic(POLL_MS, log, () => this.#look());
+  }
+
+  watch(task: Task, listener: TaskListener): () => void {
+    const key = hintKey(task.id);
+    const watch = { id: task.id, owner: task.owner, seen: fingerprint(task), listener };
+    const watches = this.#watches.get(key) ?? new Set();
+    this.#watches.set(key, watches.add(watch));
+    // It may have changed between the caller's read and now.
+    this.hint([key]);
+    return () => {
+      if (watches.delete(watch) && watches.size === 0) this.#watches.delete(key);
+    };
+  }
+
+  readonly hint = (keys: string[]): void => {
+    if (this.#watches.size === 0) return;
+    if (keys.length === 0) this.#nextPoll = 0;
+    for (const key of keys) if (this.#watches.has(key)) this.#hinted.add(key);
+    if (keys.length === 0 || this.#hinted.size > 0) this.#poller.runSoon();
+  };
+
+  stop(): Promise<void> {
+    return this.#poller.stop();
+  }
+
+  async #look(): Promise<number> {
+    const all = performance.now() >= this.#nextPoll;
+    if (all) this.#nextPoll = performance.now() + POLL_MS;
+    const keys = all ? [...this.#watches.keys()] : [...this.#hinted];
+    this.#hinted.clear();
+
+    const watches = keys.flatMap((key) => [...(this.#watches.get(key) ?? [])]);
+    const tasks = watches.length > 0 ? await this.read(watches) : [];
+    for (const [index, watch] of watches.entries()) {
+      const task = tasks[index];
+      const seen = task ? fingerprint(task) : "gone";
+      if (seen === watch.seen || !this.#watches.get(hintKey(watch.id))?.has(watch)) continue;
+      watch.seen = seen;
+      watch.listener(task);
+    }
+    return Math.max(this.#nextPoll - performance.now(), 1);
+  }
+}
+
+function fingerprint({ status, statusMessage, progress, total, questions }: Task): string {
+  return JSON.stringify([
+    status,
+    statusMessage,
+    progress,
+    total,
+    questions.map(({ name }) => name),
+  ]);
+}
