@@ -1,0 +1,1 @@
+export { generateTaskId } from "../task/id.js";

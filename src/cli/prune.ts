@@ -1,0 +1,25 @@
+import { Command } from "commander";
+import { z } from "zod";
+import { pruneHistory } from "../store/prune.js";
+import { parseInput } from "../task/errors.js";
+import { duration, LONGEST_WAIT_MS } from "../task/units.js";
+import { withDatabase } from "./environment.js";
+
+const cutoff = z.union(
+  [
+    duration.pipe(z.number().max(LONGEST_WAIT_MS)).transform((ms) => new Date(Date.now() - ms)),
+    z.union([z.iso.date(), z.iso.datetime({ offset: true })]).transform((iso) => new Date(iso)),
+  ],
+  "expected an age such as 90d, a date such as 2026-01-31, or a time such as 2026-01-31T12:00:00Z",
+);
+
+export const pruneCommand: Command = new Command("prune")
+  .description("remove old history, except that of unfinished tasks")
+  .requiredOption("--before <age|date>", "remove events older than this, such as 90d or 2026-01-31")
+  .action(({ before }: { before: string }) => {
+    const date = parseInput(cutoff, before.trim(), "--before");
+    return withDatabase(async (db) => {
+      const removed = await pruneHistory(db, date, "cli");
+      console.log(`Removed ${removed} events from before ${date.toISOString()}.`);
+    });
+  });

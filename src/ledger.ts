@@ -1,0 +1,153 @@
+import { setMaxListeners } from "node:events";
+import type { Hono } from "hono";
+import { z } from "zod";
+import type { VerifyToken } from "./auth/auth.js";
+import { createLog } from "./log.js";
+import { openRuntime } from "./runtime.js";
+import { Operator } from "./service/operator.js";
+import { parseSettings, type SettingsInput } from "./settings.js";
+import {
+  readHistory,
+  type TaskEvent,
+  type TaskSummary,
+  type taskFilter,
+} from "./store/overview.js";
+import { ownerOf } from "./store/read.js";
+import { createSubmitter, submitIn, type Transaction } from "./store/submit.js";
+import { LedgerError, parseInput, taskNotFound } from "./task/errors.js";
+import type { Answer } from "./task/question.js";
+import type { ToolResult } from "./task/result.js";
+import { isFinal, type Page, type Task } from "./task/task.js";
+import { identifier, scope } from "./task/text.js";
+import { loadTools } from "./tools/load.js";
+import type { Definition } from "./tools/reduce.js";
+import { parseArguments } from "./tools/tool.js";
+
+/** The settings have the names of docs/settings.md, in camelCase. The environment is not read. */
+export interface LedgerOptions extends Omit<SettingsInput, "port"> {
+  /** Definitions, or the path of a tools folder. */
+  tools?: string | readonly Definition[];
+  verifyToken?: VerifyToken;
+}
+
+export interface SubmitOptions {
+  /** The default is `local`. */
+  owner?: string;
+  scopes?: string[];
+  idempotencyKey?: string;
+  runAt?: Date;
+  priority?: number;
+  ttlMs?: number;
+  /** An open transaction on the same database. The task exists only if that commits. */
+  transaction?: Transaction;
+}
+
+/**
+ * These operations reach every owner's tasks. One that changes a task throws when there is no such
+ * task, and returns false when it comes too late.
+ */
+export interface Ledger {
+  /** Serves `/mcp` and the other routes. */
+  app: Hono;
+  startWorker(
+    options?: Pick<SettingsInput, "concurrency" | "lease" | "shutdownGrace">,
+  ): Promise<{ stop(): Promise<void> }>;
+  /** Returns the task's id. */
+  submit(tool: string, args?: object, options?: SubmitOptions): Promise<string>;
+  /** Undefined for an unknown or expired task. */
+  get(id: string): Promise<Task | undefined>;
+  /** Resolves when the task is final. */
+  wait(id: string, options?: { signal?: AbortSignal }): Promise<Task>;
+  list(filter?: z.input<typeof taskFilter>): Promise<Page<TaskSummary>>;
+  history(id: string): Promise<TaskEvent[]>;
+  cancel(id: string): Promise<boolean>;
+  complete(id: string, result: ToolResult | string | number): Promise<boolean>;
+  fail(id: string, message: string): Promise<boolean>;
+  signal(id: string, name: string, value?: unknown): Promise<boolean>;
+  answer(id: string, name: string, answer: Answer): Promise<boolean>;
+  /** Starts a new task like a finished one, and returns its id. */
+  retry(id: string): Promise<string>;
+  /** Ends open streams, drains the workers and closes the connections. */
+  close(): Promise<void>;
+}
+
+const ACTOR = "library";
+
+const submitOptions = z.strictObject({
+  owner: identifier.default("local"),
+  scopes: z.array(scope).default([]),
+  idempotencyKey: identifier.optional(),
+  runAt: z.date().optional(),
+  priority: z.int32().optional(),
+  ttlMs: z.number().optional(),
+});
+
+export async function openLedger(options: LedgerOptions = {}): Promise<Ledger> {
+  const { tools: source = [], verifyToken, ...given } = options;
+  const settings = parseSettings(given);
+  const tools = await loadTools(source);
+  const runtime = await openRuntime(
+    settings,
+    tools,
+    createLog(settings.logLevel ?? "warn"),
+    verifyToken,
+  );
+  const { db, tasks } = runtime;
+  const operator = new Operator(db, settings, ACTOR);
+  const submit = createSubmitter(db);
+  const closed = new AbortController();
+  setMaxListeners(0, closed.signal);
+
+  async function get(id: string): Promise<Task | undefined> {
+    const owner = await ownerOf(db, id);
+    return owner === undefined ? undefined : tasks.find(id, { owner, scopes: [] }, true);
+  }
+
+  return {
+    app: runtime.app,
+    async startWorker(overrides) {
+      const worker = await runtime.startWorker(parseSettings({ ...settings, ...overrides }));
+      return { stop: () => worker.stop() };
+    },
+
+    async submit(name, args = {}, { transaction, ...rest } = {}) {
+      // A tool that is not known here may be another process's, whose worker checks the arguments.
+      const tool = tools.get(parseInput(identifier, name, "tool name"));
+      if (tool && !tool.run)
+        throw new LedgerError("invalid", `No worker runs ${name}, so it cannot be submitted`);
+      if (typeof args !== "object" || args === null || Array.isArray(args)) {
+        throw new LedgerError("invalid", "The arguments of a task must be an object");
+      }
+      if (tool) await parseArguments(tool, args);
+      const submission = {
+        ...parseInput(submitOptions, rest, "options"),
+        tool: name,
+        arguments: args,
+        actor: ACTOR,
+      };
+      return transaction ? submitIn(transaction, submission) : (await submit(submission)).task.id;
+    },
+
+    get,
+    async wait(id, { signal } = {}) {
+      const found = await get(id);
+      if (!found) throw taskNotFound();
+      const stop = signal ? AbortSignal.any([signal, closed.signal]) : closed.signal;
+      const task = await tasks.wait(found, { owner: found.owner, scopes: [] }, stop);
+      if (isFinal(task.status)) return task;
+      throw stop.reason;
+    },
+    list: (filter) => operator.list(filter),
+    history: (id) => readHistory(db, id),
+    cancel: (id) => operator.cancel(id),
+    complete: (id, result) => operator.complete(id, result),
+    fail: (id, message) => operator.fail(id, message),
+    signal: (id, name, value) => operator.signal(id, name, value),
+    answer: (id, name, answer) => operator.answer(id, name, answer),
+    retry: (id) => operator.retry(id),
+    close() {
+      closed.abort(new LedgerError("unavailable", "The ledger is closed"));
+      return runtime.close();
+    },
+  };
+}

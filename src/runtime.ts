@@ -1,0 +1,102 @@
+import type { Hono } from "hono";
+import { Auth, type VerifyToken } from "./auth/auth.js";
+import { createApp } from "./http/app.js";
+import type { Log } from "./log.js";
+import { withBuiltinTools } from "./mcp/builtin-tools.js";
+import { Relay } from "./mcp/relay.js";
+import { Streams } from "./mcp/streams.js";
+import type { Periodic } from "./periodic.js";
+import { ledgerRecords } from "./service/ledger-records.js";
+import { Tasks } from "./service/tasks.js";
+import type { Settings } from "./settings.js";
+import { type Database, openDatabase } from "./store/database.js";
+import { registerTool } from "./store/register.js";
+import type { Tools } from "./tools/tool.js";
+import type { Activity } from "./worker/activity.js";
+import { startSweeper } from "./worker/sweeper.js";
+import { Worker } from "./worker/worker.js";
+
+/** One process's parts, put together. The CLI and the library are both thin layers over it. */
+export interface Runtime {
+  app: Hono;
+  auth: Auth;
+  db: Database;
+  tasks: Tasks;
+  /** Starting a worker starts this too. */
+  startSweeper(): void;
+  startWorker(settings: Settings): Promise<Worker>;
+  /** Ends streams and drains workers. Requests under way can still finish. */
+  drain(): Promise<void>;
+  close(): Promise<void>;
+}
+
+export async function openRuntime(
+  settings: Settings,
+  tools: Tools,
+  log: Log,
+  verifyToken?: VerifyToken,
+): Promise<Runtime> {
+  const db = await openDatabase(settings, log);
+  const auth = new Auth(settings, db, verifyToken);
+  const records = ledgerRecords(db, settings, log);
+  const tasks = new Tasks(records, tools, !auth.anonymous);
+  const streams = new Streams(auth, settings.maxOpenStreams, log);
+  const relay = new Relay(db, tasks, log);
+  const activity: Activity = { started() {}, ended() {}, leaseLapsed() {} };
+  const workers: Worker[] = [];
+  let sweeper: Periodic | undefined;
+  let draining: Promise<unknown> | undefined;
+  let closing: Promise<void> | undefined;
+
+  async function drain(): Promise<void> {
+    draining ??= Promise.all([
+      streams.stop(),
+      sweeper?.stop(),
+      ...workers.map((each) => each.stop()),
+    ]);
+    await draining;
+  }
+
+  function close(): Promise<void> {
+    closing ??= drain()
+      .then(() => Promise.all([relay.stop(), records.close()]))
+      .then(() => db.close());
+    return closing;
+  }
+
+  function ensureSweeper(): void {
+    sweeper ??= startSweeper(db, settings.retention, log, activity);
+  }
+
+  try {
+    const served = settings.builtinTools
+      ? withBuiltinTools(tools, tasks, settings.callWait)
+      : tools;
+    const service = { tools: served, tasks, auth, streams, settings, log };
+    const app = createApp({ service, db, relay, isStopping: () => draining !== undefined });
+    for (const { name, policy, taskSupport, run } of tools.values()) {
+      if (taskSupport !== "forbidden")
+        await registerTool(db, { name, ...policy, runsOnWorker: !!run });
+    }
+    return {
+      app,
+      auth,
+      db,
+      tasks,
+      startSweeper: ensureSweeper,
+      async startWorker(workerSettings) {
+        if (draining) throw new Error("The ledger is closed");
+        ensureSweeper();
+        const worker = new Worker(db, tools, workerSettings, log, activity);
+        workers.push(worker);
+        await worker.start();
+        return worker;
+      },
+      drain,
+      close,
+    };
+  } catch (error) {
+    await close();
+    throw error;
+  }
+}
