@@ -1,0 +1,49 @@
+import { randomBytes } from "node:crypto";
+import { mkdtempSync, rmSync } from "node:fs";
+import { tmpdir } from "node:os";
+import { join } from "node:path";
+import postgres from "postgres";
+import { openLedger } from "taskledger";
+import { postgresBin, startCluster, withDatabaseName } from "./cluster.js";
+
+/** Migrates, on each backend, the template that each test's storage is cloned from. */
+export default async function setup({ provide }) {
+  const dataDir = mkdtempSync(join(tmpdir(), "taskledger-pglite-"));
+  const [removePostgres] = await Promise.all([
+    setUpPostgres(provide),
+    openLedger({ dataDir }).then((ledger) => ledger.close()),
+  ]);
+  provide("pglite", dataDir);
+  return async () => {
+    rmSync(dataDir, { recursive: true });
+    await removePostgres?.();
+  };
+}
+
+async function setUpPostgres(provide) {
+  const given = process.env.TEST_DATABASE_URL;
+  if (!given && !postgresBin()) {
+    const message = "There is no TEST_DATABASE_URL and no Postgres to start.";
+    if (process.env.CI) throw new Error(`${message} In CI no test may be skipped.`);
+    console.warn(`${message} Tests run on PGlite; those that need several processes are skipped.`);
+    provide("postgres", null);
+    return;
+  }
+
+  const cluster = given ? undefined : await startCluster({ fsync: "off" });
+  const url = given ?? cluster.url;
+  const admin = postgres(url, { max: 1, onnotice() {} });
+  const template = `taskledger_test_${randomBytes(4).toString("hex")}`;
+  await admin`create database ${admin(template)}`;
+  await (await openLedger({ databaseUrl: withDatabaseName(url, template) })).close();
+  provide("postgres", { url, template });
+
+  return async () => {
+    const ours =
+      await admin`select datname from pg_database where starts_with(datname, ${template})`;
+    if (!cluster)
+      for (const { datname } of ours) await admin`drop database ${admin(datname)} with (force)`;
+    await admin.end();
+    await cluster?.remove();
+  };
+}
