@@ -1,6 +1,7 @@
 import type { Hono } from "hono";
 import { Auth, type VerifyToken } from "./auth/auth.js";
 import { createApp } from "./http/app.js";
+import { createMetrics } from "./http/metrics.js";
 import type { Log } from "./log.js";
 import { withBuiltinTools } from "./mcp/builtin-tools.js";
 import { Relay } from "./mcp/relay.js";
@@ -12,7 +13,6 @@ import type { Settings } from "./settings.js";
 import { type Database, openDatabase } from "./store/database.js";
 import { registerTool } from "./store/register.js";
 import type { Tools } from "./tools/tool.js";
-import type { Activity } from "./worker/activity.js";
 import { startSweeper } from "./worker/sweeper.js";
 import { Worker } from "./worker/worker.js";
 
@@ -42,7 +42,7 @@ export async function openRuntime(
   const tasks = new Tasks(records, tools, !auth.anonymous);
   const streams = new Streams(auth, settings.maxOpenStreams, log);
   const relay = new Relay(db, tasks, log);
-  const activity: Activity = { started() {}, ended() {}, leaseLapsed() {} };
+  const metrics = createMetrics(db, streams);
   const workers: Worker[] = [];
   let sweeper: Periodic | undefined;
   let draining: Promise<unknown> | undefined;
@@ -65,7 +65,7 @@ export async function openRuntime(
   }
 
   function ensureSweeper(): void {
-    sweeper ??= startSweeper(db, settings.retention, log, activity);
+    sweeper ??= startSweeper(db, settings.retention, log, metrics);
   }
 
   try {
@@ -73,7 +73,13 @@ export async function openRuntime(
       ? withBuiltinTools(tools, tasks, settings.callWait)
       : tools;
     const service = { tools: served, tasks, auth, streams, settings, log };
-    const app = createApp({ service, db, relay, isStopping: () => draining !== undefined });
+    const app = createApp({
+      service,
+      db,
+      relay,
+      metrics,
+      isStopping: () => draining !== undefined,
+    });
     for (const { name, policy, taskSupport, run } of tools.values()) {
       if (taskSupport !== "forbidden")
         await registerTool(db, { name, ...policy, runsOnWorker: !!run });
@@ -87,7 +93,7 @@ export async function openRuntime(
       async startWorker(workerSettings) {
         if (draining) throw new Error("The ledger is closed");
         ensureSweeper();
-        const worker = new Worker(db, tools, workerSettings, log, activity);
+        const worker = new Worker(db, tools, workerSettings, log, metrics);
         workers.push(worker);
         await worker.start();
         return worker;
