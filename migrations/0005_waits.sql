@@ -1,12 +1,13 @@
 -- Steps, and parking a task until a sleep, a signal or an answer wakes it.
 -- Whatever parks or wakes a task locks its row first, so neither can miss the other.
 
--- The fence. Every write of an attempt passes through this test.
+-- The fence. Every write of an attempt passes through this test. IS TRUE hides the worker from
+-- the planner, which would otherwise scan all running tasks whenever it believes that there are none.
 create function taskledger._holds(
   task_worker text, task_token integer, worker text, token integer
 ) returns boolean
 language sql immutable
-return task_worker = worker and task_token = token;
+return (task_worker = worker and task_token = token) is true;
 
 create function taskledger._lock_attempt(id uuid, worker text, token integer) returns boolean
 language plpgsql as $$
