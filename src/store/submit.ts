@@ -30,36 +30,35 @@ export interface Submitted {
   created: boolean;
 }
 
-interface Encoded {
-  id: string;
-  json: string;
-}
-
-function encode(submission: Submission): Encoded {
-  const id = generateTaskId();
+/** As `_insert_tasks` reads it, with no id yet. */
+function encode(submission: Submission): string {
   const answers = submission.answers?.map(([name, answer]) => [name, JSON.stringify(answer)]);
-  const json = JSON.stringify({
+  return JSON.stringify({
     ...submission,
-    id,
     arguments: JSON.stringify(submission.arguments),
     answers: answers && Object.fromEntries(answers),
   });
-  return { id, json };
+}
+
+function withId(id: string | undefined, encoded: string): string {
+  return `{"id":"${id}",${encoded.slice(1)}`;
 }
 
 /** The promise resolves once the task is committed. */
 export function createSubmitter(db: Database): (submission: Submission) => Promise<Submitted> {
   const insert = batched(
-    async (batch: Encoded[]) => {
+    async (batch: string[]) => {
+      // Sorted, so that ids of one millisecond keep their order and indexes grow at one end.
+      const ids = batch.map(generateTaskId).sort();
       const rows = await db.query<Task>(
         `select ${taskColumns(false)} from taskledger._insert_tasks($1::text::json) t`,
-        [`[${batch.map(({ json }) => json).join()}]`],
+        [`[${batch.map((encoded, index) => withId(ids[index], encoded)).join()}]`],
       );
       db.hints.send("queued");
       const byId = new Map(rows.map((task) => [task.id, task]));
-      return batch.map(({ id }) => byId.get(id) as Task);
+      return ids.map((id) => byId.get(id) as Task);
     },
-    ({ json }) => json.length,
+    (encoded) => encoded.length,
   );
 
   return async (submission) => {
@@ -68,12 +67,13 @@ export function createSubmitter(db: Database): (submission: Submission) => Promi
     if ((idempotencyKey ?? maxUnfinished ?? answers) === undefined) {
       return { task: await insert(encoded), created: true };
     }
+    const id = generateTaskId();
     const [task] = (await db.query(
       `select ${taskColumns(false)} from taskledger._submit($1::text::json) t`,
-      [encoded.json],
+      [withId(id, encoded)],
     )) as [Task];
     db.hints.send("queued");
-    return { task, created: task.id === encoded.id };
+    return { task, created: task.id === id };
   };
 }
 
@@ -85,7 +85,7 @@ export type Transaction =
 
 /** The task exists, and workers hear of it, only if the caller commits. */
 export async function submitIn(transaction: Transaction, submission: Submission): Promise<string> {
-  const { json } = encode(submission);
+  const json = encode(submission);
   const before = "select id, taskledger._hint('queued')::text from taskledger._submit(";
   const after = "::text::json)";
   try {
