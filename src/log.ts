@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import { type Level, type Logger, pino } from "pino";
 
 export type Log = Logger;
@@ -10,7 +11,7 @@ export function createLog(level: Level | "silent"): Log {
       timestamp: pino.stdTimeFunctions.isoTime,
       formatters: { level: (label) => ({ level: label }) },
       // Not an error's other fields: those of HTTP and database clients hold credentials and rows.
-      serializers: { err: (error) => (error instanceof Error ? error.stack : typeof error) },
+      serializers: { err: (error) => (types.isNativeError(error) ? error.stack : typeof error) },
     },
     pino.destination({ fd: 2, sync: true }),
   );

@@ -27,6 +27,8 @@ const schema = z.strictObject({
   databaseUrl: z
     .string()
     .regex(/^postgres(ql)?:\/\//, "expected a URL such as postgres://user@host:5432/database")
+    // Otherwise part of the password would be taken for the host, and shown in an error.
+    .regex(/^[^/]*\/\/[^/?#]*([/?#][^@]*)?$/, "percent-encode the / ? # and @ in its password")
     .optional(),
   dataDir: z.string().default(".taskledger"),
   migrate: flag.default(true),

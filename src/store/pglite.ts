@@ -2,16 +2,22 @@ import { join, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { Transaction } from "@electric-sql/pglite";
 import postgres from "postgres";
+import { LedgerError, messageOf } from "../task/errors.js";
 import type { Driver, Query } from "./driver.js";
 import { lockFolder } from "./folder-lock.js";
 
 export async function openPglite(dataDir: string): Promise<Driver> {
   const folder = resolve(dataDir);
-  const unlock = await lockFolder(folder);
+  const location = `PGlite in ${folder}`;
+  const refuse = (error: unknown): never => {
+    if (error instanceof LedgerError) throw error;
+    throw new LedgerError("unavailable", `Cannot use ${location}: ${messageOf(error)}`);
+  };
+  const unlock = await lockFolder(folder).catch(refuse);
   const { PGlite } = await import("@electric-sql/pglite");
   const db = await PGlite.create(join(folder, "data")).catch(async (error: unknown) => {
     await unlock();
-    throw error;
+    return refuse(error);
   });
 
   const queryOn =
@@ -28,7 +34,7 @@ export async function openPglite(dataDir: string): Promise<Driver> {
     };
 
   return {
-    location: `PGlite in ${folder}`,
+    location,
     query: queryOn(db),
     urgentQuery: queryOn(db),
     transaction: (work) => db.transaction((tx) => work(queryOn(tx), (text) => tx.exec(text))),

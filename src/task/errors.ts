@@ -1,3 +1,4 @@
+import { types } from "node:util";
 import type { z } from "zod";
 
 export type RefusalKind =
@@ -19,6 +20,14 @@ export class LedgerError extends Error {
 /** Thrown by a handler to fail its task at once, whatever attempts are left. */
 export class NonRetryableError extends Error {
   override name = "NonRetryableError";
+}
+
+/** By name too, since a tool may have imported another copy of this package. */
+export function isNonRetryable(thrown: unknown): boolean {
+  return (
+    types.isNativeError(thrown) &&
+    (thrown instanceof NonRetryableError || thrown.name === "NonRetryableError")
+  );
 }
 
 export function taskNotFound(): LedgerError {

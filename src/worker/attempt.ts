@@ -5,7 +5,7 @@ import type { Database } from "../store/database.js";
 import type { Wait } from "../store/finish.js";
 import type { Lease } from "../store/lease.js";
 import { loadSteps, saveStep } from "../store/steps.js";
-import { isOutage, LedgerError, messageOf, NonRetryableError } from "../task/errors.js";
+import { isNonRetryable, isOutage, LedgerError, messageOf } from "../task/errors.js";
 import { encodePayload } from "../task/payload.js";
 import { errorTextOf } from "../task/result.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, type TaskError } from "../task/task.js";
@@ -106,12 +106,8 @@ export class Attempt implements Lease, JournalHost {
 
   failure(thrown: unknown, badArguments = false): Outcome {
     const message = fitText(messageOf(thrown), this.host.settings.maxStatusMessage);
-    // By name too: a tool may have imported another copy of this package.
-    const final =
-      thrown instanceof NonRetryableError ||
-      (thrown instanceof Error && thrown.name === "NonRetryableError");
     const error = { code: badArguments ? INVALID_PARAMS : INTERNAL_ERROR, message };
-    return { kind: "failed", error, retryable: !final && !badArguments, thrown };
+    return { kind: "failed", error, retryable: !isNonRetryable(thrown) && !badArguments, thrown };
   }
 
   load(): ReturnType<JournalHost["load"]> {
