@@ -132,16 +132,12 @@ end $$;
 
 -- The batches below skip a locked row, so that one open transaction holds up one task and no two
 -- batches deadlock. The worker sends a skipped row again.
-create function taskledger._lock_attempts(worker_id text, ids uuid[], tokens integer[])
-returns table (n integer, row_id tid)
+create function taskledger._lock_held(id uuid, worker_id text, token integer)
+returns table (row_id tid)
 language sql stable as $$
-  select held.n::integer, t.ctid
-  from unnest(ids, tokens) with ordinality as held (id, token, n)
-  cross join lateral (
-    select t.ctid from taskledger.tasks t
-    where t.id = held.id and taskledger._holds(t.worker, t.lease_token, worker_id, held.token)
-    for no key update skip locked
-  ) as t
+  select t.ctid from taskledger.tasks t
+  where t.id = _lock_held.id and taskledger._holds(t.worker, t.lease_token, worker_id, token)
+  for no key update skip locked
 $$;
 
 -- Returns the places, in the arrays given, of the leases that this worker no longer holds.
@@ -162,11 +158,14 @@ returns setof integer
 language plpgsql as $$
 begin
   return query
-  with held as materialized (select * from taskledger._lock_attempts(worker_id, ids, tokens))
+  with held as materialized (
+    select * from unnest(ids, tokens) with ordinality as a (id, token, n),
+      taskledger._lock_held(a.id, worker_id, a.token)
+  )
   update taskledger.tasks t
   set lease_until = now() + taskledger._ms(lease_ms)
   from held where t.ctid = held.row_id
-  returning held.n;
+  returning held.n::integer;
 end $$;
 
 create function taskledger._report_progress(
@@ -175,16 +174,16 @@ create function taskledger._report_progress(
 language plpgsql as $$
 begin
   return query
-  with held as materialized (select * from taskledger._lock_attempts(worker_id, ids, tokens))
+  with held as materialized (
+    select * from unnest(ids, tokens, progresses, totals, messages)
+        with ordinality as a (id, token, progress, total, message, n),
+      taskledger._lock_held(a.id, worker_id, a.token)
+  )
   update taskledger.tasks t
-  set progress = report.progress, total = report.total, progress_at = now(), updated_at = now(),
-    status_message = case t.status when 'working' then report.message else t.status_message end
-  from held
-  cross join lateral (
-    select progresses[held.n], totals[held.n], messages[held.n]
-  ) as report (progress, total, message)
-  where t.ctid = held.row_id
-  returning held.n;
+  set progress = held.progress, total = held.total, progress_at = now(), updated_at = now(),
+    status_message = case t.status when 'working' then held.message else t.status_message end
+  from held where t.ctid = held.row_id
+  returning held.n::integer;
 end $$;
 
 -- Writes the whole finished row itself, which spares each task a call of the guard trigger.
@@ -196,12 +195,16 @@ declare
   saved integer[];
 begin
   perform set_config('taskledger.actor', worker_id, true);
-  with held as materialized (select * from taskledger._lock_attempts(worker_id, ids, tokens)),
+  with held as materialized (
+    select * from unnest(ids, tokens, results, tool_errors)
+        with ordinality as a (id, token, result, tool_error, n),
+      taskledger._lock_held(a.id, worker_id, a.token)
+  ),
   done as (
     update taskledger.tasks t
-    set status = 'completed', result = results[held.n]::json,
-      is_error = tool_errors[held.n] is not null, status_message = tool_errors[held.n],
-      last_error = coalesce(tool_errors[held.n], t.last_error),
+    set status = 'completed', result = held.result::json,
+      is_error = held.tool_error is not null, status_message = held.tool_error,
+      last_error = coalesce(held.tool_error, t.last_error),
       worker = null, lease_token = null, lease_until = null,
       updated_at = now(), finished_at = now(), expires_at = now() + taskledger._ms(t.ttl_ms)
     from held where t.ctid = held.row_id
