@@ -37,22 +37,22 @@ export function gather(response) {
   };
 }
 
-function wire(url, baseHeaders, frame) {
-  const post = (message, { headers, signal } = {}) =>
-    fetch(`${url}/mcp`, {
-      method: "POST",
-      headers: { ...HEADERS, ...baseHeaders, ...headers },
-      body: JSON.stringify({ jsonrpc: "2.0", ...message }),
-      signal,
-    });
-  const send = (method, given = {}, options = {}) => {
-    const { params, headers } = frame(method, given);
-    return post(
-      { id: nextId++, method, params },
-      { ...options, headers: { ...headers, ...options.headers } },
-    );
+function wire(url, baseHeaders, dress) {
+  const encode = (message, headers) => ({
+    headers: { ...HEADERS, ...baseHeaders, ...headers },
+    body: JSON.stringify({ jsonrpc: "2.0", ...message }),
+  });
+  const frame = (method, given = {}, extraHeaders = {}) => {
+    const { params, headers } = dress(method, given);
+    return encode({ id: nextId++, method, params }, { ...headers, ...extraHeaders });
   };
+  const post = (message, { headers, signal } = {}) =>
+    fetch(`${url}/mcp`, { method: "POST", ...encode(message, headers), signal });
+  const send = (method, params, { headers, signal } = {}) =>
+    fetch(`${url}/mcp`, { method: "POST", ...frame(method, params, headers), signal });
   return {
+    /** The headers and body of a request. */
+    frame,
     post,
     /** The HTTP response. */
     send,

@@ -1,0 +1,55 @@
+// npm run bench [-- scenario…] [--runs N]. docs/performance.md has the method.
+import { cpus, totalmem } from "node:os";
+import { parseArgs } from "node:util";
+import { startCluster } from "../test/support/cluster.js";
+import { Harness } from "./harness.js";
+import { drain } from "./scenarios/drain.js";
+import { http } from "./scenarios/http.js";
+import { latency } from "./scenarios/latency.js";
+import { scale } from "./scenarios/scale.js";
+import { soak } from "./scenarios/soak.js";
+import { waiters } from "./scenarios/waiters.js";
+import { wake } from "./scenarios/wake.js";
+
+const SCENARIOS = { drain, latency, http, wake, scale, waiters, soak };
+const POSTGRES = { fsync: "on", shared_buffers: "1GB", max_wal_size: "4GB" };
+
+const { values, positionals } = parseArgs({
+  options: { runs: { type: "string", default: "5" } },
+  allowPositionals: true,
+});
+const chosen = positionals.length > 0 ? positionals : Object.keys(SCENARIOS);
+if (!chosen.every((name) => Object.hasOwn(SCENARIOS, name)) || !(Number(values.runs) >= 1)) {
+  console.error(`Usage: npm run bench -- [${Object.keys(SCENARIOS).join("] [")}] [--runs 5]`);
+  process.exit(1);
+}
+if (
+  Number.parseInt(process.versions.node, 10) < 22 &&
+  chosen.some((name) => ["drain", "latency"].includes(name))
+) {
+  console.error("The peers in the drain and latency scenarios need Node 22 or later.");
+  process.exit(1);
+}
+
+const cluster = await startCluster(POSTGRES);
+const harness = new Harness(cluster.url, Number(values.runs));
+async function cleanUp() {
+  await harness.close();
+  await cluster.remove();
+}
+process.once("SIGINT", () => cleanUp().then(() => process.exit(130)));
+
+try {
+  const [{ server_version }] = await harness.admin`show server_version`;
+  console.log(
+    `${cpus().length} × ${cpus()[0].model}, ${Math.round(totalmem() / 2 ** 30)} GiB, Node ${process.versions.node}`,
+  );
+  console.log(`Postgres ${server_version}, ${JSON.stringify(POSTGRES)}`);
+  for (const name of chosen) {
+    console.log(`\n${name}`);
+    await SCENARIOS[name](harness);
+    await harness.reset();
+  }
+} finally {
+  await cleanUp();
+}

@@ -1,0 +1,55 @@
+// One queue, as a producer or a worker, behind the same few commands.
+import { setTimeout as delay } from "node:timers/promises";
+
+const [name, url] = process.argv.slice(2);
+const queue = await (await import(`./queues/${name}.js`)).open(url);
+
+// The same clock in every process of a machine.
+const now = () => Number(process.hrtime.bigint()) / 1e6;
+const waits = [];
+let ran = 0;
+
+const commands = {
+  async fill(count) {
+    for (let made = 0; made < count; made += 1000) {
+      await queue.submitMany(
+        Array.from({ length: Math.min(1000, count - made) }, (_, n) => ({ n })),
+      );
+    }
+  },
+
+  /** Tasks a second, from starting the worker until the database has them all as finished. */
+  async drain({ count, settings }) {
+    const { promise: allRan, resolve } = Promise.withResolvers();
+    const start = now();
+    await queue.work(settings, () => {
+      if (++ran === count) resolve();
+    });
+    await allRan;
+    while (await queue.hasUnfinished()) await delay(2);
+    return count / ((now() - start) / 1000);
+  },
+
+  async work(settings) {
+    await queue.work(settings, ({ n }) => {
+      ran++;
+      if (settings.timed) waits.push(now() - n);
+    });
+  },
+
+  async trickle(count) {
+    for (let sent = 0; sent < count; sent++) {
+      await queue.submit({ n: now() });
+      await delay(15);
+    }
+  },
+
+  waits: () => waits.splice(0),
+  ran: () => ran,
+};
+
+process.on("message", async ({ name, argument }) =>
+  process.send({ value: await commands[name](argument) }),
+);
+process.on("disconnect", () => process.exit());
+process.send({});
