@@ -23,9 +23,13 @@ language sql stable as $$
 $$;
 
 -- Payloads travel as JSON text inside a string, since json_to_recordset rejects some JSON.
-create function taskledger._insert_tasks(requests json) returns setof taskledger.tasks
+create function taskledger._insert_tasks(requests json, hint boolean default false)
+returns setof taskledger.tasks
 language plpgsql set plan_cache_mode = force_generic_plan as $$
 begin
+  if hint then
+    perform taskledger._hint('queued');
+  end if;
   return query
   insert into taskledger.tasks (
     id, owner, scopes, tool, arguments, priority, ttl_ms, poll_interval_ms, deadline_at,

@@ -30,6 +30,8 @@ export interface Submitted {
   created: boolean;
 }
 
+const QUIET_MS = 10;
+
 /** As `_insert_tasks` reads it, with no id yet. */
 function encode(submission: Submission): string {
   const answers = submission.answers?.map(([name, answer]) => [name, JSON.stringify(answer)]);
@@ -46,15 +48,20 @@ function withId(id: string | undefined, encoded: string): string {
 
 /** The promise resolves once the task is committed. */
 export function createSubmitter(db: Database): (submission: Submission) => Promise<Submitted> {
+  let hintInsideAfter = 0;
   const insert = batched(
     async (batch: string[]) => {
       // Sorted, so that ids of one millisecond keep their order and indexes grow at one end.
       const ids = batch.map(generateTaskId).sort();
+      // A hint inside the commit saves a round trip, but holds NOTIFY's lock while the commit is
+      // flushed. That is harmless only now and then.
+      const hintInside = performance.now() > hintInsideAfter;
       const rows = await db.query<Task>(
-        `select ${taskColumns(false)} from taskledger._insert_tasks($1::text::json) t`,
-        [`[${batch.map((encoded, index) => withId(ids[index], encoded)).join()}]`],
+        `select ${taskColumns(false)} from taskledger._insert_tasks($1::text::json, $2) t`,
+        [`[${batch.map((encoded, index) => withId(ids[index], encoded)).join()}]`, hintInside],
       );
-      db.hints.send("queued");
+      if (!hintInside) db.hints.send("queued");
+      hintInsideAfter = performance.now() + QUIET_MS;
       const byId = new Map(rows.map((task) => [task.id, task]));
       return ids.map((id) => byId.get(id) as Task);
     },

@@ -36,6 +36,7 @@ export class Worker implements AttemptHost {
   #running = 0;
   #token = 0;
   #unansweredClaim: number | undefined;
+  #foundNothing = false;
   #lastOwner = "";
   #suspect: Attempt | undefined;
   #onIdle: (() => void) | undefined;
@@ -81,19 +82,23 @@ export class Worker implements AttemptHost {
     this.#running--;
     if (this.#suspect === attempt) this.#suspect = undefined;
     // The slot is free before the outcome is saved, so the next claim overlaps the save.
-    this.#poller.runSoon();
+    if (!this.#foundNothing) this.#poller.runSoon();
 
     const ending = await this.#save(attempt, outcome);
     this.#leases.held.delete(attempt);
     this.activity.ended(attempt.task.tool, ending, ranMs);
     if (ending === "retrying" || ending === "waiting") this.#waker.runSoon();
     if (this.#leases.held.size === 0) this.#onIdle?.();
-    this.#poller.runSoon();
+    // The task may be queued again already, or have made way for one that was held back.
+    const { tool, suspect } = attempt.task;
+    const madeWay = suspect || this.tools.get(tool)?.policy.concurrency !== undefined;
+    if (!this.#foundNothing || madeWay || ending !== "completed") this.#poller.runSoon();
   }
 
   async #claim(): Promise<number | undefined> {
     // A turn, in which all the attempts that end together free their slots.
-    await nextTurn();
+    if (this.#leases.held.size > 0) await nextTurn();
+    this.#foundNothing = false;
     if (this.#unansweredClaim !== undefined)
       await undoClaim(this.db, this.id, this.#unansweredClaim);
     this.#unansweredClaim = undefined;
@@ -120,7 +125,8 @@ export class Worker implements AttemptHost {
     this.#unansweredClaim = undefined;
 
     for (const task of tasks) this.#begin(task, now + lease);
-    return tasks.length > 0 ? 0 : undefined;
+    this.#foundNothing = tasks.length === 0;
+    return this.#foundNothing ? undefined : 0;
   }
 
   #begin(task: ClaimedTask, heldUntil: number): void {
