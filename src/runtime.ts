@@ -1,7 +1,8 @@
 import type { Hono } from "hono";
 import { Auth, type VerifyToken } from "./auth/auth.js";
 import { createApp } from "./http/app.js";
-import { createMetrics } from "./http/metrics.js";
+import { healthRoutes } from "./http/health.js";
+import { createMetrics, metricsRoutes } from "./http/metrics.js";
 import type { Log } from "./log.js";
 import { withBuiltinTools } from "./mcp/builtin-tools.js";
 import { Relay } from "./mcp/relay.js";
@@ -19,6 +20,8 @@ import { Worker } from "./worker/worker.js";
 /** One process's parts, put together. The CLI and the library are both thin layers over it. */
 export interface Runtime {
   app: Hono;
+  /** The part of `app` that a lone worker serves: health and metrics. */
+  monitoring: Hono;
   auth: Auth;
   db: Database;
   tasks: Tasks;
@@ -42,7 +45,7 @@ export async function openRuntime(
   const tasks = new Tasks(records, tools, !auth.anonymous);
   const streams = new Streams(auth, settings.maxOpenStreams, log);
   const relay = new Relay(db, tasks, log);
-  const metrics = createMetrics(db, streams);
+  const metrics = createMetrics(db, streams, tools);
   const workers: Worker[] = [];
   let sweeper: Periodic | undefined;
   let draining: Promise<unknown> | undefined;
@@ -73,19 +76,17 @@ export async function openRuntime(
       ? withBuiltinTools(tools, tasks, settings.callWait)
       : tools;
     const service = { tools: served, tasks, auth, streams, settings, log };
-    const app = createApp({
-      service,
-      db,
-      relay,
-      metrics,
-      isStopping: () => draining !== undefined,
-    });
+    const monitoring = healthRoutes(db, () => draining !== undefined).route(
+      "/",
+      metricsRoutes(metrics, service),
+    );
     for (const { name, policy, taskSupport, run } of tools.values()) {
       if (taskSupport !== "forbidden")
         await registerTool(db, { name, ...policy, runsOnWorker: !!run });
     }
     return {
-      app,
+      app: createApp({ service, db, relay, monitoring }),
+      monitoring,
       auth,
       db,
       tasks,

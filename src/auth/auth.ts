@@ -7,8 +7,6 @@ import { identifier, scope } from "../task/text.js";
 import { createJwtVerifier } from "./jwt.js";
 import { keyIdOf, verifyKey } from "./keys.js";
 
-export const ADMIN_SCOPE = "taskledger:admin";
-
 /** A host application's own check of a bearer token. Nothing means that the token is not valid. */
 export type VerifyToken = (
   token: string,

@@ -1,8 +1,21 @@
-/** Someone else's text, made unable to move the cursor, change colours or start a line. */
+// Tabs and line breaks are left out: they are harmless in a block of text.
+const CONTROLS = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
+
+/** Someone else's text, made unable to move the cursor or change colours. */
+export function printable(text: string): string {
+  return text.replaceAll("\r\n", "\n").replace(CONTROLS, "\ufffd");
+}
+
+/** The same, and unable to start a line. */
 export function oneLine(text: string): string {
-  return text
-    .replace(/\s*[\r\n]\s*/g, " ")
-    .replace(/[\p{Cc}\u202a-\u202e\u2066-\u2069]/gu, "\ufffd");
+  return printable(text.replace(/[\t\r\n]\s*/g, " "));
+}
+
+/** JSON itself escapes only the first 32 control characters. */
+export function printJson(value: unknown): void {
+  const escaped = (control: string): string =>
+    `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
+  console.log(JSON.stringify(value, null, 2).replace(CONTROLS, escaped));
 }
 
 /** Columns as wide as their widest cell. */

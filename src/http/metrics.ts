@@ -1,12 +1,94 @@
-import { Registry } from "prom-client";
+// Prometheus metrics. docs/monitoring.md is their reference.
+import { Hono } from "hono";
+import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { admit, METRICS_SCOPE } from "../auth/admit.js";
+import { bearerToken } from "../auth/bearer.js";
+import type { Service } from "../mcp/exchange.js";
 import type { Streams } from "../mcp/streams.js";
 import type { Database } from "../store/database.js";
+import { readQueueStats } from "../store/queue-stats.js";
+import { isOutage } from "../task/errors.js";
+import type { Tools } from "../tools/tool.js";
 import type { Activity } from "../worker/activity.js";
+import { jsonErrors } from "./json-errors.js";
+import { checkOrigins } from "./origins.js";
 
 export interface Metrics extends Activity {
-  registry: Registry;
+  scrape(): Promise<string>;
 }
 
-export function createMetrics(_db: Database | undefined, _streams: Streams): Metrics {
-  return { registry: new Registry(), started() {}, ended() {}, leaseLapsed() {} };
+const SECONDS = [0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 7200, 86_400];
+
+export function createMetrics(db: Database | undefined, streams: Streams, tools: Tools): Metrics {
+  const registry = new Registry();
+  const metric = (name: string, help: string, labelNames = ["tool"]) => ({
+    name: `taskledger_${name}`,
+    help,
+    labelNames,
+    registers: [registry],
+  });
+  // SQL can submit under any name, so only this process's tools get a label of their own.
+  const labelOf = (tool: string): string => (tools.has(tool) ? tool : "(other)");
+
+  const depth = new Gauge(metric("queue_depth", "Tasks that are ready and have no worker yet"));
+  const running = new Gauge(metric("running_tasks", "Tasks that a worker holds"));
+  const waiting = new Gauge(metric("waiting_tasks", "Tasks that wait for a time or for input"));
+  const oldest = new Gauge(
+    metric("oldest_wait_seconds", "How long the oldest ready task has waited"),
+  );
+  const up = new Gauge(metric("database_up", "Whether the database answered this scrape", []));
+  const open = new Gauge(metric("open_streams", "Streams open on this process", []));
+  const lapses = new Counter(metric("lapsed_leases_total", "Leases this process found lapsed"));
+  const outcomes = new Counter(
+    metric("outcomes_total", "Runs that ended on this process", ["tool", "outcome"]),
+  );
+  const waits = new Histogram({
+    ...metric("wait_seconds", "From ready to started, for runs on this process"),
+    buckets: SECONDS,
+  });
+  const runs = new Histogram({
+    ...metric("run_seconds", "How long runs on this process took"),
+    buckets: SECONDS,
+  });
+
+  async function measureQueue(database: Database): Promise<void> {
+    const stats = await readQueueStats(database).catch((error) =>
+      isOutage(error) ? undefined : Promise.reject(error),
+    );
+    up.set(stats ? 1 : 0);
+    for (const gauge of [depth, running, waiting, oldest]) gauge.reset();
+    // Shortest first, so that the longest wait is the one left under a shared label.
+    for (const row of stats?.sort((a, b) => (a.oldestWaitMs ?? 0) - (b.oldestWaitMs ?? 0)) ?? []) {
+      const labels = { tool: labelOf(row.tool) };
+      depth.inc(labels, row.depth);
+      running.inc(labels, row.running);
+      waiting.inc(labels, row.waiting);
+      oldest.set(labels, (row.oldestWaitMs ?? 0) / 1000);
+    }
+  }
+
+  return {
+    started: (tool, waitedMs) => waits.observe({ tool }, waitedMs / 1000),
+    ended(tool, outcome, ranMs) {
+      outcomes.inc({ tool, outcome });
+      runs.observe({ tool }, ranMs / 1000);
+    },
+    leaseLapsed: (tool) => lapses.inc({ tool: labelOf(tool) }),
+    async scrape() {
+      if (db) await measureQueue(db);
+      open.set(streams.count);
+      return registry.metrics();
+    },
+  };
+}
+
+export function metricsRoutes(metrics: Metrics, { auth, settings, log }: Service): Hono {
+  return new Hono()
+    .onError(jsonErrors(settings, log))
+    .get("/metrics", checkOrigins(settings, auth), async (c) => {
+      await admit(auth, bearerToken(c.req.header("authorization")), METRICS_SCOPE);
+      return c.body(await metrics.scrape(), 200, {
+        "content-type": Registry.PROMETHEUS_CONTENT_TYPE,
+      });
+    });
 }

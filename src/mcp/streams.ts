@@ -110,6 +110,10 @@ export class Streams {
     ];
   }
 
+  get count(): number {
+    return [...this.#byOwner.values()].reduce((sum, owned) => sum + owned.size, 0);
+  }
+
   open(access: Access, requestId?: RequestId): Stream {
     const { owner } = access.caller;
     const owned = this.#byOwner.get(owner) ?? new Set();

@@ -19,7 +19,7 @@ import { LedgerError, messageOf, parseInput, taskNotFound } from "../task/errors
 import { encodePayload } from "../task/payload.js";
 import { checkAnswer } from "../task/question.js";
 import { toToolResult } from "../task/result.js";
-import type { Page } from "../task/task.js";
+import { isFinal, type Page } from "../task/task.js";
 import { fitText, identifier } from "../task/text.js";
 
 /**
@@ -76,6 +76,15 @@ export class Operator {
   /** Starts a new task like a finished one, and returns its id. */
   retry(id: string): Promise<string> {
     return retryTask(this.db, { id, actor: this.actor });
+  }
+
+  /** Why a change returned false: the task is final, or else `otherwise`. */
+  async whyTooLate(id: string, otherwise = "The task has moved on."): Promise<LedgerError> {
+    const { status } = await this.show(id);
+    return new LedgerError(
+      "conflict",
+      isFinal(status) ? `The task is already ${status}.` : otherwise,
+    );
   }
 
   /** What would fail a handler's task is only bad input here. */

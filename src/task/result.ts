@@ -50,3 +50,8 @@ export function errorTextOf(result: ToolResult): string {
     result.content.find((block) => block.type === "text")?.text || "The tool reported an error"
   );
 }
+
+/** A result as a person reads it. */
+export function resultText({ content }: ToolResult): string {
+  return content.map((part) => (part.type === "text" ? part.text : `[${part.type}]`)).join("\n");
+}

@@ -1,0 +1,46 @@
+import type { Command } from "commander";
+import { LedgerError } from "../task/errors.js";
+import type { Question } from "../task/question.js";
+import { Prompt } from "./prompt.js";
+import { parseJsonObject, Remote, type RemoteFlags, remoteCommand } from "./remote.js";
+import { oneLine } from "./terminal.js";
+
+interface AnswerFlags extends RemoteFlags {
+  question?: string;
+  decline?: boolean;
+}
+
+export const answerCommand: Command = remoteCommand("answer")
+  .description("answer a task's question")
+  .argument("<id>")
+  .argument("[json]", "the answer, as a JSON object; without it, you are asked")
+  .option("--question <name>", "which question, when several are open")
+  .option("--decline", "decline to answer")
+  .action(async (id: string, json: string | undefined, flags: AnswerFlags) => {
+    if (flags.decline && json !== undefined)
+      throw new LedgerError("invalid", "Give an answer or --decline, not both.");
+    const remote = new Remote(flags);
+    const question = choose((await remote.task(id)).questions as Question[], flags.question);
+    const answer = flags.decline ? { action: "decline" } : await readAnswer(question, json);
+    const task = await remote.task(id, "answer", { name: question.name, ...answer });
+    remote.print(task, `Answered "${oneLine(question.name)}".`);
+  });
+
+function choose(open: Question[], name: string | undefined): Question {
+  const [only, other] = open.filter((question) => name === undefined || question.name === name);
+  if (only && !other) return only;
+  const names = open.map((question) => question.name).join(", ");
+  throw new LedgerError(
+    "invalid",
+    names ? `Choose an open question with --question: ${names}` : "The task has no open question.",
+  );
+}
+
+async function readAnswer(question: Question, json: string | undefined): Promise<object> {
+  if (json !== undefined) return { content: parseJsonObject(json, "The answer") };
+  const prompt = new Prompt();
+  const answer = await prompt.ask(question);
+  prompt.close();
+  if (!answer) throw new LedgerError("invalid", "The input ended before the answer was whole.");
+  return answer;
+}

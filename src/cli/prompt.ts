@@ -1,0 +1,61 @@
+import { createInterface, type Interface } from "node:readline";
+import { LedgerError } from "../task/errors.js";
+import { type Field, fieldsOf, readField } from "../task/fields.js";
+import { type Answer, checkAnswer, type Question } from "../task/question.js";
+import { oneLine, printable } from "./terminal.js";
+
+/** Puts questions on standard error, and reads the answers from standard input, a line a field. */
+export class Prompt {
+  #reader: Interface | undefined;
+  #lines: AsyncIterator<string> | undefined;
+
+  /** Undefined when the input has ended. */
+  async ask(question: Question): Promise<Answer | undefined> {
+    console.error(`? ${printable(question.message)}`);
+    const fields = fieldsOf(question);
+    if (fields.length === 0) {
+      const line = await this.#read("  Accept? (yes/no): ");
+      if (line === undefined) return undefined;
+      return { action: /^y(es)?$/i.test(line) ? "accept" : "decline" };
+    }
+    for (;;) {
+      const content: [string, unknown][] = [];
+      for (const field of fields) {
+        const line = await this.#read(`  ${oneLine(describe(field))}: `);
+        if (line === undefined) return undefined;
+        if (line === "" && field.default !== undefined) continue;
+        const parts = field.type === "array" ? line.split(/\s*,\s*/).filter(Boolean) : [line];
+        content.push([field.name, readField(field, parts)]);
+      }
+      try {
+        return checkAnswer(question, { action: "accept", content: Object.fromEntries(content) });
+      } catch (error) {
+        if (!(error instanceof LedgerError)) throw error;
+        console.error(oneLine(error.message));
+      }
+    }
+  }
+
+  close(): void {
+    this.#reader?.close();
+  }
+
+  async #read(label: string): Promise<string | undefined> {
+    process.stderr.write(label);
+    // The iterator keeps lines that are piped in ahead of their prompt.
+    this.#reader ??= createInterface({ input: process.stdin });
+    this.#lines ??= this.#reader[Symbol.asyncIterator]();
+    const { done, value } = await this.#lines.next();
+    if (done || !process.stdin.isTTY) process.stderr.write("\n");
+    return done ? undefined : value.trim();
+  }
+}
+
+function describe({ label, description, type, required, choices, default: usual }: Field): string {
+  const hints = [
+    description,
+    type === "boolean" ? "yes/no" : choices?.join(type === "array" ? ", " : "/"),
+    usual === undefined ? !required && "optional" : `default ${JSON.stringify(usual)}`,
+  ].filter(Boolean);
+  return hints.length > 0 ? `${label} (${hints.join("; ")})` : label;
+}

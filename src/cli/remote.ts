@@ -1,0 +1,124 @@
+// What the commands that talk to a running server share.
+import { setTimeout as delay } from "node:timers/promises";
+import { Command } from "commander";
+import { z } from "zod";
+import type { TaskDetail } from "../store/overview.js";
+import { isOutage, LedgerError, messageOf, parseInput, type RefusalKind } from "../task/errors.js";
+import { readSettings } from "./environment.js";
+import { oneLine, printJson } from "./terminal.js";
+
+export interface RemoteFlags {
+  url?: string;
+  json?: boolean;
+}
+
+/** A value after its trip through JSON. */
+export type Sent<Value> = Value extends Date
+  ? string
+  : Value extends object
+    ? { [Key in keyof Value]: Sent<Value[Key]> }
+    : Value;
+
+export type RemoteTask = Sent<TaskDetail>;
+
+export const POLL_MS = 250;
+
+const serverUrl = z
+  .url({ protocol: /^https?$/, error: "expected one such as http://127.0.0.1:3000" })
+  .refine((url) => !/^[^/]*\/\/[^/]*@/.test(url), "put the key in TASKLEDGER_KEY, not in the URL");
+const key = z.string().regex(/^[!-~]*$/, "it has characters that no key has");
+
+export function remoteCommand(name: string): Command {
+  return new Command(name)
+    .option("--url <url>", "the server (default: TASKLEDGER_URL, or http://127.0.0.1:3000)")
+    .option("--json", "print JSON");
+}
+
+export class Remote {
+  readonly #base: string;
+  readonly #key: string;
+
+  constructor(private readonly flags: RemoteFlags) {
+    const { TASKLEDGER_URL, TASKLEDGER_KEY = "" } = process.env;
+    const url = flags.url ?? (TASKLEDGER_URL?.trim() || `http://127.0.0.1:${readSettings().port}`);
+    this.#base = parseInput(serverUrl, url, "server URL").replace(/(\/mcp)?\/?$/, "");
+    this.#key = parseInput(key, TASKLEDGER_KEY.trim(), "TASKLEDGER_KEY");
+  }
+
+  /** The JSON that the server answers with, at any status that has some. */
+  async send(path: string, body?: object, headers?: Record<string, string>): Promise<unknown> {
+    let response: Response;
+    let text: string;
+    try {
+      response = await fetch(this.#base + path, {
+        method: body ? "POST" : "GET",
+        body: JSON.stringify(body),
+        headers: {
+          "content-type": "application/json",
+          ...(this.#key && { authorization: `Bearer ${this.#key}` }),
+          ...headers,
+        },
+      });
+      text = await response.text();
+    } catch (error) {
+      const cause = messageOf((error as Error).cause ?? error);
+      throw new LedgerError("unavailable", `Cannot reach ${this.#base}: ${cause}`);
+    }
+    if (response.status === 401) {
+      const why = this.#key ? "does not accept TASKLEDGER_KEY" : "needs a key in TASKLEDGER_KEY";
+      throw new LedgerError("forbidden", `The server ${why}.`);
+    }
+    try {
+      // Of a stream of events, the last is the answer.
+      return JSON.parse([...text.matchAll(/(?:^|\n)data: ([^\n]*)/g)].at(-1)?.[1] ?? text);
+    } catch {
+      throw new LedgerError(
+        response.status >= 500 ? "unavailable" : "invalid",
+        `${this.#base}${path} answered with HTTP ${response.status} and no JSON.`,
+      );
+    }
+  }
+
+  async api<Answer>(path: string, body?: object): Promise<Answer> {
+    const answer = await this.send(`/api${path}`, body);
+    const { id, error } = answer as { id?: string; error?: { kind: RefusalKind; message: string } };
+    // A failed task has an `error` too.
+    if (error && !id) throw new LedgerError(error.kind, error.message);
+    return answer as Answer;
+  }
+
+  /** Reads a task, or with an action changes it. */
+  task(id: string, action?: string, body: object = {}): Promise<RemoteTask> {
+    const path = `/tasks/${encodeURIComponent(id.trim())}`;
+    return action ? this.api(`${path}/${action}`, body) : this.api(path);
+  }
+
+  print(value: unknown, forPeople: string): void {
+    if (this.flags.json) printJson(value);
+    else console.log(forPeople);
+  }
+}
+
+/** Tries until the server and its database are back. The task is safe in the meantime. */
+export async function outlastOutage<Value>(request: () => Promise<Value>): Promise<Value> {
+  for (let first = true; ; first = false) {
+    try {
+      return await request();
+    } catch (error) {
+      if (!isOutage(error)) throw error;
+      if (first) console.error(`Still trying. ${oneLine(error.message)}`);
+      await delay(POLL_MS);
+    }
+  }
+}
+
+export function parseJsonObject(given: string, what: string): object {
+  let value: unknown;
+  try {
+    value = JSON.parse(given.trim());
+  } catch (error) {
+    throw new LedgerError("invalid", `${what} must be JSON: ${messageOf(error)}`);
+  }
+  if (value instanceof Object && !Array.isArray(value)) return value;
+  throw new LedgerError("invalid", `${what} must be a JSON object, such as '{"name": "value"}'`);
+}

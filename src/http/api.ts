@@ -1,0 +1,91 @@
+// The operator API. docs/api.md is its reference.
+import { type Context, Hono } from "hono";
+import { z } from "zod";
+import { admitOperator } from "../auth/admit.js";
+import type { Auth } from "../auth/auth.js";
+import { bearerToken } from "../auth/bearer.js";
+import type { Log } from "../log.js";
+import { Operator } from "../service/operator.js";
+import type { Settings } from "../settings.js";
+import type { Database } from "../store/database.js";
+import { LedgerError, parseInput } from "../task/errors.js";
+import { readJson } from "./body.js";
+import { jsonErrors } from "./json-errors.js";
+
+type Env = { Variables: { operator: Operator } };
+
+const present = z.unknown().refine((value) => value !== undefined, "is required");
+const bodies = {
+  complete: z.strictObject({ result: present }),
+  fail: z.strictObject({ message: z.string().min(1) }),
+  signal: z.strictObject({ name: z.string(), value: z.unknown().optional() }),
+  answer: z.strictObject({
+    name: z.string(),
+    action: z.string().default("accept"),
+    content: z.unknown().optional(),
+  }),
+};
+
+export function apiRoutes(db: Database, auth: Auth, settings: Settings, log: Log): Hono<Env> {
+  const api = new Hono<Env>().onError(jsonErrors(settings, log));
+
+  async function bodyOf<Body>(c: Context, schema: z.ZodType<Body>): Promise<Body> {
+    return parseInput(schema, await readJson(c.req.raw, settings), "body");
+  }
+
+  /** Answers with the task as the change left it. */
+  function change(
+    action: string,
+    apply: (operator: Operator, id: string, c: Context) => Promise<boolean>,
+    tooLate?: string,
+  ): void {
+    api.post(`/tasks/:id/${action}`, async (c) => {
+      const { operator } = c.var;
+      const id = c.req.param("id") ?? "";
+      if (!(await apply(operator, id, c))) throw await operator.whyTooLate(id, tooLate);
+      return c.json(await operator.show(id));
+    });
+  }
+
+  api.use(async (c, next) => {
+    const actor = await admitOperator(auth, bearerToken(c.req.header("authorization")));
+    c.set("operator", new Operator(db, settings, actor));
+    c.header("cache-control", "no-store");
+    await next();
+  });
+
+  api.get("/tasks", async (c) => c.json(await c.var.operator.list(c.req.query())));
+  api.get("/tasks/:id", async (c) => c.json(await c.var.operator.show(c.req.param("id"))));
+  api.post("/tasks/:id/retry", async (c) => {
+    const { operator } = c.var;
+    return c.json(await operator.show(await operator.retry(c.req.param("id"))), 201);
+  });
+
+  change("cancel", (operator, id) => operator.cancel(id));
+  change("complete", async (operator, id, c) =>
+    operator.complete(id, (await bodyOf(c, bodies.complete)).result),
+  );
+  change("fail", async (operator, id, c) =>
+    operator.fail(id, (await bodyOf(c, bodies.fail)).message),
+  );
+  change(
+    "signal",
+    async (operator, id, c) => {
+      const { name, value } = await bodyOf(c, bodies.signal);
+      return operator.signal(id, name, value);
+    },
+    "That signal has come before, or its wait has timed out.",
+  );
+  change(
+    "answer",
+    async (operator, id, c) => {
+      const { name, ...answer } = await bodyOf(c, bodies.answer);
+      return operator.answer(id, name, answer);
+    },
+    "The task has no open question of that name.",
+  );
+
+  return api.all("*", (c) => {
+    throw new LedgerError("not_found", `The operator API has no ${c.req.method} at this path.`);
+  });
+}

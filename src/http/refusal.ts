@@ -1,0 +1,38 @@
+import type { ContentfulStatusCode } from "hono/utils/http-status";
+import { Challenge } from "../auth/bearer.js";
+import type { Log } from "../log.js";
+import { RpcError } from "../mcp/rpc.js";
+import { LedgerError, type RefusalKind } from "../task/errors.js";
+
+export interface Refusal {
+  status: ContentfulStatusCode;
+  kind: RefusalKind | "internal";
+  message: string;
+}
+
+const STATUSES: Record<RefusalKind, ContentfulStatusCode> = {
+  invalid: 400,
+  forbidden: 403,
+  not_found: 404,
+  conflict: 409,
+  limit: 429,
+  unavailable: 503,
+};
+
+/** What the routes other than /mcp may say about something thrown. */
+export function refusalOf(thrown: unknown, log: Log): Refusal {
+  if (thrown instanceof LedgerError) {
+    const status = thrown instanceof Challenge ? thrown.status : STATUSES[thrown.kind];
+    return { status, kind: thrown.kind, message: thrown.message };
+  }
+  if (thrown instanceof RpcError) {
+    const status = thrown.httpStatus as ContentfulStatusCode;
+    return { status, kind: "invalid", message: thrown.message };
+  }
+  log.error({ err: thrown }, "a request failed");
+  return {
+    status: 500,
+    kind: "internal",
+    message: "Internal error. The server's log has the cause.",
+  };
+}
