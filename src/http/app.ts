@@ -27,7 +27,7 @@ export function createApp({ service, db, relay, monitoring }: AppParts): Hono {
   app.route("/", monitoring);
   if (db) {
     app.use("/api/*", origins).route("/api", apiRoutes(db, auth, settings, log));
-    app.use("/console/*", origins).route("/console", consoleRoutes({ db, auth, settings, log }));
+    app.use("/console/*", origins).route("/console", consoleRoutes(db, auth, settings, log));
   }
 
   if (settings.oauthIssuer) {

@@ -1,8 +1,8 @@
 import type { ErrorHandler } from "hono";
 import { Challenge } from "../auth/bearer.js";
 import type { Log } from "../log.js";
+import { refusalOf } from "../service/refusal.js";
 import type { Settings } from "../settings.js";
-import { refusalOf } from "./refusal.js";
 
 export function jsonErrors(settings: Settings, log: Log): ErrorHandler {
   return (thrown, c) => {

@@ -1,0 +1,49 @@
+import type { FC } from "hono/jsx";
+import type { Minute } from "../store/throughput.js";
+
+const HEIGHT = 100;
+const SLOT = 10;
+
+/** A bar for each minute of the last hour, with the failures at its foot. */
+export const Chart: FC<{ minutes: Minute[] }> = ({ minutes }) => {
+  const peak = Math.max(1, ...minutes.map(({ completed, failed }) => completed + failed));
+  // One failure among thousands must still show.
+  const heightOf = (count: number): number => count && Math.max(2, (count / peak) * HEIGHT);
+  return (
+    <figure>
+      <svg
+        viewBox={`0 0 ${60 * SLOT} ${HEIGHT}`}
+        preserveAspectRatio="none"
+        role="img"
+        aria-label={`Tasks finished each minute of the last hour, ${peak} at most`}
+      >
+        {minutes.map(({ minutesAgo, completed, failed }) => {
+          const bar = (kind: string, height: number) => (
+            <rect
+              class={kind}
+              x={(59 - minutesAgo) * SLOT + 1}
+              y={HEIGHT - height}
+              width={SLOT - 2}
+              height={height}
+            />
+          );
+          return (
+            <g>
+              <title>{`${minutesAgo} min ago: ${completed} completed, ${failed} failed`}</title>
+              {bar("completed", heightOf(completed + failed))}
+              {bar("failed", heightOf(failed))}
+            </g>
+          );
+        })}
+      </svg>
+      <figcaption>
+        <span>An hour ago</span>
+        <span>
+          <i class="key completed" /> completed <i class="key failed" /> failed · peak{" "}
+          {peak.toLocaleString("en")} a minute
+        </span>
+        <span>Now</span>
+      </figcaption>
+    </figure>
+  );
+};
