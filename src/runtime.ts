@@ -1,3 +1,4 @@
+import type { TaskStore } from "@modelcontextprotocol/sdk/experimental/tasks/interfaces.js";
 import type { Hono } from "hono";
 import { Auth, type VerifyToken } from "./auth/auth.js";
 import { createApp } from "./http/app.js";
@@ -9,10 +10,13 @@ import { Relay } from "./mcp/relay.js";
 import { Streams } from "./mcp/streams.js";
 import type { Periodic } from "./periodic.js";
 import { ledgerRecords } from "./service/ledger-records.js";
+import { checkIsolation, needsQueue } from "./service/own-store.js";
+import { storeRecords } from "./service/store-records.js";
 import { Tasks } from "./service/tasks.js";
 import type { Settings } from "./settings.js";
 import { type Database, openDatabase } from "./store/database.js";
 import { registerTool } from "./store/register.js";
+import { LedgerError } from "./task/errors.js";
 import type { Tools } from "./tools/tool.js";
 import { startSweeper } from "./worker/sweeper.js";
 import { Worker } from "./worker/worker.js";
@@ -23,7 +27,8 @@ export interface Runtime {
   /** The part of `app` that a lone worker serves: health and metrics. */
   monitoring: Hono;
   auth: Auth;
-  db: Database;
+  /** Undefined when the author's own store keeps the tasks. */
+  db: Database | undefined;
   tasks: Tasks;
   /** Starting a worker starts this too. */
   startSweeper(): void;
@@ -37,14 +42,18 @@ export async function openRuntime(
   settings: Settings,
   tools: Tools,
   log: Log,
-  verifyToken?: VerifyToken,
+  { verifyToken, ownStore }: { verifyToken?: VerifyToken; ownStore?: TaskStore },
 ): Promise<Runtime> {
-  const db = await openDatabase(settings, log);
-  const auth = new Auth(settings, db, verifyToken);
-  const records = ledgerRecords(db, settings, log);
+  // Beside the author's store, a database is only where the API keys are.
+  const opened = ownStore && !settings.databaseUrl ? undefined : await openDatabase(settings, log);
+  const db = ownStore ? undefined : opened;
+  const auth = new Auth(settings, opened, verifyToken);
+  const records = db
+    ? ledgerRecords(db, settings, log)
+    : storeRecords(ownStore as TaskStore, tools, settings, log);
   const tasks = new Tasks(records, tools, !auth.anonymous);
   const streams = new Streams(auth, settings.maxOpenStreams, log);
-  const relay = new Relay(db, tasks, log);
+  const relay = db && new Relay(db, tasks, log);
   const metrics = createMetrics(db, streams, tools);
   const workers: Worker[] = [];
   let sweeper: Periodic | undefined;
@@ -62,28 +71,34 @@ export async function openRuntime(
 
   function close(): Promise<void> {
     closing ??= drain()
-      .then(() => Promise.all([relay.stop(), records.close()]))
-      .then(() => db.close());
+      .then(() => Promise.all([relay?.stop(), records.close()]))
+      .then(() => opened?.close());
     return closing;
   }
 
   function ensureSweeper(): void {
-    sweeper ??= startSweeper(db, settings.retention, log, metrics);
+    sweeper ??= db && startSweeper(db, settings.retention, log, metrics);
   }
 
   try {
+    if (auth.required && !opened && !settings.oauthIssuer) {
+      throw new LedgerError(
+        "invalid",
+        "Authentication is on, and a task store keeps no API keys. Set DATABASE_URL for them, or set up OAuth.",
+      );
+    }
+    if (auth.required && ownStore) await checkIsolation(ownStore);
+    for (const { name, policy, taskSupport, run } of tools.values()) {
+      if (db && taskSupport !== "forbidden")
+        await registerTool(db, { name, ...policy, runsOnWorker: !!run });
+    }
+
     const served = settings.builtinTools
       ? withBuiltinTools(tools, tasks, settings.callWait)
       : tools;
     const service = { tools: served, tasks, auth, streams, settings, log };
-    const monitoring = healthRoutes(db, () => draining !== undefined).route(
-      "/",
-      metricsRoutes(metrics, service),
-    );
-    for (const { name, policy, taskSupport, run } of tools.values()) {
-      if (taskSupport !== "forbidden")
-        await registerTool(db, { name, ...policy, runsOnWorker: !!run });
-    }
+    const monitoring = healthRoutes(opened, () => draining !== undefined);
+    monitoring.route("/", metricsRoutes(metrics, service));
     return {
       app: createApp({ service, db, relay, monitoring }),
       monitoring,
@@ -92,6 +107,7 @@ export async function openRuntime(
       tasks,
       startSweeper: ensureSweeper,
       async startWorker(workerSettings) {
+        if (!db) throw needsQueue("A worker");
         if (draining) throw new Error("The ledger is closed");
         ensureSweeper();
         const worker = new Worker(db, tools, workerSettings, log, metrics);

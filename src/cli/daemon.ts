@@ -38,8 +38,10 @@ export async function openDaemon(folder: string, flags: Record<string, unknown>)
   // Loaded late, so that --help and the short commands start fast.
   const { loadTools } = await import("../tools/load.js");
   const { openRuntime } = await import("../runtime.js");
+  const { loadOwnStore } = await import("../service/own-store.js");
   const tools = await loadTools(folder);
-  return { runtime: await openRuntime(settings, tools, log), settings, tools, log };
+  const ownStore = await loadOwnStore(folder, tools);
+  return { runtime: await openRuntime(settings, tools, log, { ownStore }), settings, tools, log };
 }
 
 /** Returns the server, and the URL that it is on. */
@@ -95,7 +97,9 @@ export function runUntilSignal(
     [
       headline,
       `  Tools     ${[...tools.keys()].join(", ")}`,
-      `  Database  ${runtime.db.location}${settings.databaseUrl ? "" : embedded}`,
+      runtime.db
+        ? `  Database  ${runtime.db.location}${settings.databaseUrl ? "" : embedded}`
+        : "  Store     the task-store file beside the tools folder",
     ].join("\n"),
   );
 }

@@ -12,7 +12,7 @@ export const serveCommand: Command = daemonCommand("serve")
     const { runtime, settings, log } = daemon;
     const [server, url] = await listen(daemon, runtime.app);
     runtime.startSweeper();
-    if (worker) await runtime.startWorker(settings);
+    if (worker && runtime.db) await runtime.startWorker(settings);
 
     if (runtime.auth.anonymous) {
       log.warn(
@@ -22,5 +22,10 @@ export const serveCommand: Command = daemonCommand("serve")
     const auth = runtime.auth.required
       ? "required; `taskledger key create <owner>` makes a key"
       : "none";
-    runUntilSignal(daemon, `taskledger is listening on ${url}/mcp\n  Auth      ${auth}`, server);
+    const lines = [
+      `taskledger is listening on ${url}/mcp`,
+      ...(runtime.db && !runtime.auth.anonymous ? [`  Console   ${url}/console`] : []),
+      `  Auth      ${auth}`,
+    ];
+    runUntilSignal(daemon, lines.join("\n"), server);
   });

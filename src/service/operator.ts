@@ -2,8 +2,8 @@ import type { Settings } from "../settings.js";
 import {
   answerQuestion,
   cancelTask,
+  changeStatus,
   completeTask,
-  failTask,
   retryTask,
   signalTask,
 } from "../store/change.js";
@@ -20,7 +20,7 @@ import { encodePayload } from "../task/payload.js";
 import { checkAnswer } from "../task/question.js";
 import { toToolResult } from "../task/result.js";
 import { isFinal, type Page } from "../task/task.js";
-import { fitText, identifier } from "../task/text.js";
+import { identifier } from "../task/text.js";
 
 /**
  * What can be done to any owner's task, by the library's host, the operator API and the console.
@@ -52,11 +52,8 @@ export class Operator {
   }
 
   fail(id: string, message: string): Promise<boolean> {
-    return failTask(
-      this.db,
-      { id, actor: this.actor },
-      fitText(message, this.settings.maxStatusMessage),
-    );
+    const change = { status: "failed", message } as const;
+    return changeStatus(this.db, { id, actor: this.actor }, change, this.settings);
   }
 
   /** Also false when that signal has come before, or its wait has timed out. */

@@ -1,12 +1,11 @@
 // Tools that run their own work: taskledger keeps the record, and asks the tool how it is going.
 import { LedgerError, messageOf, NonRetryableError, taskNotFound } from "../task/errors.js";
-import { type Caller, isFinal, type Task } from "../task/task.js";
+import { type Caller, isFinal, type StatusChange, type Task } from "../task/task.js";
 import {
   checkResult,
   type OwnRecords,
   type OwnWork,
   parseArguments,
-  type StatusChange,
   type Tool,
 } from "../tools/tool.js";
 import type { NewTask, TaskRecords } from "./records.js";

@@ -1,7 +1,7 @@
 import type { Submitted } from "../store/submit.js";
 import type { Answer } from "../task/question.js";
-import type { Caller, Page, Task } from "../task/task.js";
-import type { StatusChange, Tool } from "../tools/tool.js";
+import type { Caller, Page, StatusChange, Task } from "../task/task.js";
+import type { Tool } from "../tools/tool.js";
 
 export interface NewTask {
   caller: Caller;

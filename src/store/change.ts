@@ -1,8 +1,12 @@
 // Changes to one task by someone other than its worker.
 import { taskNotFound } from "../task/errors.js";
 import { isTaskId } from "../task/id.js";
+import { encodePayload } from "../task/payload.js";
 import type { Answer } from "../task/question.js";
-import type { Database } from "./database.js";
+import { errorTextOf } from "../task/result.js";
+import { isFinal, type StatusChange } from "../task/task.js";
+import { fitText } from "../task/text.js";
+import type { Queryable } from "./driver.js";
 
 /** With an owner, only a task that this owner can see. Without, any task that has a row. */
 export interface Target {
@@ -13,7 +17,7 @@ export interface Target {
 
 /** Evaluates `call`, whose own parameters start at $4, as the actor. */
 async function change<Value>(
-  db: Database,
+  db: Queryable,
   { id, owner, actor }: Target,
   call: string,
   params: unknown[] = [],
@@ -32,38 +36,38 @@ async function change<Value>(
 
 // Each of these returns false when the task had already finished.
 
-export function cancelTask(db: Database, target: Target): Promise<boolean> {
+export function cancelTask(db: Queryable, target: Target): Promise<boolean> {
   return change(db, target, "taskledger.cancel(t.id)");
 }
 
-export function completeTask(db: Database, target: Target, resultJson: string): Promise<boolean> {
+export function completeTask(db: Queryable, target: Target, resultJson: string): Promise<boolean> {
   return change(db, target, "taskledger.complete(t.id, $4::text::json)", [resultJson]);
 }
 
-export function failTask(
-  db: Database,
-  target: Target,
-  message: string | null,
-  resultJson: string | null = null,
-): Promise<boolean> {
-  return change(db, target, "taskledger._end_task(t.id, 'failed', $4, $5::text::json)", [
-    message,
-    resultJson,
-  ]);
-}
+const NO_LIMITS = { maxResultSize: Infinity, maxStatusMessage: Infinity };
 
-export function setStatus(
-  db: Database,
+/** For work that runs outside, and reports how it is going. */
+export async function changeStatus(
+  db: Queryable,
   target: Target,
-  status: "working" | "input_required",
-  message: string | null,
+  { status, message, result }: StatusChange,
+  { maxResultSize, maxStatusMessage } = NO_LIMITS,
 ): Promise<boolean> {
-  return change(db, target, "taskledger._set_status(t.id, $4, $5)", [status, message]);
+  const cause = message ?? (status === "failed" && result?.content && errorTextOf(result));
+  const fitted = typeof cause === "string" ? fitText(cause, maxStatusMessage) : null;
+  if (status === "cancelled" && fitted === null) return cancelTask(db, target);
+  if (!isFinal(status))
+    return change(db, target, "taskledger._set_status(t.id, $4, $5)", [status, fitted]);
+  return change(db, target, "taskledger._end_task(t.id, $4, $5, $6::text::json)", [
+    status,
+    fitted,
+    encodePayload(result, "The result", maxResultSize) ?? null,
+  ]);
 }
 
 /** Also false when a signal of that name has come before, or its wait has timed out. */
 export function signalTask(
-  db: Database,
+  db: Queryable,
   target: Target,
   name: string,
   valueJson: string,
@@ -73,7 +77,7 @@ export function signalTask(
 
 /** Also false when the question is not open. */
 export function answerQuestion(
-  db: Database,
+  db: Queryable,
   target: Target,
   name: string,
   answer: Answer,
@@ -85,6 +89,6 @@ export function answerQuestion(
 }
 
 /** Returns the id of the new task. */
-export function retryTask(db: Database, target: Target): Promise<string> {
+export function retryTask(db: Queryable, target: Target): Promise<string> {
   return change(db, target, "taskledger.retry(t.id)");
 }

@@ -1,5 +1,9 @@
 export type Query = <Row>(text: string, params?: unknown[]) => Promise<Row[]>;
 
+export interface Queryable {
+  readonly query: Query;
+}
+
 /**
  * What Postgres and PGlite each provide. Rows come back with camelCase keys, and with a number
  * for a bigint. JSON goes in as text, cast with `::text::json`, so that no driver encodes it twice.

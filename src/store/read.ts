@@ -2,6 +2,7 @@ import { isTaskId } from "../task/id.js";
 import type { Task } from "../task/task.js";
 import { batched } from "./batch.js";
 import type { Database } from "./database.js";
+import type { Queryable } from "./driver.js";
 
 /**
  * The select list of a `Task`, over a row of tasks named `t`.
@@ -33,7 +34,7 @@ export interface TaskKey {
 
 /** One statement for all. An expired task, or another owner's, is as absent as an unknown one. */
 export async function readTasks(
-  db: Database,
+  db: Queryable,
   keys: TaskKey[],
   withResult: boolean,
 ): Promise<(Task | undefined)[]> {

@@ -1,10 +1,12 @@
-import { type SQL, sql } from "drizzle-orm";
+import { sql } from "drizzle-orm";
 import { generateTaskId } from "../task/id.js";
 import type { Answer } from "../task/question.js";
 import type { Task } from "../task/task.js";
 import { batched } from "./batch.js";
 import { type Database, translateError } from "./database.js";
+import type { Queryable } from "./driver.js";
 import { taskColumns } from "./read.js";
+import { type DrizzleDatabase, rowsOf } from "./through-drizzle.js";
 
 export interface Submission {
   tool: string;
@@ -69,24 +71,28 @@ export function createSubmitter(db: Database): (submission: Submission) => Promi
   );
 
   return async (submission) => {
-    const encoded = encode(submission);
     const { idempotencyKey, maxUnfinished, answers } = submission;
     if ((idempotencyKey ?? maxUnfinished ?? answers) === undefined) {
-      return { task: await insert(encoded), created: true };
+      return { task: await insert(encode(submission)), created: true };
     }
-    const id = generateTaskId();
-    const [task] = (await db.query(
-      `select ${taskColumns(false)} from taskledger._submit($1::text::json) t`,
-      [withId(id, encoded)],
-    )) as [Task];
+    const submitted = await submitOne(db, submission);
     db.hints.send("queued");
-    return { task, created: task.id === id };
+    return submitted;
   };
+}
+
+export async function submitOne(db: Queryable, submission: Submission): Promise<Submitted> {
+  const id = generateTaskId();
+  const [task] = (await db.query(
+    `select ${taskColumns(false)} from taskledger._submit($1::text::json) t`,
+    [withId(id, encode(submission))],
+  )) as [Task];
+  return { task, created: task.id === id };
 }
 
 /** An open transaction of Drizzle, postgres.js, node-postgres or PGlite. */
 export type Transaction =
-  | { execute(query: SQL): PromiseLike<unknown> }
+  | DrizzleDatabase
   | { unsafe(text: string, params: string[]): PromiseLike<unknown> }
   | { query(text: string, params: string[]): PromiseLike<unknown> };
 
@@ -101,10 +107,7 @@ export async function submitIn(transaction: Transaction, submission: Submission)
       : "unsafe" in transaction
         ? transaction.unsafe(`${before}$1${after}`, [json])
         : transaction.query(`${before}$1${after}`, [json]));
-    const [row] = (Array.isArray(outcome) ? outcome : (outcome as { rows: unknown }).rows) as [
-      { id: string },
-    ];
-    return row.id;
+    return (rowsOf(outcome) as [{ id: string }])[0].id;
   } catch (error) {
     // Drizzle's error quotes the arguments, and has the driver's as its cause.
     throw translateError("execute" in transaction ? ((error as Error).cause ?? error) : error);

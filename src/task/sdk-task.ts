@@ -13,3 +13,24 @@ export function toSdkTask(task: Task): SdkTask {
     pollInterval: task.pollIntervalMs,
   };
 }
+
+export function fromSdkTask(task: SdkTask, owner: string, tool = ""): Task {
+  return {
+    id: task.taskId,
+    owner,
+    tool,
+    status: task.status,
+    statusMessage: task.statusMessage ?? null,
+    isError: false,
+    result: null,
+    error: null,
+    questions: [],
+    progress: null,
+    total: null,
+    attempt: 0,
+    ttlMs: task.ttl,
+    pollIntervalMs: task.pollInterval ?? 1000,
+    createdAt: new Date(task.createdAt),
+    updatedAt: new Date(task.lastUpdatedAt),
+  };
+}

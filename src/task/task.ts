@@ -41,6 +41,12 @@ export interface Task {
   updatedAt: Date;
 }
 
+export interface StatusChange {
+  status: TaskStatus;
+  message?: string;
+  result?: ToolResult;
+}
+
 export interface Page<Item> {
   tasks: Item[];
   nextCursor?: string;

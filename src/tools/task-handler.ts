@@ -3,8 +3,14 @@ import type { Task as SdkTask } from "@modelcontextprotocol/sdk/types.js";
 import { LedgerError, taskNotFound } from "../task/errors.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";
-import { type Caller, failureOf, TASK_STATUSES, type TaskStatus } from "../task/task.js";
-import type { OwnRecords, OwnWork, StatusChange } from "./tool.js";
+import {
+  type Caller,
+  failureOf,
+  type StatusChange,
+  TASK_STATUSES,
+  type TaskStatus,
+} from "../task/task.js";
+import type { OwnRecords, OwnWork } from "./tool.js";
 
 /** The caller's tasks. It stays usable after the request has ended. */
 export interface BoundTaskStore {

@@ -4,7 +4,7 @@ import type { z } from "zod";
 import { describeIssues, LedgerError, NonRetryableError } from "../task/errors.js";
 import type { Answer, ElicitRequest } from "../task/question.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
-import type { Caller, Page, Task, TaskStatus } from "../task/task.js";
+import type { Caller, Page, StatusChange, Task } from "../task/task.js";
 import type { TaskContext, ToolContext } from "./context.js";
 
 /** Returned by `run` when someone else will finish the task. */
@@ -28,12 +28,6 @@ export interface OwnRecords {
   list(cursor?: string): Promise<Page<Task>>;
   /** Returns false when the task had already finished. */
   update(id: string, change: StatusChange): Promise<boolean>;
-}
-
-export interface StatusChange {
-  status: TaskStatus;
-  message?: string;
-  result?: ToolResult;
 }
 
 /** How a tool starts its work, and reports on it, with no worker. */
