@@ -1,0 +1,43 @@
+-- Three roles, under which the application can neither forge nor erase history. See docs/audit.md.
+-- Run it as a superuser in the ledger's database, after each `taskledger migrate`:
+--
+--   psql -v owner=ledger_owner -v app=ledger_app -v auditor=ledger_auditor -f roles.sql
+
+\set ON_ERROR_STOP on
+begin;
+
+select format('create role %I login', name)
+from unnest(array[:'owner', :'app', :'auditor']) as name
+where name not in (select rolname from pg_roles) \gexec
+
+-- Whoever owns a table can switch its triggers off, and a superuser counts as every role.
+select format('do %L', format('begin raise exception %L; end',
+  format('The role %s has the rights of the owner', name)))
+from unnest(array[:'app', :'auditor']) as name
+where pg_has_role(name, :'owner', 'member') \gexec
+
+alter schema taskledger owner to :"owner";
+select format('alter table %s owner to %I', oid::regclass, :'owner')
+from pg_class where relnamespace = 'taskledger'::regnamespace and relkind in ('r', 'v') \gexec
+select format('alter function %s owner to %I', oid::regprocedure, :'owner')
+from pg_proc where pronamespace = 'taskledger'::regnamespace \gexec
+
+revoke all on schema taskledger from public, :"app", :"auditor";
+revoke all on all tables in schema taskledger from public, :"app", :"auditor";
+revoke all on all sequences in schema taskledger from public, :"app", :"auditor";
+revoke all on all functions in schema taskledger from :"app", :"auditor";
+grant usage on schema taskledger to :"app", :"auditor";
+
+-- The triggers write task_events with the owner's rights, so the application only reads it.
+grant select on all tables in schema taskledger to :"app";
+grant insert, update, delete on
+  taskledger.tasks, taskledger.task_steps, taskledger.tools, taskledger.workers,
+  taskledger.followers, taskledger.deliveries
+to :"app";
+
+grant select on
+  taskledger.tasks, taskledger.task_steps, taskledger.task_events, taskledger.tools,
+  taskledger.workers, taskledger.task_overview, taskledger.queue_stats
+to :"auditor";
+
+commit;
