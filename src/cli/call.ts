@@ -1,5 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
+import { encodeHeader, paramHeaders } from "../mcp/param-headers.js";
 import { LedgerError } from "../task/errors.js";
 import type { Answer, Form } from "../task/question.js";
 import { resultText, type ToolResult } from "../task/result.js";
@@ -16,8 +17,9 @@ import {
 } from "./remote.js";
 import { oneLine, printable } from "./terminal.js";
 
-/** What `tools/call` and `tasks/get` answer with. */
+/** What `tools/list`, `tools/call` and `tasks/get` answer with. */
 interface Reply {
+  tools?: { name: string; inputSchema: object }[];
   resultType: "complete" | "task" | "input_required";
   taskId: string;
   status: TaskStatus;
@@ -63,8 +65,8 @@ export const callCommand: Command = remoteCommand("call")
 async function request(
   remote: Remote,
   method: string,
-  name: string,
   params: object,
+  repeated: [string, unknown][] = [],
 ): Promise<Reply> {
   const { result, error } = (await remote.send(
     "/mcp",
@@ -73,7 +75,7 @@ async function request(
       accept: "application/json, text/event-stream",
       "mcp-protocol-version": REVISION,
       "mcp-method": method,
-      "mcp-name": `=?base64?${Buffer.from(name).toString("base64")}?=`,
+      ...Object.fromEntries(repeated.map(([name, value]) => [name, encodeHeader(String(value))])),
     },
   )) as { result?: Reply; error?: TaskError };
   if (result) return result;
@@ -82,8 +84,20 @@ async function request(
 }
 
 async function start(remote: Remote, prompt: Prompt, name: string, args: object): Promise<Reply> {
+  const { tools = [] } = await request(remote, "tools/list", {});
+  const schema = tools.find((tool) => tool.name === name)?.inputSchema;
+  if (!schema) {
+    const known = tools.map((tool) => tool.name).join(", ");
+    throw new LedgerError("invalid", `Unknown tool: ${name}. The server has ${known}.`);
+  }
+  const repeated: [string, unknown][] = [["mcp-name", name], ...paramHeaders(schema, args)];
   for (let round = {}; ; ) {
-    const reply = await request(remote, "tools/call", name, { name, arguments: args, ...round });
+    const reply = await request(
+      remote,
+      "tools/call",
+      { name, arguments: args, ...round },
+      repeated,
+    );
     if (reply.resultType !== "input_required") return reply;
     const inputResponses = await askAll(prompt, reply);
     if (!inputResponses)
@@ -94,7 +108,7 @@ async function start(remote: Remote, prompt: Prompt, name: string, args: object)
 
 async function collect(remote: Remote, prompt: Prompt, taskId: string): Promise<ToolResult> {
   const ask = (method: string, params?: object): Promise<Reply> =>
-    outlastOutage(() => request(remote, method, taskId, { taskId, ...params }));
+    outlastOutage(() => request(remote, method, { taskId, ...params }, [["mcp-name", taskId]]));
   process.once("SIGINT", () => {
     console.error(`\nThe task goes on. To stop it: taskledger cancel ${taskId}`);
     process.exit(130);

@@ -9,6 +9,7 @@ import { askFirst } from "./ask-first.js";
 import { admit, callParams, callPlainly, type Prelude, taskParams } from "./call.js";
 import type { Method, Service } from "./exchange.js";
 import { listen } from "./listen.js";
+import { checkParamHeaders } from "./param-headers.js";
 import { RpcError } from "./rpc.js";
 import { acceptsForms } from "./session.js";
 
@@ -52,6 +53,7 @@ export function methods2026(service: Service): Map<string, Method> {
     const params = parseInput(roundParams, given, "params");
     const admitted = admit(service, params, exchange);
     const { tool, request } = admitted;
+    checkParamHeaders(tool.listing.inputSchema, request.arguments, exchange.request.headers);
     const prelude: Prelude | undefined =
       tool.askFirst && acceptsForms(capabilitiesIn(given))
         ? (args) => askFirst(admitted, args, params)

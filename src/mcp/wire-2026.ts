@@ -10,6 +10,7 @@ import {
 import { TASKS_EXTENSION_ID } from "@modelcontextprotocol/server/ext/tasks";
 import { respond, type Service } from "./exchange.js";
 import { methods2026 } from "./methods-2026.js";
+import { decodeHeader } from "./param-headers.js";
 import { isRequest, type RpcRequest, SERVER_INFO } from "./rpc.js";
 import type { Access } from "./streams.js";
 
@@ -70,11 +71,7 @@ function isOurs({ method, params }: RpcRequest, nameHeader: string | null): bool
   };
   if (method === "subscriptions/listen") return notifications?.taskIds !== undefined;
   const named = method === "tools/call" ? name : taskId;
-  const encoded = /^=\?base64\?(.*)\?=$/.exec(nameHeader ?? "")?.[1];
-  return (
-    typeof named !== "string" ||
-    named === (encoded === undefined ? nameHeader : Buffer.from(encoded, "base64").toString())
-  );
+  return typeof named !== "string" || (nameHeader !== null && named === decodeHeader(nameHeader));
 }
 
 function stamp(result: { _meta?: object }): object {
