@@ -131,7 +131,7 @@ CREATE INDEX "tasks_queue" ON "taskledger"."tasks" USING btree ("tool","owner","
 CREATE INDEX "tasks_suspects" ON "taskledger"."tasks" USING btree ("queued_at") WHERE queued_at is not null and suspect;--> statement-breakpoint
 CREATE INDEX "tasks_timers" ON "taskledger"."tasks" USING btree ("wake_at") WHERE wake_at is not null;--> statement-breakpoint
 CREATE INDEX "tasks_running" ON "taskledger"."tasks" USING btree ("tool") WHERE worker is not null;--> statement-breakpoint
-CREATE INDEX "tasks_unfinished" ON "taskledger"."tasks" USING btree ("owner","deadline_at") WHERE finished_at is null;--> statement-breakpoint
+CREATE INDEX "tasks_pending" ON "taskledger"."tasks" USING btree ("owner","deadline_at") WHERE finished_at is null and worker is null;--> statement-breakpoint
 CREATE INDEX "tasks_expiry" ON "taskledger"."tasks" USING btree ("expired","expires_at") WHERE expires_at is not null;--> statement-breakpoint
 CREATE INDEX "tasks_by_owner" ON "taskledger"."tasks" USING btree ("owner","id") WHERE not expired;--> statement-breakpoint
 CREATE INDEX "tasks_by_rare_status" ON "taskledger"."tasks" USING btree ("status","id") WHERE status in ('input_required', 'failed', 'cancelled');--> statement-breakpoint

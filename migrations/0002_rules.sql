@@ -10,6 +10,11 @@ alter table taskledger.tasks set (
   vacuum_index_cleanup = on
 );
 
+-- These grow at one end, and then each entry is written again. Room for that saves a page split.
+alter index taskledger.tasks_pkey set (fillfactor = 45);
+alter index taskledger.tasks_by_owner set (fillfactor = 45);
+alter index taskledger.task_events_by_task set (fillfactor = 45);
+
 create function taskledger._ms(amount double precision) returns interval
 language sql immutable
 return amount * interval '1 millisecond';

@@ -64,7 +64,10 @@ begin
   return (
     select count(*) from (
       select from taskledger.tasks t
-      where t.owner = _count_unfinished.owner and t.finished_at is null
+      where t.owner = _count_unfinished.owner and t.finished_at is null and t.worker is null
+      union all
+      select from taskledger.tasks t
+      where t.worker is not null and (t.owner = _count_unfinished.owner) is true
       limit at_most
     ) as unfinished);
 end $$;

@@ -47,7 +47,7 @@ with unfinished as (
     count(*) filter (where queued_at is null and worker is null) as waiting,
     date_trunc('milliseconds', now() - min(queued_at)) as oldest_wait
   from taskledger.tasks
-  where finished_at is null
+  where (finished_at is null and worker is null) or worker is not null -- an index for each
   group by tool
 ),
 recent as (

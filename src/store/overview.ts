@@ -39,6 +39,9 @@ const overview = pgSchema("taskledger")
   })
   .existing();
 
+// Spelled so that each half has an index.
+const unfinished = sql`((${overview.finishedAt} is null and ${overview.worker} is null) or ${overview.worker} is not null)`;
+
 export type TaskSummary = typeof overview.$inferSelect;
 export type TaskEvent = typeof taskEvents.$inferSelect;
 export type TaskStep = typeof taskSteps.$inferSelect;
@@ -84,7 +87,7 @@ export async function listSummaries(
           lt(overview.id, decodeCursor(cursor)),
           // Literals, since a bound status would miss the partial indexes.
           status && sql`${overview.status} = ${sql.raw(`'${status}'`)}`,
-          status === "working" ? sql`${overview.finishedAt} is null` : undefined,
+          status === "working" ? unfinished : undefined,
           tool === undefined ? undefined : eq(overview.tool, tool),
           owner === undefined ? undefined : eq(overview.owner, owner),
           olderThan === undefined ? undefined : sql`${overview.createdAt} < ${ago(olderThan)}`,

@@ -80,7 +80,10 @@ export const tasks = taskledger.table(
     index("tasks_suspects").on(task.queuedAt).where(sql`queued_at is not null and suspect`),
     index("tasks_timers").on(task.wakeAt).where(sql`wake_at is not null`),
     index("tasks_running").on(task.tool).where(sql`worker is not null`),
-    index("tasks_unfinished").on(task.owner, task.deadlineAt).where(sql`finished_at is null`),
+    // With tasks_running, every unfinished task. A claim writes to only one of the two.
+    index("tasks_pending")
+      .on(task.owner, task.deadlineAt)
+      .where(sql`finished_at is null and worker is null`),
     index("tasks_expiry").on(task.expired, task.expiresAt).where(sql`expires_at is not null`),
     index("tasks_by_owner").on(task.owner, task.id).where(sql`not expired`),
     index("tasks_by_rare_status")
