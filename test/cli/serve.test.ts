@@ -2,10 +2,9 @@ import { Hono } from "hono";
 import { expect, test } from "vitest";
 import { CLIENTS } from "../support/clients.js";
 import { freePort } from "../support/cluster.js";
-import { freshStorage } from "../support/database.js";
 import { tempFolder } from "../support/files.js";
 import { listen } from "../support/ledger.js";
-import { cli, spawnCli } from "../support/processes.js";
+import { cli, spawnCli, storageEnv } from "../support/processes.js";
 import { started } from "../support/spawn.js";
 
 const FILES = {
@@ -13,11 +12,6 @@ const FILES = {
     import { defineTask } from "taskledger";
     export default defineTask({ name: "greet", handler: () => process.env.GREETING + process.env.MARK });`,
 };
-
-async function storageEnv() {
-  const { databaseUrl, dataDir } = await freshStorage();
-  return { DATABASE_URL: databaseUrl ?? "", TASKLEDGER_DATA_DIR: dataDir ?? "" };
-}
 
 test("serve reads ./tools and a .env saved on Windows, answers probes, logs JSON and stops cleanly", async () => {
   const cwd = tempFolder({ ...FILES, ".env": "\ufeffGREETING=hello\r\nMARK=?\r\nPORT = 0 \r\n" });

@@ -1,7 +1,7 @@
 import { once } from "node:events";
 import { serve } from "@hono/node-server";
 import { openLedger } from "taskledger";
-import { onTestFinished } from "vitest";
+import { expect, onTestFinished } from "vitest";
 import { freshStorage } from "./database.js";
 
 /** Serves a Hono app on loopback until the running test ends, and returns its origin. */
@@ -31,4 +31,12 @@ export function gate() {
     open = resolve;
   });
   return Object.assign(opened, { open });
+}
+
+/** Waits until the task's row in the operator's list has these fields, and returns its id. */
+export async function reaches(ledger, id, fields) {
+  await expect
+    .poll(async () => (await ledger.list({ limit: 500 })).tasks.find((task) => task.id === id))
+    .toMatchObject(fields);
+  return id;
 }

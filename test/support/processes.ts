@@ -1,4 +1,5 @@
 import { onTestFinished } from "vitest";
+import { freshStorage } from "./database.js";
 import { CLI, spawnNode, started } from "./spawn.js";
 
 /** A command of the CLI, which is killed when the running test ends. */
@@ -22,4 +23,20 @@ export function serve(tools, env, ...flags) {
 
 export function work(tools, env, ...flags) {
   return started(spawnCli(["worker", tools, ...flags], { env }));
+}
+
+/** A new API key, made as an operator makes one. */
+export async function createKey(databaseUrl, owner, ...scopes) {
+  const flags = scopes.flatMap((scope) => ["--scope", scope]);
+  const made = await cli(["key", "create", owner, ...flags], {
+    env: { DATABASE_URL: databaseUrl },
+  });
+  if (made.code !== 0) throw new Error(made.stderr);
+  return made.stdout.trim();
+}
+
+/** The settings that put a process on fresh storage: Postgres, where there is one. */
+export async function storageEnv() {
+  const { databaseUrl, dataDir } = await freshStorage();
+  return { DATABASE_URL: databaseUrl ?? "", TASKLEDGER_DATA_DIR: dataDir ?? "" };
 }

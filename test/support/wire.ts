@@ -101,3 +101,5 @@ export function wire2026(
     };
   });
 }
+
+export const bearer = (token) => (token ? { authorization: `Bearer ${token}` } : {});

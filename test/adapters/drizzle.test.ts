@@ -1,0 +1,96 @@
+import { createTaskStore, drizzleExtensionStore, drizzleTaskAdapter } from "taskledger/adapters";
+import { expect, test } from "vitest";
+import {
+  BACKENDS,
+  connectDrizzle,
+  describeOnPostgres,
+  freshDatabase,
+  freshDrizzle,
+} from "../support/database.js";
+import { reaches, startLedger } from "../support/ledger.js";
+
+describeOnPostgres("the Drizzle adapter", () => {
+  test("lets one of two processes finish a task, and the history names the outcome", async () => {
+    const { url, sql } = await freshDatabase();
+    const [one, other] = [1, 2].map(() => createTaskStore(drizzleTaskAdapter(connectDrizzle(url))));
+    for (let round = 0; round < 30; round++) {
+      const { taskId } = await one.createTask();
+      const [completion, cancel] = await Promise.allSettled([
+        one.storeTaskResult(taskId, "completed", "done"),
+        other.updateTaskStatus(taskId, "cancelled"),
+      ]);
+      expect(completion.status).not.toBe(cancel.status);
+      expect(await sql`select event, actor from taskledger.history(${taskId})`).toEqual([
+        { event: "created", actor: "task-store" },
+        {
+          event: completion.status === "fulfilled" ? "completed" : "cancelled",
+          actor: "task-store",
+        },
+      ]);
+    }
+  });
+
+  test("bound to an owner, it outlives sessions and reaches no one else's tasks", async () => {
+    const db = await freshDrizzle("postgres");
+    const [ann, bob] = ["ann", "bob"].map((owner) => drizzleTaskAdapter(db, { owner }));
+    const { taskId } = await createTaskStore(ann).createTask({}, 1, undefined, "first session");
+    const record = await ann.get(taskId);
+    expect([await bob.get(taskId), await bob.list()]).toEqual([undefined, []]);
+    await expect(bob.set(taskId, { ...record, status: "cancelled" })).rejects.toThrow("not found");
+    await bob.delete(taskId);
+    expect((await createTaskStore(ann).getTask(taskId, "second session")).status).toBe("working");
+  });
+
+  test("finishes a task that a ledger handed off, and never evicts it while it is live", async () => {
+    const { url, sql } = await freshDatabase();
+    const tool = { metadata: { name: "job", taskSupport: "required" }, default() {} };
+    const ledger = await startLedger({ databaseUrl: url, tools: [tool] });
+    const id = await reaches(ledger, await ledger.submit("job"), {
+      phase: "waiting for an outside worker",
+    });
+    await sql`update taskledger.tasks set created_at = now() - interval '3 days'`;
+
+    const finished = ledger.wait(id);
+    await createTaskStore(drizzleTaskAdapter(connectDrizzle(url))).storeTaskResult(
+      id,
+      "completed",
+      42,
+    );
+    expect((await finished).result).toEqual({ content: [{ type: "text", text: "42" }] });
+  });
+
+  test("says so when the database has not been migrated", async () => {
+    const { url } = await freshDatabase({ empty: true });
+    const store = createTaskStore(drizzleTaskAdapter(connectDrizzle(url)));
+    await expect(store.createTask()).rejects.toThrow("taskledger migrate");
+  });
+});
+
+test.each(BACKENDS)(
+  "the extension's store on %s keeps principals apart, and has one outcome",
+  async (backend) => {
+    const store = drizzleExtensionStore(await freshDrizzle(backend));
+    const ann = { principal: '["client","ann"]' };
+    const { taskId } = await store.create({ ...ann, ttlMs: 60_000, context: [1, "\0"] });
+    for (const access of [{ principal: "bob" }, {}, undefined]) {
+      expect(await store.get(taskId, access)).toBeUndefined();
+      expect(await store.update(taskId, {}, access)).toBe(false);
+      expect(await store.cancel(taskId, access)).toBe(false);
+    }
+    expect(await store.context(taskId)).toEqual([1, "\0"]);
+
+    await store.status(taskId, "Halfway");
+    expect(await store.get(taskId, ann)).toMatchObject({
+      status: "working",
+      statusMessage: "Halfway",
+      ttlMs: 60_000,
+    });
+    expect(await store.fail(taskId, "No sound")).toBe(true);
+    expect(await store.complete(taskId, "late")).toBe(false);
+    expect(await store.cancel(taskId, ann)).toBe(true);
+    expect(await store.get(taskId, ann)).toMatchObject({
+      status: "failed",
+      error: { message: "No sound" },
+    });
+  },
+);
