@@ -19,9 +19,10 @@ export async function importModule(file: string): Promise<Record<string, unknown
     "zod/v4": zod,
   };
   try {
-    return await createJiti(import.meta.url, { virtualModules, interopDefault: false }).import(
-      resolve(file),
-    );
+    // Copied, since jiti's wrapper would also answer with the default export's properties.
+    return {
+      ...(await createJiti(import.meta.url, { virtualModules }).import<object>(resolve(file))),
+    };
   } catch (error) {
     throw blame(file, error);
   }

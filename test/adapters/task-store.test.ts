@@ -140,7 +140,8 @@ describe.each(ADAPTERS)("a task store over %s", (_, open) => {
       await store.createTask();
     } while (cursor);
     const ids = (tasks) => tasks.map(({ taskId }) => taskId).sort();
-    expect(ids(seen)).toEqual(ids(made));
+    // A newcomer of the same millisecond may be seen too.
+    expect(ids(seen).filter((id) => ids(made).includes(id))).toEqual(ids(made));
     await expect(store.listTasks("nonsense")).rejects.toThrow("Invalid cursor");
   });
 });

@@ -93,7 +93,8 @@ export const CLIENTS = {
       },
       get: (id) => session.task(id).snapshot(),
       async result(taskId) {
-        const execution = await session.resumeTask({
+        // A session cannot resume a task that it started itself.
+        const execution = await (await taskSession(url, options)).resumeTask({
           endpointId: "test",
           generation: "v2",
           taskId,

@@ -71,3 +71,6 @@ function closing(db) {
   onTestFinished(() => db.$client.end?.() ?? db.$client.close());
   return db;
 }
+
+/** For tests that start and break a cluster of their own. */
+export const describeWithBinaries = describe.skipIf(!process.env.CI && !postgresBin());

@@ -10,7 +10,7 @@ const tool = (name, rest = "") => `defineTool({ name: "${name}", handler: () => 
 test("a bare folder serves every exported definition of every kind of module", async () => {
   const tools = tempFolder({
     "a.ts": `\ufeff${IMPORTS}import { word } from "./_words.js";\r\nenum Size { Big }\r\nconst n: number = await Promise.resolve(Size.Big);\r\nexport default defineTool({ name: "a", input: z.object({ x: z.string() }), handler: ({ x }) => word + x + n });\r\n`,
-    "_words.ts": `${IMPORTS}export const word: string = "hi "; export const hidden = ${tool("hidden")};`,
+    "_words.ts": `${IMPORTS}import hi from "common"; export const word: string = hi(); export const hidden = ${tool("hidden")};`,
     "b.mts": `${IMPORTS}export const b = ${tool("b")}; export const c = defineTask({ name: "c", handler() {} }); export const other = 1;`,
     "deep/d.js": `${IMPORTS}export default ${tool("d")};`,
     "e.mjs": `${IMPORTS}export default [${tool("e")}, ${tool("f")}];`,
@@ -18,6 +18,7 @@ test("a bare folder serves every exported definition of every kind of module", a
     "a.test.ts": "throw new Error('a test');",
     "types.d.ts": "declare const x: 1;",
     "node_modules/dep/index.js": "throw new Error('a dependency');",
+    "node_modules/common/index.js": "module.exports = () => 'hi ';",
     "notes.md": "not code",
   });
   const client = await sdkClient((await startLedger({ tools, builtinTools: false })).url);

@@ -1,0 +1,57 @@
+import { once } from "node:events";
+import { connect, createServer } from "node:net";
+
+/** Stands between a process and Postgres, on loopback, and can break the connections. */
+export async function startProxy(databaseUrl) {
+  const target = new URL(databaseUrl);
+  const sockets = new Set();
+  let silent = false;
+  const server = createServer({ noDelay: true }, (client) => {
+    const upstream = connect({ host: target.hostname, port: target.port || 5432, noDelay: true });
+    for (const [from, to] of [
+      [client, upstream],
+      [upstream, client],
+    ]) {
+      sockets.add(from);
+      from.on("data", (chunk) => {
+        from.listens ||= chunk.includes('listen "');
+        if (!from.deaf) to.write(chunk);
+      });
+      from.on("error", () => {});
+      from.on("close", () => {
+        sockets.delete(from);
+        to.end();
+      });
+      from.peer = to;
+      if (silent) from.pause();
+    }
+  }).listen(0, "127.0.0.1");
+  await once(server, "listening");
+
+  const cut = () => {
+    for (const socket of sockets) socket.destroy();
+  };
+  return {
+    url: Object.assign(new URL(target), { host: `127.0.0.1:${server.address().port}` }).href,
+    cut,
+    /** Nothing passes and nothing is closed. What was sent arrives late, after `restore`. */
+    blackHole() {
+      silent = true;
+      for (const socket of sockets) socket.pause();
+    },
+    restore() {
+      silent = false;
+      for (const socket of sockets) socket.resume();
+    },
+    /** Leaves the connections that listen half open, and returns how many there were. */
+    deafenListeners() {
+      const listeners = [...sockets].filter((socket) => socket.listens);
+      for (const socket of listeners) socket.peer.deaf = true;
+      return listeners.length;
+    },
+    close() {
+      server.close();
+      cut();
+    },
+  };
+}
