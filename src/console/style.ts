@@ -56,7 +56,7 @@ thead + tbody tr, tr + tr { border-top: 1px solid var(--line); }
 .tasks { table-layout: fixed; }
 .tasks td, td.wide { overflow-wrap: anywhere; }
 .tasks th:nth-child(1) { width: 22%; }
-.tasks th:nth-child(2) { width: 12.5rem; }
+.tasks th:nth-child(2) { width: 14rem; }
 .tasks th:nth-child(3) { width: 13%; }
 .tasks th:nth-child(4) { width: 4.5rem; }
 .wide { width: 50%; }

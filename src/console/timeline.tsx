@@ -69,7 +69,7 @@ export const Timeline: FC<{ history: TaskEvent[] }> = ({ history }) => (
         <li class={event}>
           <strong>{event.replace("_", " ")}</strong> {message}
           <small class="muted">
-            <Time at={at} /> · {actor} · as {dbUser}
+            <Time at={at} /> · {actor}&nbsp;({dbUser})
           </small>
         </li>
       ))}
