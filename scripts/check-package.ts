@@ -79,7 +79,13 @@ try {
   }
 
   writeFileSync(join(project, "typed.ts"), TYPED);
-  const compilerOptions = { strict: true, noEmit: true, module: "nodenext", skipLibCheck: true, types: ["node"] };
+  const compilerOptions = {
+    strict: true,
+    noEmit: true,
+    module: "nodenext",
+    skipLibCheck: true,
+    types: ["node"],
+  };
   writeFileSync(join(project, "tsconfig.json"), JSON.stringify({ compilerOptions }));
   execFileSync(join(ROOT, "node_modules/.bin/tsc"), ["-p", project], { stdio: "inherit" });
   console.log("The installed package runs a task, and has its types.");

@@ -686,7 +686,14 @@ begin
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
     status = case when questions is null then 'working' else 'input_required' end,
     status_message = coalesce(
-      questions, case when not pending.runnable then pending.message end, t.status_message),
+      questions,
+      case
+        -- Progress from this run says more than the name of a sleep.
+        when pending.runnable or (pending.waiting_for = 'sleep' and t.progress_at = t.updated_at)
+          then null
+        else pending.message
+      end,
+      t.status_message),
     queued_at = case when pending.runnable then now() end,
     wake_at = case when not pending.runnable then pending.wake_at end,
     waiting_for = case when not pending.runnable then pending.waiting_for end

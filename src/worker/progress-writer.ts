@@ -28,6 +28,12 @@ export class ProgressWriter {
     this.#writer.runSoon();
   }
 
+  /** Writes what an attempt reported last, since its task will show that for a whole wait. */
+  async flush(attempt: Attempt): Promise<void> {
+    const report = this.#unsaved.get(attempt);
+    if (report) await saveProgress(this.db, [this.#toReport(attempt, report)]).catch(() => {});
+  }
+
   stop(): Promise<void> {
     return this.#writer.stop();
   }

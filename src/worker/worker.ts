@@ -84,6 +84,7 @@ export class Worker implements AttemptHost {
     // The slot is free before the outcome is saved, so the next claim overlaps the save.
     if (!this.#foundNothing) this.#poller.runSoon();
 
+    if (outcome.kind === "parked") await this.#progress.flush(attempt);
     const ending = await this.#save(attempt, outcome);
     this.#leases.held.delete(attempt);
     this.activity.ended(attempt.task.tool, ending, ranMs);

@@ -1,7 +1,7 @@
 import { defineTask, json, z } from "taskledger";
 import { describe, expect, test } from "vitest";
 import { BACKENDS } from "../support/database.js";
-import { gate, startLedger } from "../support/ledger.js";
+import { gate, reaches, startLedger } from "../support/ledger.js";
 
 const confirm = { message: "Sure?", schema: z.object({ yes: z.boolean() }) };
 const accept = (content) => ({ action: "accept", content });
@@ -227,4 +227,20 @@ describe.each(BACKENDS)("steps and waits on %s", (backend) => {
       });
     }
   });
+});
+
+test("a task shows the progress that it reported just before it parked", async () => {
+  const polling = defineTask({
+    name: "polling",
+    async handler(_, ctx) {
+      await ctx.progress({ progress: 1, total: 3, message: "Rendering" });
+      await ctx.sleep("poll", 3_600_000);
+    },
+  });
+  const ledger = await startLedger({ tools: [polling] });
+  // In a row, so that most come while the writer pauses.
+  for (let turn = 0; turn < 5; turn++) {
+    const id = await reaches(ledger, await ledger.submit("polling"), { phase: "sleeping" });
+    expect(await ledger.get(id)).toMatchObject({ progress: 1, statusMessage: "Rendering" });
+  }
 });
