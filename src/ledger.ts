@@ -31,7 +31,7 @@ export interface LedgerOptions extends Omit<SettingsInput, "port"> {
   verifyToken?: VerifyToken;
 }
 
-export interface SubmitOptions {
+interface SubmitOptions {
   /** The default is `local`. */
   owner?: string;
   scopes?: string[];

@@ -13,7 +13,7 @@ import { LedgerError, messageOf } from "../task/errors.js";
 import type { Tools } from "../tools/tool.js";
 import { readSettings } from "./environment.js";
 
-export interface Daemon {
+interface Daemon {
   runtime: Runtime;
   settings: Settings;
   tools: Tools;

@@ -9,7 +9,7 @@ import { apiRoutes } from "./api.js";
 import { readJson } from "./body.js";
 import { checkOrigins } from "./origins.js";
 
-export interface AppParts {
+interface AppParts {
   service: Service;
   db: Database | undefined;
   relay: Relay | undefined;

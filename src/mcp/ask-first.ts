@@ -6,7 +6,7 @@ import { type Answer, formOf, type Question, sortAnswers } from "../task/questio
 import { errorResult } from "../task/result.js";
 import type { Call } from "./call.js";
 
-export interface Round {
+interface Round {
   inputResponses?: Record<string, unknown>;
   requestState?: string;
 }

@@ -6,7 +6,7 @@ import { isFinal, type Task } from "../task/task.js";
 import { progressSender } from "./progress.js";
 import type { Stream } from "./streams.js";
 
-export interface Route {
+interface Route {
   stream: Stream;
   progressToken: ProgressToken | null | undefined;
   canBeAsked: boolean;

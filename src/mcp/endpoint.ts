@@ -8,7 +8,7 @@ import { wire2025 } from "./wire-2025.js";
 import { wire2026 } from "./wire-2026.js";
 
 /** `readBody` is called once the caller is known, and throws an RpcError for a bad body. */
-export type Endpoint = (request: Request, readBody: () => Promise<unknown>) => Promise<Response>;
+type Endpoint = (request: Request, readBody: () => Promise<unknown>) => Promise<Response>;
 
 /** Both generations of MCP on one URL. */
 export function createEndpoint(service: Service, relay: Relay | undefined): Endpoint {

@@ -16,7 +16,7 @@ import { INVALID_REQUEST, isRequest, RpcError, SERVER_INFO } from "./rpc.js";
 import { checkSessionId, newSessionId, SESSION_HEADER, sessionOf } from "./session.js";
 import type { Access } from "./streams.js";
 
-export interface Wire2025 {
+interface Wire2025 {
   post(access: Access, body: unknown): Promise<Response>;
   /** The stream on which a session hears of its tasks, if it can have one. */
   get(access: Access): Response | undefined;

@@ -4,7 +4,7 @@ import type { Log } from "../log.js";
 import { RpcError } from "../mcp/rpc.js";
 import { LedgerError, type RefusalKind } from "../task/errors.js";
 
-export interface Refusal {
+interface Refusal {
   status: ContentfulStatusCode;
   kind: RefusalKind | "internal";
   message: string;

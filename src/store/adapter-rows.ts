@@ -11,7 +11,7 @@ export interface AdapterRow extends Task {
   storedTtlMs: number | null;
 }
 
-export interface NewAdapterRow {
+interface NewAdapterRow {
   id: string;
   owner: string;
   tool: string;
@@ -22,7 +22,7 @@ export interface NewAdapterRow {
   actor: string;
 }
 
-export interface RowFilter {
+interface RowFilter {
   id?: string;
   owner?: string;
   beforeId?: string;

@@ -9,7 +9,7 @@ import { fitText } from "../task/text.js";
 import type { Queryable } from "./driver.js";
 
 /** With an owner, only a task that this owner can see. Without, any task that has a row. */
-export interface Target {
+interface Target {
   id: string;
   owner?: string;
   actor: string;

@@ -12,7 +12,7 @@ export interface ClaimedTask {
   waitedMs: number;
 }
 
-export interface ClaimRequest {
+interface ClaimRequest {
   worker: string;
   token: number;
   leaseMs: number;

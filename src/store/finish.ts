@@ -4,7 +4,7 @@ import { batched } from "./batch.js";
 import type { Database } from "./database.js";
 import { type Lease, leaseParams } from "./lease.js";
 
-export interface Completion {
+interface Completion {
   lease: Lease;
   resultJson: string;
   /** The cause, if the result has `isError`. */

@@ -3,7 +3,7 @@ import { eq } from "drizzle-orm";
 import { build, type Database } from "./database.js";
 import { tools, workers } from "./schema.js";
 
-export type ToolPolicy = typeof tools.$inferInsert;
+type ToolPolicy = typeof tools.$inferInsert;
 
 /** The process that started last sets a tool's policy for all. */
 export async function registerTool(db: Database, policy: ToolPolicy): Promise<void> {

@@ -8,7 +8,7 @@ import type { Queryable } from "./driver.js";
 import { taskColumns } from "./read.js";
 import { type DrizzleDatabase, rowsOf } from "./through-drizzle.js";
 
-export interface Submission {
+interface Submission {
   tool: string;
   arguments: unknown;
   owner: string;

@@ -2,7 +2,7 @@ import type { Database } from "./database.js";
 
 export const SWEEP_BATCH = 1000;
 
-export interface SweptTask {
+interface SweptTask {
   id: string;
   tool: string;
   attempt: number;

@@ -11,7 +11,7 @@ import type { TaskContext, ToolContext } from "./context.js";
 export const HANDED_OFF = Symbol("handed off");
 
 /** What is left unset gets the database's default. */
-export interface Policy {
+interface Policy {
   maxAttempts?: number;
   backoffMs?: number;
   deadlineMs?: number;

@@ -11,7 +11,7 @@ import { tempFolder } from "./files.js";
 
 const server = inject("postgres");
 
-export const hasPostgres = server !== null;
+const hasPostgres = server !== null;
 
 /** For tests that need several processes or connections, which PGlite cannot have. */
 export const describeOnPostgres = describe.skipIf(!hasPostgres);

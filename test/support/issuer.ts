@@ -3,7 +3,7 @@ import { Hono } from "hono";
 import { exportJWK, generateKeyPair, SignJWT } from "jose";
 import { listen } from "./ledger.js";
 
-export const AUDIENCE = "https://tasks.example/mcp";
+const AUDIENCE = "https://tasks.example/mcp";
 
 /** An OAuth issuer on loopback, with the settings that make a ledger trust it. */
 export async function startIssuer() {

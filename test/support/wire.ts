@@ -9,7 +9,7 @@ const HEADERS = {
 let nextId = 1;
 
 /** The messages of a response, whether it is JSON or a stream of events. */
-export async function* messagesOf(response) {
+async function* messagesOf(response) {
   if (!response.headers.get("content-type")?.includes("event-stream")) {
     const body = await response.text();
     if (body) yield JSON.parse(body);
