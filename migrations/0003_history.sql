@@ -50,7 +50,7 @@ begin
         when n.expired and not o.expired then 'expired'
         -- Lease renewals and progress ticks are not events.
         when (n.status_message is distinct from o.status_message
-            and n.progress_at is not distinct from o.progress_at)
+            and (n.progress_at is not distinct from o.progress_at or o.finished_at is not null))
           or (n.attempt, n.failures, n.lapses, n.suspect, n.expired, n.queued_at, n.wake_at,
               n.expires_at, n.worker, n.lease_token, n.waiting_for, n.last_error)
             is distinct from

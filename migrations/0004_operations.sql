@@ -198,21 +198,29 @@ begin
   update taskledger.tasks t
   set status = _set_status.status, status_message = coalesce(message, t.status_message),
     updated_at = now(), progress_at = clock_timestamp()
-  where t.id = _set_status.id;
+  where t.id = _set_status.id
+    -- A handler's open question must stay in sight.
+    and not exists (
+      select from taskledger.task_steps s
+      where s.task_id = t.id and s.kind = 'question' and s.state = 'waiting');
   perform taskledger._hint('changed', id);
   return true;
 end $$;
 
 create function taskledger._is_result(value json) returns boolean
 language sql immutable
-return coalesce(jsonb_typeof(taskledger.readable(taskledger._as_result(value)) -> 'content'), '')
-  = 'array';
+return (
+  select case when jsonb_typeof(content) = 'array' then not exists (
+      select from jsonb_array_elements(content) as block
+      where jsonb_typeof(block -> 'type') is distinct from 'string')
+    else false end
+  from (select taskledger.readable(taskledger._as_result(value)) -> 'content') as given (content));
 
 create function taskledger.complete(id uuid, result json) returns boolean
 language plpgsql as $$
 begin
   if not taskledger._is_result(result) then
-    raise exception 'A result is a string, a number, or an object with a "content" array'
+    raise exception 'A result is a string, a number, or an object with a "content" array of typed blocks'
       using errcode = 'TL400';
   end if;
   return taskledger._end_task(id, 'completed', null, result);

@@ -10,11 +10,16 @@ select format('create role %I login', name)
 from unnest(array[:'owner', :'app', :'auditor']) as name
 where name not in (select rolname from pg_roles) \gexec
 
--- Whoever owns a table can switch its triggers off, and a superuser counts as every role.
+-- Whoever owns a table can switch its triggers off. A superuser counts as every role, CREATEROLE
+-- can join the owner's on Postgres 15, and the built-in roles write past any grant.
 select format('do %L', format('begin raise exception %L; end',
-  format('The role %s has the rights of the owner', name)))
+  format('The role %s has the rights of the owner, or can get them', name)))
 from unnest(array[:'app', :'auditor']) as name
-where pg_has_role(name, :'owner', 'member') \gexec
+where exists (
+  select from pg_roles r
+  where pg_has_role(name, r.oid, 'member') and (r.rolsuper or r.rolcreaterole or r.rolname in
+    (:'owner', 'pg_write_all_data', 'pg_write_server_files', 'pg_execute_server_program'))
+) \gexec
 
 alter schema taskledger owner to :"owner";
 select format('alter table %s owner to %I', oid::regclass, :'owner')
@@ -30,6 +35,7 @@ grant usage on schema taskledger to :"app", :"auditor";
 
 -- The triggers write task_events with the owner's rights, so the application only reads it.
 grant select on all tables in schema taskledger to :"app";
+grant select on all sequences in schema taskledger to :"app"; -- for pg_dump
 grant insert, update, delete on
   taskledger.tasks, taskledger.task_steps, taskledger.tools, taskledger.workers,
   taskledger.followers, taskledger.deliveries

@@ -548,7 +548,7 @@ COMMENT ON FUNCTION taskledger.readable(payload json) IS 'A payload as jsonb, fo
 
 CREATE FUNCTION taskledger._is_result(value json) RETURNS boolean
     LANGUAGE sql IMMUTABLE
-    RETURN (COALESCE(jsonb_typeof((taskledger.readable(taskledger._as_result(value)) -> 'content'::text)), ''::text) = 'array'::text);
+    RETURN (SELECT CASE WHEN (jsonb_typeof(given.content) = 'array'::text) THEN (NOT (EXISTS (SELECT FROM jsonb_array_elements(given.content) block(value) WHERE (jsonb_typeof((block.value -> 'type'::text)) IS DISTINCT FROM 'string'::text)))) ELSE false END AS "case" FROM (SELECT (taskledger.readable(taskledger._as_result(_is_result.value)) -> 'content'::text) AS "?column?") given(content));
 
 COMMENT ON FUNCTION taskledger._is_result(value json) IS 'Internal: whether a value is a tool result.';
 
@@ -767,7 +767,7 @@ begin
         when n.expired and not o.expired then 'expired'
         -- Lease renewals and progress ticks are not events.
         when (n.status_message is distinct from o.status_message
-            and n.progress_at is not distinct from o.progress_at)
+            and (n.progress_at is not distinct from o.progress_at or o.finished_at is not null))
           or (n.attempt, n.failures, n.lapses, n.suspect, n.expired, n.queued_at, n.wake_at,
               n.expires_at, n.worker, n.lease_token, n.waiting_for, n.last_error)
             is distinct from
@@ -973,7 +973,11 @@ begin
   update taskledger.tasks t
   set status = _set_status.status, status_message = coalesce(message, t.status_message),
     updated_at = now(), progress_at = clock_timestamp()
-  where t.id = _set_status.id;
+  where t.id = _set_status.id
+    -- A handler's open question must stay in sight.
+    and not exists (
+      select from taskledger.task_steps s
+      where s.task_id = t.id and s.kind = 'question' and s.state = 'waiting');
   perform taskledger._hint('changed', id);
   return true;
 end $$;
@@ -1130,7 +1134,7 @@ CREATE FUNCTION taskledger.complete(id uuid, result json) RETURNS boolean
     AS $$
 begin
   if not taskledger._is_result(result) then
-    raise exception 'A result is a string, a number, or an object with a "content" array'
+    raise exception 'A result is a string, a number, or an object with a "content" array of typed blocks'
       using errcode = 'TL400';
   end if;
   return taskledger._end_task(id, 'completed', null, result);

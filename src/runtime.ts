@@ -51,7 +51,7 @@ export async function openRuntime(
   const records = db
     ? ledgerRecords(db, settings, log)
     : storeRecords(ownStore as TaskStore, tools, settings, log);
-  const tasks = new Tasks(records, tools, !auth.anonymous);
+  const tasks = new Tasks(records, tools, !auth.anonymous, log);
   const streams = new Streams(auth, settings.maxOpenStreams, log);
   const relay = db && new Relay(db, tasks, log);
   const metrics = createMetrics(db, streams, tools);

@@ -8,7 +8,7 @@ import { changeStatus } from "../store/change.js";
 import { type DrizzleDatabase, throughDrizzle } from "../store/through-drizzle.js";
 import { LedgerError, parseInput } from "../task/errors.js";
 import { isTaskId } from "../task/id.js";
-import type { ToolResult } from "../task/result.js";
+import { type ToolResult, toToolResult } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";
 import { fitText, identifier } from "../task/text.js";
 import type { TaskRecord, TaskStoreAdapter } from "./record.js";
@@ -26,9 +26,18 @@ export function drizzleTaskAdapter(
   const actor = owner ?? STORE;
 
   /** The database lets nothing follow a final status, and that is all there is to compare. */
-  function write(id: string, { status, statusMessage, result }: TaskRecord): Promise<boolean> {
-    const change = { status, message: statusMessage, result: result as ToolResult | undefined };
-    return changeStatus(db, { id, owner, actor }, change);
+  async function write(
+    id: string,
+    { status, statusMessage, result }: TaskRecord,
+  ): Promise<boolean> {
+    const [row] = result ? await readAdapterRows(db, { id, owner }) : [];
+    // A store may keep the result of any request, but the ledger's clients expect a tool's.
+    const checked = row && !row.own ? toToolResult(result) : (result as ToolResult | undefined);
+    return changeStatus(
+      db,
+      { id, owner, actor },
+      { status, message: statusMessage, result: checked },
+    );
   }
 
   return {

@@ -4,11 +4,13 @@ import { LedgerError, parseInput, taskNotFound } from "../task/errors.js";
 import { generateTaskId } from "../task/id.js";
 import { text } from "../task/result.js";
 import { isFinal, TASK_STATUSES } from "../task/task.js";
+import { LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "../task/units.js";
 import {
   type KeepsCalls,
   READ_CALL,
   type Task,
   type TaskRecord,
+  type TaskResult,
   type TaskStore,
   type TaskStoreAdapter,
 } from "./record.js";
@@ -20,13 +22,23 @@ export interface CreateTaskStoreOptions {
   pageSize?: number;
 }
 
-const ttl = z.number().min(0).max(Number.MAX_SAFE_INTEGER).transform(Math.round).nullable();
+const ms = (max: number) =>
+  z
+    .number()
+    .min(0)
+    .transform((given) => Math.round(Math.min(given, max)));
+const ttl = ms(LONGEST_WAIT_MS).nullable();
+const interval = ms(LONGEST_TIMER_MS);
 const storeOptions = z.strictObject({
   defaultTtlMs: ttl.default(null),
-  pollIntervalMs: z.int32().min(0).default(1000),
+  pollIntervalMs: interval.default(1000),
   pageSize: z.int32().min(1).default(50),
 });
 const anyStatus = z.enum(TASK_STATUSES);
+const anyResult = z.union(
+  [z.string(), z.number(), z.object({})],
+  "expected an object, a string or a number",
+);
 const resultStatus = z.enum(["completed", "failed"]);
 // An adapter may make a file name or a key of an id that came from a client.
 const SAFE_ID = /^[\w-]{1,128}$/;
@@ -101,7 +113,7 @@ export function createTaskStore(
         createdAt: now,
         lastUpdatedAt: now,
         ttl: params?.ttl === undefined ? defaultTtlMs : parseInput(ttl, params.ttl, "ttl"),
-        pollInterval: params?.pollInterval ?? pollIntervalMs,
+        pollInterval: parseInput(interval, params?.pollInterval ?? pollIntervalMs, "pollInterval"),
         ...(owner !== undefined && { owner }),
         ...(typeof name === "string" && { call: { name, arguments: args } }),
       };
@@ -117,7 +129,12 @@ export function createTaskStore(
     async storeTaskResult(id, status, result, sessionId) {
       await change(id, sessionId, {
         status: parseInput(resultStatus, status, "status"),
-        result: typeof result === "object" ? result : text(result),
+        // What it said while it worked would pass for the cause of a failure.
+        statusMessage: undefined,
+        result:
+          parseInput(anyResult, result, "result") instanceof Object
+            ? (result as TaskResult)
+            : text(result as string),
       });
     },
 

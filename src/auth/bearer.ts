@@ -4,6 +4,8 @@ import { LedgerError } from "../task/errors.js";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
 
+const OWN_ROUTE = /\/(mcp|metrics|api\/tasks.*|\.well-known\/.*)$/;
+
 export function bearerToken(authorization: string | undefined): string | undefined {
   return authorization && /^Bearer +(\S+)$/i.exec(authorization)?.[1];
 }
@@ -40,7 +42,7 @@ export class Challenge extends LedgerError {
 
 /** Where clients reach this server. */
 export function baseUrl(request: Request, { publicUrl }: Settings): string {
-  return publicUrl
-    ? new URL(publicUrl).href.replace(/(\/mcp)?\/?$/, "")
-    : new URL(request.url).origin;
+  // What stands before our own route is where a host application has mounted us.
+  const { origin, pathname } = new URL(publicUrl ?? request.url);
+  return origin + pathname.replace(publicUrl ? /(\/mcp)?\/?$/ : OWN_ROUTE, "");
 }

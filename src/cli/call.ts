@@ -127,8 +127,14 @@ async function collect(remote: Remote, prompt: Prompt, taskId: string): Promise<
     if (canAsk && Object.keys(task.inputRequests ?? {}).length > 0) {
       const inputResponses = await askAll(prompt, task);
       canAsk = inputResponses !== undefined;
-      if (canAsk) await ask("tasks/update", { inputResponses });
-      else console.error(`Waiting for an answer from elsewhere: taskledger answer ${taskId}`);
+      if (inputResponses) {
+        const open = (await ask("tasks/get")).inputRequests ?? {};
+        for (const name of Object.keys(inputResponses).filter((each) => !Object.hasOwn(open, each)))
+          console.error(`Your answer does not count: "${oneLine(name)}" was settled meanwhile.`);
+        await ask("tasks/update", { inputResponses });
+      } else {
+        console.error(`Waiting for an answer from elsewhere: taskledger answer ${taskId}`);
+      }
     } else if (task.statusMessage && task.statusMessage !== shown) {
       console.error(oneLine(task.statusMessage));
     }

@@ -28,7 +28,9 @@ export async function withDatabase(
   work: (db: Database) => Promise<void>,
   flags?: Record<string, unknown>,
 ): Promise<void> {
-  const db = await openDatabase(readSettings(flags), createLog("silent"));
+  const settings = readSettings(flags);
+  const db = await openDatabase(settings, createLog("silent"));
+  if (!settings.databaseUrl) console.error(`DATABASE_URL is not set, so this uses ${db.location}.`);
   try {
     await work(db);
   } finally {

@@ -4,7 +4,6 @@ import { Command } from "commander";
 import { z } from "zod";
 import type { TaskDetail } from "../store/overview.js";
 import { isOutage, LedgerError, messageOf, parseInput, type RefusalKind } from "../task/errors.js";
-import { readSettings } from "./environment.js";
 import { oneLine, printJson } from "./terminal.js";
 
 export interface RemoteFlags {
@@ -39,8 +38,8 @@ export class Remote {
   readonly #key: string;
 
   constructor(private readonly flags: RemoteFlags) {
-    const { TASKLEDGER_URL, TASKLEDGER_KEY = "" } = process.env;
-    const url = flags.url ?? (TASKLEDGER_URL?.trim() || `http://127.0.0.1:${readSettings().port}`);
+    const { PORT, TASKLEDGER_URL, TASKLEDGER_KEY = "" } = process.env;
+    const url = flags.url ?? (TASKLEDGER_URL?.trim() || `http://127.0.0.1:${PORT?.trim() || 3000}`);
     this.#base = parseInput(serverUrl, url, "server URL").replace(/(\/mcp)?\/?$/, "");
     this.#key = parseInput(key, TASKLEDGER_KEY.trim(), "TASKLEDGER_KEY");
   }

@@ -33,7 +33,12 @@ export const QuestionForm: FC<{ action: string; question: Question; refused?: Re
           {again.problem}
         </p>
       )}
-      <form method="post" action={action} class="stack">
+      <form
+        id={`question-${encodeURIComponent(question.name)}`}
+        method="post"
+        action={action}
+        class="stack"
+      >
         <input type="hidden" name="question" value={question.name} />
         {fieldsOf(question).map((field, index) => (
           <Input

@@ -1,6 +1,6 @@
 /**
  * Keeps the parts marked `data-live` current. A part is replaced only when the server's version of
- * it has changed, so a half-filled form is left alone. Pages work without this.
+ * it has changed, and a half-filled form is carried over. Pages work without this.
  */
 export const SCRIPT = `
 const live = () => [...document.querySelectorAll("[data-live]")];
@@ -16,8 +16,16 @@ async function refresh() {
     if (served.get(part.id) === fresh.outerHTML) continue;
     served.set(part.id, fresh.outerHTML);
     const focused = part.contains(document.activeElement) && document.activeElement;
+    for (const form of fresh.querySelectorAll("form[id]")) {
+      const begun = document.getElementById(form.id);
+      if (begun) form.replaceWith(begun);
+    }
     part.replaceWith(fresh);
     if (!focused) continue;
+    if (focused.isConnected) {
+      focused.focus({ preventScroll: true });
+      continue;
+    }
     const same = (each) => each.href === focused.href && each.textContent === focused.textContent;
     [...fresh.querySelectorAll("a, button")].find(same)?.focus({ preventScroll: true });
   }

@@ -64,6 +64,7 @@ export function methods2025(service: Service, relay: Relay | undefined): Map<str
     if (!outcome) throw new RpcError(failureOf(task));
     return {
       ...outcome,
+      ...(task.status === "failed" && { isError: true }),
       _meta: { ...outcome._meta, [RELATED_TASK_META_KEY]: { taskId: task.id } },
     };
   };

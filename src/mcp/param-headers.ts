@@ -26,7 +26,8 @@ export function decodeHeader(header: string): string | undefined {
 export function paramHeaders(schema: object, args: unknown): [string, unknown][] {
   const { properties = {}, "x-mcp-header": name } = schema as Schema;
   if (args === undefined || args === null) return [];
-  if (name) return [[`Mcp-Param-${name}`, args]];
+  // An object has no header form, and is left for the schema to refuse.
+  if (name) return typeof args === "object" ? [] : [[`Mcp-Param-${name}`, args]];
   return Object.entries(properties).flatMap(([key, property]) =>
     paramHeaders(property, (args as Record<string, unknown>)[key]),
   );

@@ -1,3 +1,4 @@
+import { z } from "zod";
 import type { Settings } from "../settings.js";
 import {
   answerQuestion,
@@ -51,7 +52,8 @@ export class Operator {
     return completeTask(this.db, { id, actor: this.actor }, json);
   }
 
-  fail(id: string, message: string): Promise<boolean> {
+  async fail(id: string, message: string): Promise<boolean> {
+    parseInput(z.string(), message, "message");
     const change = { status: "failed", message } as const;
     return changeStatus(this.db, { id, actor: this.actor }, change, this.settings);
   }

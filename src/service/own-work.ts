@@ -1,5 +1,11 @@
 // Tools that run their own work: taskledger keeps the record, and asks the tool how it is going.
-import { LedgerError, messageOf, NonRetryableError, taskNotFound } from "../task/errors.js";
+import {
+  isOutage,
+  LedgerError,
+  messageOf,
+  NonRetryableError,
+  taskNotFound,
+} from "../task/errors.js";
 import { type Caller, isFinal, type StatusChange, type Task } from "../task/task.js";
 import {
   checkResult,
@@ -9,6 +15,9 @@ import {
   type Tool,
 } from "../tools/tool.js";
 import type { NewTask, TaskRecords } from "./records.js";
+
+// Below the 30 seconds after which some clients give a request up.
+const ANSWER_MS = 20_000;
 
 export function startOwnWork(
   records: TaskRecords,
@@ -48,7 +57,7 @@ export function startOwnWork(
       .catch(async (error: unknown) => {
         const failed: StatusChange = { status: "failed", message: messageOf(error) };
         await Promise.allSettled(made.map(({ id }) => records.update(id, caller.owner, failed)));
-        reject(blame(tool, error));
+        reject(error instanceof LedgerError ? error : blame(tool, error));
       });
   });
 }
@@ -66,8 +75,8 @@ export async function syncOwnWork(
   try {
     const args = await parseArguments(tool, await records.argumentsOf(task));
     const fetchResult = async () =>
-      checkResult(tool, await work.result(task.id, args, caller, own));
-    const change = await work.status(task.id, args, caller, own);
+      checkResult(tool, await inTime(work.result(task.id, args, caller, own)));
+    const change = await inTime(work.status(task.id, args, caller, own));
     if (isFinal(task.status)) return task.result ? { ...task, result: await fetchResult() } : task;
 
     const same =
@@ -89,8 +98,17 @@ export async function syncOwnWork(
   } catch (error) {
     // The stored outcome outlives the outside job.
     if (isFinal(task.status)) return task;
-    throw blame(tool, error);
+    // Never "invalid params", which makes clients give a task up.
+    throw isOutage(error) ? error : blame(tool, error);
   }
+}
+
+function inTime<Value>(answer: Promise<Value>): Promise<Value> {
+  return new Promise((resolve, reject) => {
+    const late = (): void => reject(new Error(`It gave no answer in ${ANSWER_MS / 1000} s`));
+    const timer = setTimeout(late, ANSWER_MS).unref();
+    answer.then(resolve, reject).finally(() => clearTimeout(timer));
+  });
 }
 
 function bind(
@@ -116,8 +134,6 @@ function bind(
   };
 }
 
-/** Never "not found", which makes clients give a task up. */
 function blame(tool: Tool, error: unknown): LedgerError {
-  if (error instanceof LedgerError && error.kind !== "not_found") return error;
   return new LedgerError("unavailable", `${tool.name} failed: ${messageOf(error)}`);
 }

@@ -20,7 +20,9 @@ import { checkResult, HANDED_OFF, parseArguments, type Tool, type Tools } from "
 import type { TaskRecords } from "./records.js";
 import { Watcher } from "./watcher.js";
 
+// As the ledger has them.
 const DEFAULT_DEADLINE_MS = 7 * 86_400_000;
+const clampTtl = (ms: number): number => Math.min(Math.max(Math.round(ms), 1000), 24 * 86_400_000);
 
 export function storeRecords(
   store: TaskStore & Partial<KeepsCalls>,
@@ -30,7 +32,10 @@ export function storeRecords(
 ): TaskRecords {
   // For a store that cannot give a call back: those of this process's unfinished tasks.
   const remembered = new Map<string, TaskRecord["call"]>();
-  const running = new Map<string, { abort: AbortController; ended: Promise<unknown> }>();
+  const running = new Map<
+    string,
+    { owner: string; abort: AbortController; ended: Promise<unknown> }
+  >();
   const callOf = async (id: string): Promise<TaskRecord["call"]> =>
     store[READ_CALL] ? store[READ_CALL](id) : remembered.get(id);
   const watcher = new Watcher(
@@ -44,7 +49,14 @@ export function storeRecords(
     const task = fromSdkTask(found, owner, (await callOf(id))?.name);
     if (isFinal(task.status)) {
       remembered.delete(id);
-      return withResult ? { ...task, result: await resultOf(found, owner) } : task;
+      // Many clients never fetch a failed task's result, so its cause belongs in the message.
+      const result = withResult || task.status === "failed" ? await resultOf(found, owner) : null;
+      if (task.status !== "failed" || !result?.content) return { ...task, result };
+      return {
+        ...task,
+        result,
+        statusMessage: fitText(errorTextOf(result), settings.maxStatusMessage),
+      };
     }
     const deadlineMs = tools.get(task.tool)?.policy.deadlineMs ?? DEFAULT_DEADLINE_MS;
     if (Date.now() < task.createdAt.getTime() + deadlineMs) return task;
@@ -69,12 +81,10 @@ export function storeRecords(
     const result = change.result ?? (change.status === "completed" ? { content: [] } : undefined);
     encodePayload(result, "The result", settings.maxResultSize);
     const failed = change.status === "failed" || result?.isError;
-    const cause = change.message ?? (failed && result ? errorTextOf(result) : undefined);
-    const message = cause && fitText(cause, settings.maxStatusMessage);
+    const message = change.message && fitText(change.message, settings.maxStatusMessage);
     try {
-      if (!result || message)
-        await store.updateTaskStatus(id, result ? "working" : change.status, message, owner);
       if (result) await store.storeTaskResult(id, failed ? "failed" : "completed", result, owner);
+      else await store.updateTaskStatus(id, change.status, message, owner);
     } catch (error) {
       if (await isOver()) return false;
       throw error;
@@ -102,9 +112,10 @@ export function storeRecords(
       if (idempotencyKey !== undefined)
         throw new LedgerError("invalid", "This server's task store cannot keep idempotency keys.");
       const call = { name: tool.name, arguments: args };
+      const ttl = ttlMs ?? tool.policy.ttlMs;
       const created = await store.createTask(
         {
-          ttl: ttlMs ?? tool.policy.ttlMs,
+          ttl: ttl === undefined ? ttl : clampTtl(ttl),
           pollInterval: pollIntervalMs ?? tool.policy.pollIntervalMs,
         },
         0,
@@ -118,7 +129,7 @@ export function storeRecords(
         const ended = run(tool, args, { taskId, auth: caller, signal: abort.signal })
           .catch((err) => log.error({ taskId, err }, "the task store refused an outcome"))
           .finally(() => running.delete(taskId));
-        running.set(taskId, { abort, ended });
+        running.set(taskId, { owner: caller.owner, abort, ended });
       }
       return { task: fromSdkTask(created, caller.owner, tool.name), created: true };
     },
@@ -140,6 +151,9 @@ export function storeRecords(
     async close() {
       const ended = Promise.all([...running.values()].map((each) => each.ended));
       await Promise.race([ended, delay(settings.shutdownGrace, undefined, { ref: false })]);
+      // Nothing will run these again, so their clients should not wait for the deadline.
+      const stopped: StatusChange = { status: "failed", message: "The server was stopped" };
+      await Promise.allSettled([...running].map(([id, { owner }]) => update(id, owner, stopped)));
       await watcher.stop();
     },
   };

@@ -1,3 +1,5 @@
+import type { Log } from "../log.js";
+import { Periodic } from "../periodic.js";
 import { LedgerError, taskNotFound } from "../task/errors.js";
 import { sortAnswers } from "../task/question.js";
 import { type Caller, isFinal, type Page, type Task } from "../task/task.js";
@@ -12,6 +14,7 @@ export class Tasks {
     private readonly tools: Tools,
     /** False where callers cannot be told apart, and a task's id is all that protects it. */
     readonly canList: boolean,
+    private readonly log: Log,
   ) {}
 
   /** `args` are the request's arguments, parsed. Resolves once the task is durable. */
@@ -28,7 +31,10 @@ export class Tasks {
     const task = await this.records.get(id, caller.owner, withResult);
     const tool = task && this.tools.get(task.tool);
     if (!task || !tool?.ownWork || missingScopes(tool, caller).length > 0) return task;
-    return syncOwnWork(this.records, tool, tool.ownWork, task, caller, withResult);
+    return syncOwnWork(this.records, tool, tool.ownWork, task, caller, withResult).catch((err) => {
+      this.log.warn({ taskId: id, tool: tool.name, err }, "a tool could not report on its task");
+      throw err;
+    });
   }
 
   list(caller: Caller, cursor?: string): Promise<Page<Task>> {
@@ -52,10 +58,11 @@ export class Tasks {
     const unwatch = this.records.watch(task, listener);
     if (!this.tools.get(task.tool)?.ownWork) return unwatch;
     // Such a record moves only when its tool is asked.
-    const ask = (): unknown => this.get(task.id, caller, false).catch(() => {});
-    const poller = setInterval(ask, Math.max(task.pollIntervalMs, 100));
+    const poller = new Periodic(Math.max(task.pollIntervalMs, 100), this.log, async () => {
+      await this.get(task.id, caller, false).catch(() => {});
+    });
     return () => {
-      clearInterval(poller);
+      void poller.stop();
       unwatch();
     };
   }

@@ -96,6 +96,8 @@ export function translateError(cause: unknown): Error {
   const { code, severity } = cause as { code?: string; severity?: string };
   const refusal = REFUSALS[code ?? ""];
   if (refusal) return new LedgerError(refusal, messageOf(cause));
+  if (code === "42501")
+    return new LedgerError("forbidden", `The database role may not do this: ${messageOf(cause)}`);
   // Only the server's own errors have a severity. The rest with a code are the network's.
   if (code && (!severity || severity === "FATAL" || PASSING_STATES.test(code))) {
     return new LedgerError("unavailable", "The task database is unavailable. Try again shortly.");

@@ -43,7 +43,10 @@ export function fieldsOf({ requestedSchema: { properties, required } }: Form): F
 }
 
 /** What was typed or ticked, as its field's type. What does not fit is left for `checkAnswer`. */
-export function readField({ type, required, choices }: Field, given: string[]): unknown {
+export function readField(field: Field, given: string[]): unknown {
+  const { type, choices } = field;
+  // Left out, a field that someone has emptied would get its default back.
+  const required = field.required || field.default !== undefined;
   if (type === "array") return given.length > 0 || required ? given : undefined;
   const [typed = ""] = given;
   const word = typed.trim();

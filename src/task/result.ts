@@ -52,6 +52,6 @@ export function errorTextOf(result: ToolResult): string {
 }
 
 /** A result as a person reads it. */
-export function resultText({ content }: ToolResult): string {
+export function resultText({ content = [] }: ToolResult): string {
   return content.map((part) => (part.type === "text" ? part.text : `[${part.type}]`)).join("\n");
 }

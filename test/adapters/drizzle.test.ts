@@ -8,6 +8,8 @@ import {
   freshDrizzle,
 } from "../support/database.js";
 import { reaches, startLedger } from "../support/ledger.js";
+import { TOOLS } from "../support/tools.js";
+import { wire2025 } from "../support/wire.js";
 
 describeOnPostgres("the Drizzle adapter", () => {
   test("lets one of two processes finish a task, and the history names the outcome", async () => {
@@ -57,6 +59,26 @@ describeOnPostgres("the Drizzle adapter", () => {
       42,
     );
     expect((await finished).result).toEqual({ content: [{ type: "text", text: "42" }] });
+  });
+
+  test("keeps a ledger's task sound: no odd result, no hidden question, no stale cause", async () => {
+    const { url, sql } = await freshDatabase();
+    const ledger = await startLedger({ databaseUrl: url, tools: TOOLS });
+    const store = createTaskStore(drizzleTaskAdapter(connectDrizzle(url)));
+    const id = await reaches(ledger, await ledger.submit("ask"), { status: "input_required" });
+    for (const result of [{ url: "x" }, { content: [null] }, undefined])
+      await expect(store.storeTaskResult(id, "completed", result)).rejects.toThrow("result");
+    await expect(
+      sql`select taskledger.complete(${id}, '{"content":[null]}'::json)`,
+    ).rejects.toThrow("typed blocks");
+    await store.updateTaskStatus(id, "working", "Halfway");
+    expect((await ledger.get(id)).status).toBe("input_required");
+
+    await store.storeTaskResult(id, "failed", "No sound");
+    expect((await ledger.get(id)).statusMessage).toBe("No sound");
+    expect(
+      (await wire2025(ledger.url).request("tasks/result", { taskId: id })).result.isError,
+    ).toBe(true);
   });
 
   test("says so when the database has not been migrated", async () => {

@@ -1,9 +1,10 @@
+import { Hono } from "hono";
 import { defineTask, defineTool } from "taskledger";
 import { expect, test } from "vitest";
 import { CLIENTS, sdkClient } from "../support/clients.js";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
 import { startIssuer } from "../support/issuer.js";
-import { startLedger } from "../support/ledger.js";
+import { listen, startLedger } from "../support/ledger.js";
 import { cli, createKey } from "../support/processes.js";
 import { TOOLS } from "../support/tools.js";
 import { bearer, gather, wire2025, wire2026 } from "../support/wire.js";
@@ -70,6 +71,15 @@ test("an OAuth client finds the issuer, and a rotated key works without a restar
   await issuer.rotate();
   const rotated = await issuer.sign({ sub: "ann" });
   await expect.poll(async () => (await ping(url, rotated)).status).toBe(200);
+});
+
+test("mounted under a prefix, the challenge leads to metadata under that prefix", async () => {
+  const ledger = await startLedger({ tools: TOOLS, ...(await startIssuer()).settings });
+  const url = `${await listen(new Hono().route("/tasks", ledger.app))}/tasks`;
+  const [, metadata] = /resource_metadata="(.*?)"/.exec(
+    (await ping(url)).headers.get("www-authenticate"),
+  );
+  expect((await (await fetch(metadata)).json()).resource).toBe(`${url}/mcp`);
 });
 
 test("an issuer that is down is an outage, and no reason to sign in again", async () => {

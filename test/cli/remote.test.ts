@@ -57,6 +57,16 @@ test("call prompts for each field, and asks again until the answer fits", async 
   });
 });
 
+test("call says so when someone else has answered first", async () => {
+  const { ledger, env } = await setUp();
+  const call = spawnCli(["call", "ask"], { env });
+  await expect.poll(() => call.stderr).toContain("colour: ");
+  await ledger.answer((await ledger.list()).tasks[0].id, "colour", { action: "decline" });
+  call.child.stdin.end("teal\n");
+  expect([await call.exited, call.stdout]).toEqual([0, "decline\n"]);
+  expect(call.stderr).toContain("does not count");
+});
+
 test("an operator finds a failed task, reads why and retries it", async () => {
   const { ledger, run } = await setUp();
   await ledger.wait(await ledger.submit("echo"));

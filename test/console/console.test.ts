@@ -69,6 +69,34 @@ describeInChromium("the console", () => {
     });
   });
 
+  test("keeps an emptied field empty, also while another question is answered", async () => {
+    const schema = z.object({
+      note: z.string().default("hello"),
+      tags: z.array(z.enum(["x"])).default(["x"]),
+    });
+    const both = defineTask({
+      name: "both",
+      async handler(_, ctx) {
+        const other = ctx.elicit("other", { message: "Other?", schema: z.object({}) });
+        const [reply] = await Promise.all([
+          ctx.elicit("mine", { message: "Mine?", schema }),
+          other,
+        ]);
+        return json(reply.content);
+      },
+    });
+    const ledger = await startLedger({ tools: [both] });
+    const id = await ledger.submit("both");
+    const page = await openPage();
+    await page.goto(`${ledger.url}/console/tasks/${id}`);
+    await page.getByRole("checkbox").uncheck();
+    await page.getByLabel("note").fill("");
+    await ledger.answer(id, "other", { action: "decline" });
+    await expect.poll(() => button(page, "Answer").count()).toBe(1);
+    await page.keyboard.press("Enter");
+    expect((await ledger.wait(id)).result.structuredContent).toEqual({ note: "", tags: [] });
+  });
+
   test("shows markup in every field as text, and fits a narrow screen", async () => {
     const markup = `"'></pre></textarea><img class=injected src=x onerror=alert(1)>${"w".repeat(90)}`;
     const field = z.enum([markup]).meta({ title: markup, description: markup });

@@ -28,6 +28,7 @@ describeOnPostgres("the audit trail", () => {
       "finished_at = null",
     ])
       expect(() => psql(url, `update taskledger.tasks set ${change}`)).toThrow("which is final");
+    psql(url, "update taskledger.tasks set status_message = 'Reworded', progress_at = now()");
     psql(url, "delete from taskledger.tasks");
 
     const by = { actor: "sql", db_user: user };
@@ -35,6 +36,7 @@ describeOnPostgres("the audit trail", () => {
       { event: "created", ...by },
       { event: "edited", detail: { owner: { from: "local", to: "ann" } }, ...by },
       { event: "completed", ...by },
+      { event: "updated", message: "Reworded", ...by },
       { event: "removed", ...by },
     ]);
     for (const statement of [
@@ -114,7 +116,13 @@ describeOnPostgres("the audit trail", () => {
       (await cli(["prune", "--before", "2999-01-01"], { env: { DATABASE_URL: as(owner) } })).stdout,
     ).toMatch(/Removed [1-9]/);
 
-    await sql.unsafe(`grant ${owner} to ${app}`);
+    expect(await cli(["key", "create", "ann"], { env: { DATABASE_URL: as(app) } })).toMatchObject({
+      code: 1,
+      stderr: expect.stringMatching(/^taskledger: The database role may not do this.*\n$/),
+    });
+    await sql.unsafe(`alter role ${app} createrole`);
+    expect(grant).toThrow("has the rights of the owner");
+    await sql.unsafe(`alter role ${app} nocreaterole; grant ${owner} to ${app}`);
     expect(grant).toThrow("has the rights of the owner");
   });
 });

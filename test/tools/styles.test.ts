@@ -8,7 +8,7 @@ import { tempFolder } from "../support/files.js";
 import { startIssuer } from "../support/issuer.js";
 import { startLedger } from "../support/ledger.js";
 import { cli, serve, storageEnv } from "../support/processes.js";
-import { bearer, wire2026 } from "../support/wire.js";
+import { bearer, wire2025, wire2026 } from "../support/wire.js";
 
 const TOOLS = {
   "tools/hand-off.ts": `
@@ -153,7 +153,38 @@ test("a taskHandler's store is its caller's, and works after the request has end
   expect((await ann.result(taskId)).content[0].text).toBe("3");
 });
 
+test("a getTask that reports nonsense is an internal error, so that clients keep the task", async () => {
+  const taskHandler = {
+    createTask: async (_, ctx) => ({ task: await ctx.taskStore.createTask() }),
+    getTask: () => ({ status: "running" }),
+    getTaskResult: () => "",
+  };
+  const wire = wire2026(
+    (await startLedger({ tools: [defineTask({ name: "odd", taskHandler })] })).url,
+  );
+  const { taskId } = (await wire.request("tools/call", { name: "odd" })).result;
+  expect((await wire.request("tasks/get", { taskId })).error).toEqual({
+    code: -32603,
+    message: expect.stringContaining("status is one of"),
+  });
+});
+
 describe("a task-store.ts", () => {
+  test("gets a clamped TTL, and a function that outlasts a shutdown fails its task", async () => {
+    const stuck =
+      'export const metadata = { name: "stuck", taskSupport: "required" }; export default () => new Promise(() => {});';
+    const WORK = tempFolder({ ...WITH_STORE, "tools/stuck.ts": stuck });
+    const server = await serve(join(WORK, "tools"), { WORK, TASKLEDGER_SHUTDOWN_GRACE: "0" });
+    const { task } = (
+      await wire2025(server.url).request("tools/call", { name: "stuck", task: { ttl: 1e15 } })
+    ).result;
+    await server.kill("SIGTERM");
+    expect(JSON.parse(readFileSync(join(WORK, "records", task.taskId)))).toMatchObject({
+      ttl: 24 * 86_400_000,
+      status: "failed",
+    });
+  });
+
   test("may be the SDK's own store, and keeps owners apart", async () => {
     const sdk = createRequire(import.meta.url).resolve(
       "@modelcontextprotocol/sdk/experimental/tasks/stores/in-memory.js",
