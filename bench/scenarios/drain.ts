@@ -14,7 +14,7 @@ export async function drain(harness) {
 
   // The two slow contenders get smaller queues, so that a run takes minutes.
   const rates = await harness.interleave("tasks/s", {
-    "taskledger, tuned": contender("taskledger", 50_000, { concurrency: 1000 }),
+    "taskledger, tuned": contender("taskledger", 50_000, { concurrency: 2000 }),
     "Graphile Worker, tuned": contender("graphile-worker", 50_000, {
       concurrentJobs: 24,
       maxPoolSize: 25,
