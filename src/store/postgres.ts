@@ -10,6 +10,8 @@ export function connectPostgres(url: string, settings: Settings): Driver {
   const connect = (options: postgres.Options<Record<string, never>>): postgres.Sql =>
     postgres(url, {
       prepare,
+      // A pooler may hand its connection on after the first of several queries sent together.
+      ...(!prepare && { max_pipeline: 1 }),
       // Off by default, and a silent network would then hang a request for many minutes.
       connect_timeout: 4,
       query_timeout: 5,

@@ -142,6 +142,14 @@ describe.skipIf(!process.env.CI && !(existsSync(PGBOUNCER) && postgresBin()))(
         work(fixture.tools, env),
       ]);
       await expectWorkToFlow(processes[0].url, fixture);
+      // Far more statements at once than there are connections.
+      const burst = Array.from({ length: 100 }, async () => {
+        const wire = wire2025(processes[0].url);
+        const { result } = await wire.request("tools/call", { name: "gated", task: {} });
+        await wire.request("tasks/list");
+        return (await wire.request("tasks/result", result.task)).result?.content[0].text;
+      });
+      expect(new Set(await Promise.all(burst))).toEqual(new Set(["attempt 1"]));
       expect(
         processes.flatMap((each) => each.logs()).filter(({ level }) => level !== "info"),
       ).toEqual([]);
