@@ -6,12 +6,13 @@ import type { Driver, Query } from "./driver.js";
 const LISTENER_PING_MS = 10_000;
 
 export function connectPostgres(url: string, settings: Settings): Driver {
-  const prepare = settings.pooler === "none";
+  const behindPooler = settings.pooler === "transaction";
+  const prepare = !behindPooler;
   const connect = (options: postgres.Options<Record<string, never>>): postgres.Sql =>
     postgres(url, {
       prepare,
       // A pooler may hand its connection on after the first of several queries sent together.
-      ...(!prepare && { max_pipeline: 1 }),
+      ...(behindPooler && { max_pipeline: 1 }),
       // Off by default, and a silent network would then hang a request for many minutes.
       connect_timeout: 4,
       query_timeout: 5,
@@ -55,7 +56,7 @@ export function connectPostgres(url: string, settings: Settings): Driver {
     },
 
     listen(channel, onNotify, onListen) {
-      if (settings.pooler === "transaction") return;
+      if (behindPooler) return;
       // A half-open connection reports nothing, so one that misses its own ping is replaced.
       let heard = false;
       const hear = (payload: string): void => {
