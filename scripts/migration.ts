@@ -1,11 +1,11 @@
-// Writes the next migration from what has changed in src/store/schema/ and sql/, and then
+// Writes the next migration from what has changed in src/db/schema/ and sql/, and then
 // sql/schema.sql. With --check, it writes nothing, and fails if there would be something to write.
 import { execFileSync } from "node:child_process";
 import { appendFileSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import postgres from "postgres";
-import { JOURNAL } from "../src/store/connection/migrate.js";
+import { JOURNAL } from "../src/db/migrate.js";
 import { postgresBin, startCluster, withDatabaseName } from "../test/support/cluster.js";
 import { ROOT } from "../test/support/spawn.js";
 import { sqlDifference } from "./sql-difference.js";
@@ -22,7 +22,7 @@ function migrationsIn(folder: string): string[] {
 /** Returns the file that drizzle-kit wrote, if it wrote one. */
 function generate(folder: string, ...flags: string[]): string | undefined {
   const known = migrationsIn(folder).length;
-  const config = ["--dialect=postgresql", "--schema=src/store/schema/index.ts", `--out=${folder}`];
+  const config = ["--dialect=postgresql", "--schema=src/db/schema/index.ts", `--out=${folder}`];
   const said = execFileSync("npx", ["drizzle-kit", "generate", ...config, ...flags], {
     encoding: "utf8",
   });

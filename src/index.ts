@@ -1,5 +1,15 @@
 export { z } from "zod";
 export type { VerifiedCaller, VerifyToken } from "./auth/auth.js";
+export type { TreeNode } from "./children/tree.js";
+export type { DrizzleDatabase } from "./db/through-drizzle.js";
+export {
+  LedgerError,
+  NonRetryableError,
+  type RefusalKind,
+  RetryAfterError,
+  TaskFailedError,
+} from "./errors.js";
+export type { FileSummary } from "./files/store.js";
 export {
   type FinalTask,
   type Ledger,
@@ -11,9 +21,8 @@ export {
   type TaskId,
   type WaitOptions,
 } from "./ledger.js";
-export type { SettingsInput } from "./settings.js";
-export type { FileSummary } from "./store/files.js";
-export type { TaskLog } from "./store/logs.js";
+export type { ToolSource } from "./loader/load.js";
+export type { TaskLog } from "./logs/store.js";
 export type {
   TaskDetail,
   TaskEvent,
@@ -21,21 +30,13 @@ export type {
   TaskRetry,
   TaskStep,
   TaskSummary,
-} from "./store/overview.js";
-export type { SchedulePage, ScheduleSummary } from "./store/schedules.js";
-export type { Transaction } from "./store/submit.js";
-export type { DrizzleDatabase } from "./store/through-drizzle.js";
-export type { TreeNode } from "./store/tree.js";
-export {
-  LedgerError,
-  NonRetryableError,
-  type RefusalKind,
-  RetryAfterError,
-  TaskFailedError,
-} from "./task/errors.js";
-export type { Answer, ElicitReply, ElicitRequest, Question } from "./task/question.js";
+} from "./operator/overview.js";
+export type { Answer, ElicitReply, ElicitRequest, Question } from "./questions/form.js";
+export { defineSchedule, type ScheduleDefinition } from "./schedules/define.js";
+export type { SchedulePage, ScheduleSummary } from "./schedules/store.js";
+export type { SettingsInput } from "./settings.js";
 export { type HandlerResult, json, type ToolResult, text } from "./task/result.js";
-export type { AnySchema, InputOf, OutputOf } from "./task/schema/schema.js";
+export type { Transaction } from "./task/submit.js";
 export type { Caller, Page, Task, TaskError, TaskStatus } from "./task/task.js";
 export type {
   FileContent,
@@ -60,9 +61,8 @@ export {
   type TaskToolDefinition,
   type ToolDefinition,
 } from "./tools/define.js";
-export type { ToolSource } from "./tools/load.js";
 export type { Limit, ToolReference } from "./tools/policy.js";
-export { defineSchedule, type ScheduleDefinition } from "./tools/schedule.js";
+export type { AnySchema, InputOf, OutputOf } from "./tools/schema/schema.js";
 export type {
   BoundTaskStore,
   CreateContext,

@@ -2,15 +2,22 @@ import { setMaxListeners } from "node:events";
 import type { Hono } from "hono";
 import { z } from "zod";
 import type { VerifyToken } from "./auth/auth.js";
+import { LedgerError, parseInput, taskNotFound } from "./errors.js";
+import { loadTools, type ToolSource } from "./loader/load.js";
 import { createLog } from "./log.js";
+import { Messages } from "./messages/messages.js";
+import { Operator } from "./operator/operator.js";
+import {
+  type listOptions,
+  readHistory,
+  type TaskEvent,
+  type TaskList,
+} from "./operator/overview.js";
+import { type PauseTarget, setPaused } from "./operator/pauses.js";
+import { answerAs } from "./questions/approvals.js";
+import type { Answer } from "./questions/form.js";
 import { openRuntime } from "./runtime.js";
-import { answerAs } from "./service/approvals.js";
-import { Messages } from "./service/messages.js";
-import { Operator } from "./service/operator.js";
-import { parseSettings, type SettingsInput } from "./settings.js";
-import { type listOptions, readHistory, type TaskEvent, type TaskList } from "./store/overview.js";
-import { type PauseTarget, setPaused } from "./store/pauses.js";
-import { ownerOf } from "./store/read.js";
+import { type ScheduleDefinition, toSchedule } from "./schedules/define.js";
 import {
   listSchedules,
   runSchedule,
@@ -18,17 +25,15 @@ import {
   saveSchedules,
   type scheduleFilter,
   unschedule,
-} from "./store/schedules.js";
-import { createSubmitter, submitIn, type Transaction } from "./store/submit.js";
-import { LedgerError, parseInput, taskNotFound } from "./task/errors.js";
-import type { Answer } from "./task/question.js";
+} from "./schedules/store.js";
+import { parseSettings, type SettingsInput } from "./settings.js";
+import { ownerOf } from "./task/read.js";
 import type { ToolResult } from "./task/result.js";
+import { createSubmitter, submitIn, type Transaction } from "./task/submit.js";
 import { isFinal, type Task } from "./task/task.js";
-import { identifier, scope } from "./task/text.js";
+import { identifier, scope } from "./text.js";
 import type { Given, ResultOf } from "./tools/define.js";
-import { loadTools, type ToolSource } from "./tools/load.js";
 import { nameOfTool, type ToolReference } from "./tools/policy.js";
-import { type ScheduleDefinition, toSchedule } from "./tools/schedule.js";
 import { isDefinition, toTool } from "./tools/to-tool.js";
 import { parseArguments, type Tool } from "./tools/tool.js";
 import { activeTraceparent } from "./traces.js";

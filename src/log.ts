@@ -1,6 +1,6 @@
 import { types } from "node:util";
 import { type Level, type Logger, pino } from "pino";
-import { MAX_CAUSES, messageWithCauses } from "./task/errors.js";
+import { MAX_CAUSES, messageWithCauses } from "./errors.js";
 
 export type Log = Logger;
 

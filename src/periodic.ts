@@ -1,5 +1,5 @@
+import { isOutage } from "./errors.js";
 import type { Log } from "./log.js";
-import { isOutage } from "./task/errors.js";
 
 /** A background job that never overlaps itself and outlives its errors. */
 export class Periodic {

@@ -1,2 +1,2 @@
 // `taskledger/schema`: the tables that an application may join its own rows to.
-export { taskEvents, taskSteps, tasks } from "./store/schema/index.js";
+export { taskEvents, taskSteps, tasks } from "./db/schema/index.js";

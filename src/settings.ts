@@ -1,6 +1,6 @@
 import { z } from "zod";
-import { LedgerError } from "./task/errors.js";
-import { byteSize, duration, LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "./task/units.js";
+import { LedgerError } from "./errors.js";
+import { byteSize, duration, LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "./units.js";
 
 // Each takes the value itself, from a program, or its spelling, from a flag or the environment.
 const whole = (min: number, max: number = 2 ** 31 - 1) =>

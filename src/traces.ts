@@ -13,8 +13,8 @@ import {
   type Tracer,
   trace,
 } from "@opentelemetry/api";
+import { messageWithCauses } from "./errors.js";
 import { isError, stackOf } from "./log.js";
-import { messageWithCauses } from "./task/errors.js";
 import { VERSION } from "./version.js";
 
 // https://www.w3.org/TR/trace-context/#traceparent-header

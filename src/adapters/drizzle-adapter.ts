@@ -1,9 +1,9 @@
-import { type DrizzleDatabase, throughDrizzle } from "../store/through-drizzle.js";
-import { LedgerError, parseInput } from "../task/errors.js";
+import { type DrizzleDatabase, throughDrizzle } from "../db/through-drizzle.js";
+import { LedgerError, parseInput } from "../errors.js";
 import { isTaskId } from "../task/id.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";
-import { fitText, identifier } from "../task/text.js";
+import { fitText, identifier } from "../text.js";
 import type { TaskRecord, TaskStoreAdapter } from "./record.js";
 import { changeRow, deleteRow, insertRow, readRow, readRows, STORE, type TaskRow } from "./rows.js";
 

@@ -1,6 +1,6 @@
 import type { DetailedTask, Task, TaskStore } from "@modelcontextprotocol/server/ext/tasks";
 import { sql } from "drizzle-orm";
-import { type DrizzleDatabase, throughDrizzle } from "../store/through-drizzle.js";
+import { type DrizzleDatabase, throughDrizzle } from "../db/through-drizzle.js";
 import { toDetailedTask, toExtensionTask } from "../task/extension-task.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
 import { changeRow, readRow, STORE, type TaskRow } from "./rows.js";

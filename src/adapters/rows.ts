@@ -2,11 +2,11 @@
 // deadline, and their TTL counts from creation. The ledger's tasks show too, with their own clocks.
 import { and, type Column, desc, eq, gt, isNull, lt, not, or, type SQL, sql } from "drizzle-orm";
 import { alias } from "drizzle-orm/pg-core";
-import { taskColumns } from "../store/read.js";
-import { tasks } from "../store/schema/tasks.js";
-import type { RunStatement } from "../store/through-drizzle.js";
-import { taskNotFound } from "../task/errors.js";
+import { tasks } from "../db/schema/tasks.js";
+import type { RunStatement } from "../db/through-drizzle.js";
+import { taskNotFound } from "../errors.js";
 import { isTaskId } from "../task/id.js";
+import { taskColumns } from "../task/read.js";
 import { encodeChange } from "../task/status-change.js";
 import { isFinal, type StatusChange, type Task } from "../task/task.js";
 

@@ -1,4 +1,4 @@
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 import { peakSpans, rootOf, Tree } from "./tree.js";
 
 const LINE = /^taskledger-1:(\d{1,15}):([\da-f]{64}):([\w-]*)$/;

@@ -1,7 +1,8 @@
 // Compares events, and their tasks' payloads, with the leaves that sealed them.
-import { readEventsNamed, readPayloads, type StoredEvent } from "../store/audit/events.js";
-import type { Query } from "../store/connection/driver.js";
+
+import type { Query } from "../db/driver.js";
 import { erasedIn } from "./erasures.js";
+import { readEventsNamed, readPayloads, type StoredEvent } from "./events.js";
 import { type Findings, nameOf } from "./findings.js";
 import {
   hashFacts,

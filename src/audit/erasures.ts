@@ -1,6 +1,6 @@
 // What an erasure leaves behind, as a verifier sees it.
 import { z } from "zod";
-import type { StoredEvent } from "../store/audit/events.js";
+import type { StoredEvent } from "./events.js";
 
 const erasure = z.object({ events: z.array(z.int()).min(1) });
 

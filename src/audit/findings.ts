@@ -1,4 +1,4 @@
-import type { StoredEvent } from "../store/audit/events.js";
+import type { StoredEvent } from "./events.js";
 
 /** Where a verifier reports, as it goes. */
 export interface Findings {

@@ -1,7 +1,7 @@
 // What a leaf of the tree holds. docs/audit-format.md is the reference, and it must never change:
 // checkpoints are kept for years.
-import type { Payload, StoredEvent } from "../store/audit/events.js";
-import type { Seal, SealHead } from "../store/audit/seals.js";
+import type { Payload, StoredEvent } from "./events.js";
+import type { Seal, SealHead } from "./seals.js";
 import { sha256 } from "./tree.js";
 
 /** A leaf's first byte. A "record" is a prune or an erasure, which nothing may remove. */

@@ -1,10 +1,10 @@
 // One task's history with its inclusion proofs, and how to check it with no database.
 import { z } from "zod";
-import type { StoredEvent } from "../store/audit/events.js";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 import { isTaskId } from "../task/id.js";
 import { parseCheckpoint } from "./checkpoint.js";
 import { erasedIn } from "./erasures.js";
+import type { StoredEvent } from "./events.js";
 import { type Findings, nameOf } from "./findings.js";
 import { hashPayload, hashPersonal, leafOf } from "./leaf.js";
 import { parseTime } from "./time.js";

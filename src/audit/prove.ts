@@ -1,14 +1,14 @@
-import { readPayloads, readTaskEvents } from "../store/audit/events.js";
-import { findSeals, readHead, readSealOfLeaf, type Seal } from "../store/audit/seals.js";
-import type { Database } from "../store/connection/database.js";
-import type { Query } from "../store/connection/driver.js";
-import { LedgerError } from "../task/errors.js";
+import type { Database } from "../db/database.js";
+import type { Query } from "../db/driver.js";
+import { LedgerError } from "../errors.js";
 import { isTaskId } from "../task/id.js";
 import { formatCheckpoint } from "./checkpoint.js";
+import { readPayloads, readTaskEvents } from "./events.js";
 import { closingLeaf, leavesIn, type SealedLeaf } from "./leaf.js";
 import type { Proof } from "./proof.js";
 import { includes } from "./ranges.js";
 import { sealCommitted } from "./seal.js";
+import { findSeals, readHead, readSealOfLeaf, type Seal } from "./seals.js";
 import { formatTime } from "./time.js";
 import { pathSpans, peakSpans, rootOf, type Span, Tree } from "./tree.js";
 

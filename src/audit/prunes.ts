@@ -1,7 +1,7 @@
 import { z } from "zod";
-import { readEventsNamed, readFinishTimes, type StoredEvent } from "../store/audit/events.js";
-import type { Query } from "../store/connection/driver.js";
+import type { Query } from "../db/driver.js";
 import { detailOf } from "./erasures.js";
+import { readEventsNamed, readFinishTimes, type StoredEvent } from "./events.js";
 import { type Findings, nameOf } from "./findings.js";
 import { KIND, type Leaf } from "./leaf.js";
 import { parseTime } from "./time.js";

@@ -1,5 +1,5 @@
 // Sets of event ids, as ranges that are in order and do not overlap.
-import type { IdRange } from "../store/audit/events.js";
+import type { IdRange } from "./events.js";
 
 export function includes(ranges: IdRange[], id: number): boolean {
   const range = ranges.findLast(([first]) => first <= id);

@@ -1,17 +1,8 @@
 import { randomBytes } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
-import { type IdRange, readEvents, readPayloads, type StoredEvent } from "../store/audit/events.js";
-import {
-  appendSeal,
-  countEarlier,
-  type Horizon,
-  hasWriters,
-  readHead,
-  readHorizon,
-  type SealHead,
-} from "../store/audit/seals.js";
-import type { Database } from "../store/connection/database.js";
-import { LedgerError } from "../task/errors.js";
+import type { Database } from "../db/database.js";
+import { LedgerError } from "../errors.js";
+import { type IdRange, readEvents, readPayloads, type StoredEvent } from "./events.js";
 import {
   closingLeaf,
   type End,
@@ -24,6 +15,15 @@ import {
   SALT_BYTES,
 } from "./leaf.js";
 import { between, without } from "./ranges.js";
+import {
+  appendSeal,
+  countEarlier,
+  type Horizon,
+  hasWriters,
+  readHead,
+  readHorizon,
+  type SealHead,
+} from "./seals.js";
 import { Tree } from "./tree.js";
 
 // Enough for the queue's own transactions, and short enough that a long one hardly holds us up.

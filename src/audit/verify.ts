@@ -1,22 +1,17 @@
 // One pass over the seals. Each closes some event ids, and the events with those ids must be exactly
 // its leaves. So every event is read once, and memory does not grow with the history.
 import { z } from "zod";
-import {
-  type IdRange,
-  measureHistory,
-  readEvents,
-  type StoredEvent,
-} from "../store/audit/events.js";
-import { NO_SEAL, readSeals, type Seal, type SealHead } from "../store/audit/seals.js";
-import type { Database } from "../store/connection/database.js";
-import type { Query } from "../store/connection/driver.js";
+import type { Database } from "../db/database.js";
+import type { Query } from "../db/driver.js";
 import { formatCheckpoint } from "./checkpoint.js";
 import { compareEvents, comparePayloads, type Pair } from "./compare.js";
 import { erasedBy, isBlank } from "./erasures.js";
+import { type IdRange, measureHistory, readEvents, type StoredEvent } from "./events.js";
 import { type Findings, nameOf } from "./findings.js";
 import { closingLeaf, leavesIn, type SealedLeaf } from "./leaf.js";
 import { PruneCheck, pruneOf, type Sighting } from "./prunes.js";
 import { between, includes, without } from "./ranges.js";
+import { NO_SEAL, readSeals, type Seal, type SealHead } from "./seals.js";
 import { Tree } from "./tree.js";
 
 /** Counts of events. `sealed` includes those that were pruned or erased afterwards. */

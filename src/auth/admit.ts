@@ -1,7 +1,7 @@
-import { LedgerError } from "../task/errors.js";
-import { ADMIN_SCOPE, type Visitor } from "../task/visitor.js";
+import { LedgerError } from "../errors.js";
 import type { Auth } from "./auth.js";
 import { Challenge } from "./bearer.js";
+import { ADMIN_SCOPE, type Visitor } from "./visitor.js";
 
 export const METRICS_SCOPE = "taskledger:metrics";
 

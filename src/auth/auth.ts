@@ -1,10 +1,10 @@
 import { z } from "zod";
+import type { Database } from "../db/database.js";
+import { describeIssues } from "../errors.js";
 import type { Log } from "../log.js";
 import { isLoopback, type Settings } from "../settings.js";
-import type { Database } from "../store/connection/database.js";
-import { describeIssues } from "../task/errors.js";
 import type { Caller } from "../task/task.js";
-import { identifier, scope } from "../task/text.js";
+import { identifier, scope } from "../text.js";
 import { createJwtVerifier } from "./jwt.js";
 import { keyIdOf, verifyKey } from "./keys.js";
 

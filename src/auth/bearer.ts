@@ -1,6 +1,7 @@
 // Bearer tokens in HTTP: reading one, and the challenges that ask for one.
+
+import { LedgerError } from "../errors.js";
 import type { Settings } from "../settings.js";
-import { LedgerError } from "../task/errors.js";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
 

@@ -1,8 +1,8 @@
 import { createRemoteJWKSet, customFetch, errors, type JWTPayload, jwtVerify } from "jose";
+import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
 import type { Settings } from "../settings.js";
-import { LedgerError } from "../task/errors.js";
-import { identifier, scope } from "../task/text.js";
+import { identifier, scope } from "../text.js";
 import type { Verdict } from "./auth.js";
 
 // How far the issuer's clock may be ahead. `Auth` holds a token to its expiry, with no allowance.

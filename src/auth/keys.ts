@@ -1,11 +1,11 @@
 import { createHash, randomBytes } from "node:crypto";
 import { z } from "zod";
-import type { Database } from "../store/connection/database.js";
-import { findLiveKey, insertKey } from "../store/keys.js";
-import { parseInput } from "../task/errors.js";
-import { identifier, scope } from "../task/text.js";
-import { duration, LONGEST_WAIT_MS } from "../task/units.js";
+import type { Database } from "../db/database.js";
+import { parseInput } from "../errors.js";
+import { identifier, scope } from "../text.js";
+import { duration, LONGEST_WAIT_MS } from "../units.js";
 import type { Verdict } from "./auth.js";
+import { findLiveKey, insertKey } from "./key-store.js";
 
 const KEY = /^tl_([0-9a-f]{8})_[\w-]{43}$/;
 

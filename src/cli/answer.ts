@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import { LedgerError } from "../task/errors.js";
-import type { Question } from "../task/question.js";
-import { ADMIN_SCOPE } from "../task/visitor.js";
+import { ADMIN_SCOPE } from "../auth/visitor.js";
+import { LedgerError } from "../errors.js";
+import type { Question } from "../questions/form.js";
 import type { Inbox } from "./approvals.js";
 import { Prompt } from "./prompt.js";
 import { parseJsonObject, Remote, type RemoteFlags, remoteCommand } from "./remote.js";

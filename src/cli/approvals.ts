@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import type { Approval } from "../store/approvals.js";
+import type { Approval } from "../questions/store.js";
 import { Remote, type RemoteFlags, remoteCommand, type Sent } from "./remote.js";
 import { table } from "./terminal.js";
 

@@ -5,11 +5,11 @@ import { type Findings, nameOf } from "../audit/findings.js";
 import { checkProof, type Proof, proofSchema } from "../audit/proof.js";
 import { proveTask } from "../audit/prove.js";
 import { sealCommitted } from "../audit/seal.js";
+import { readHead } from "../audit/seals.js";
 import { formatTime } from "../audit/time.js";
 import type { Tree } from "../audit/tree.js";
 import { verifyHistory } from "../audit/verify.js";
-import { readHead } from "../store/audit/seals.js";
-import { LedgerError, messageOf, parseInput } from "../task/errors.js";
+import { LedgerError, messageOf, parseInput } from "../errors.js";
 import { withDatabase } from "./environment.js";
 import { oneLine, printJson } from "./terminal.js";
 

@@ -9,11 +9,11 @@ import { getRequestListener } from "@hono/node-server";
 import { Command } from "commander";
 import type { Hono } from "hono";
 import type { CustomStoreServer } from "../adapters/custom-store/server.js";
+import { LedgerError, messageOf } from "../errors.js";
+import type { LoadedTools } from "../loader/load.js";
 import { createLog, type Log } from "../log.js";
 import type { Runtime } from "../runtime.js";
 import type { Settings } from "../settings.js";
-import { LedgerError, messageOf } from "../task/errors.js";
-import type { LoadedTools } from "../tools/load.js";
 import { flushSpans } from "../traces.js";
 import { readSettings } from "./environment.js";
 import type { ToolsWatcher } from "./watch.js";
@@ -60,7 +60,7 @@ export async function loadDaemon(
 
   if (!settings.databaseUrl) await preparePglite();
   // Loaded late, so that a command's --help and its refusals come at once.
-  const { loadTools } = await import("../tools/load.js");
+  const { loadTools } = await import("../loader/load.js");
   const { openCustomStore } = await import("../adapters/custom-store/server.js");
   const watcher = watch ? new (await import("./watch.js")).ToolsWatcher(folder, log) : undefined;
   const tools = await (watcher?.load() ?? loadTools(folder, log));

@@ -1,6 +1,6 @@
+import { type Database, openDatabase } from "../db/database.js";
 import { createLog } from "../log.js";
 import { environmentName, parseSettings, type Settings, settingsIn } from "../settings.js";
-import { type Database, openDatabase } from "../store/connection/database.js";
 
 /** Flags have the names of their settings, and win over the environment. */
 export function readSettings(flags: Record<string, unknown> = {}): Settings {

@@ -1,9 +1,9 @@
 import { Command, Option } from "commander";
-import { eraseOwner } from "../store/audit/erase-owner.js";
-import { eraseTask } from "../store/audit/erase-task.js";
-import { finishRemovals } from "../store/files.js";
-import { LedgerError, parseInput } from "../task/errors.js";
-import { identifier } from "../task/text.js";
+import { eraseOwner } from "../audit/erase-owner.js";
+import { eraseTask } from "../audit/erase-task.js";
+import { LedgerError, parseInput } from "../errors.js";
+import { finishRemovals } from "../files/store.js";
+import { identifier } from "../text.js";
 import { withDatabase } from "./environment.js";
 import { confirm } from "./prompt.js";
 

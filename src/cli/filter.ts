@@ -1,7 +1,7 @@
 // The filters of ls, which cancel and retry take too.
 import type { Command } from "commander";
-import { countOf } from "../task/count.js";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
+import { countOf } from "../operator/count.js";
 import { TASK_STATUSES } from "../task/task.js";
 import type { Remote, RemoteFlags } from "./remote.js";
 

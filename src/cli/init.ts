@@ -2,7 +2,7 @@ import { existsSync } from "node:fs";
 import { mkdir, writeFile } from "node:fs/promises";
 import { join } from "node:path";
 import { Command } from "commander";
-import { LedgerError, messageOf } from "../task/errors.js";
+import { LedgerError, messageOf } from "../errors.js";
 
 const FIRST_TOOL = `import { defineTask, text, z } from "taskledger";
 

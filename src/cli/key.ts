@@ -1,7 +1,7 @@
 import { Command } from "commander";
+import { type ApiKey, listKeys, revokeKey } from "../auth/key-store.js";
 import { createKey, keyIdOf } from "../auth/keys.js";
-import { type ApiKey, listKeys, revokeKey } from "../store/keys.js";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 import { withDatabase } from "./environment.js";
 import { table } from "./terminal.js";
 

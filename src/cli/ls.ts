@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { TaskList } from "../store/overview.js";
-import { ageOf } from "../task/elapsed.js";
-import { fitText } from "../task/text.js";
+import { ageOf } from "../operator/elapsed.js";
+import type { TaskList } from "../operator/overview.js";
+import { fitText } from "../text.js";
 import { withFilters } from "./filter.js";
 import { Remote, type RemoteFlags, remoteCommand, type Sent } from "./remote.js";
 import { table } from "./terminal.js";

@@ -55,7 +55,7 @@ try {
   loadEnvFile();
   await program.parseAsync();
 } catch (error) {
-  const { LedgerError } = await import("../task/errors.js");
+  const { LedgerError } = await import("../errors.js");
   // A refusal explains itself. Anything else is a bug, and its stack belongs in the report.
   console.error(error instanceof LedgerError ? `taskledger: ${oneLine(error.message)}` : error);
   process.exit(1);

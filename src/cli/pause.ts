@@ -1,7 +1,7 @@
 import type { Command } from "commander";
-import type { Pause, PauseChange } from "../store/pauses.js";
-import { ageOf } from "../task/elapsed.js";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
+import { ageOf } from "../operator/elapsed.js";
+import type { Pause, PauseChange } from "../operator/pauses.js";
 import { Remote, type RemoteFlags, remoteCommand, type Sent } from "./remote.js";
 import { oneLine, table } from "./terminal.js";
 

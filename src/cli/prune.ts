@@ -1,8 +1,8 @@
 import { Command } from "commander";
 import { z } from "zod";
-import { pruneHistory } from "../store/prune.js";
-import { parseInput } from "../task/errors.js";
-import { duration, LONGEST_WAIT_MS } from "../task/units.js";
+import { pruneHistory } from "../audit/prune.js";
+import { parseInput } from "../errors.js";
+import { duration, LONGEST_WAIT_MS } from "../units.js";
 import { withDatabase } from "./environment.js";
 
 const cutoff = z.union(

@@ -2,8 +2,8 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { Command } from "commander";
 import { z } from "zod";
-import type { TaskDetail } from "../store/overview.js";
-import { isOutage, LedgerError, messageOf, parseInput, type RefusalKind } from "../task/errors.js";
+import { isOutage, LedgerError, messageOf, parseInput, type RefusalKind } from "../errors.js";
+import type { TaskDetail } from "../operator/overview.js";
 import { oneLine, printJson } from "./terminal.js";
 
 export interface RemoteFlags {

@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import type { SchedulePage } from "../store/schedules.js";
+import type { SchedulePage } from "../schedules/store.js";
 import { Remote, type RemoteFlags, type RemoteTask, remoteCommand, type Sent } from "./remote.js";
 import { oneLine, table } from "./terminal.js";
 

@@ -1,6 +1,6 @@
 import type { Command } from "commander";
-import { LedgerError, messageOf } from "../task/errors.js";
-import { readMessage } from "../task/message.js";
+import { LedgerError, messageOf } from "../errors.js";
+import { readMessage } from "../messages/typed.js";
 import { resultText } from "../task/result.js";
 import { Prompt } from "./prompt.js";
 import { Remote, type RemoteFlags, remoteCommand } from "./remote.js";

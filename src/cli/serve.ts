@@ -1,6 +1,6 @@
 import type { Command } from "commander";
 import type { Auth } from "../auth/auth.js";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 import {
   type Daemon,
   daemonCommand,

@@ -1,6 +1,6 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Command } from "commander";
-import { byStatus, countOf } from "../task/count.js";
+import { byStatus, countOf } from "../operator/count.js";
 import { resultText, type ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
 import {

@@ -1,11 +1,12 @@
 // `serve --watch`. It polls, since file events get lost in containers and when editors swap files.
+
+import { isOutage, messageOf } from "../errors.js";
+import { type LoadedTools, loadTools } from "../loader/load.js";
+import { forgetModules } from "../loader/project.js";
+import { differ, readStamps, type Stamps } from "../loader/stamps.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import type { Runtime } from "../runtime.js";
-import { isOutage, messageOf } from "../task/errors.js";
-import { type LoadedTools, loadTools } from "../tools/load.js";
-import { forgetModules } from "../tools/loader/project.js";
-import { differ, readStamps, type Stamps } from "../tools/loader/stamps.js";
 import { oneLine } from "./terminal.js";
 
 const POLL_MS = 200;

@@ -1,8 +1,8 @@
-import { answerAs } from "../service/approvals.js";
-import { findAsked } from "../store/approvals.js";
-import type { Database } from "../store/connection/database.js";
-import { LedgerError } from "../task/errors.js";
-import type { Visitor } from "../task/visitor.js";
+import type { Visitor } from "../auth/visitor.js";
+import type { Database } from "../db/database.js";
+import { LedgerError } from "../errors.js";
+import { answerAs } from "../questions/approvals.js";
+import { findAsked } from "../questions/store.js";
 import { answerIn, type Refused } from "./question-form.js";
 
 /** Takes a question's form. Returns what happened, or the form if it must be filled in again. */

@@ -1,6 +1,6 @@
 // One field of a question: its control, and what that control sends back.
 import type { FC } from "hono/jsx";
-import { type Field, readField } from "../task/fields.js";
+import { type Field, readField } from "../questions/fields.js";
 
 const INPUT_TYPES: Record<string, string> = {
   email: "email",

@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
-import type { Approval } from "../store/approvals.js";
-import type { Visitor } from "../task/visitor.js";
+import type { Visitor } from "../auth/visitor.js";
+import type { Approval } from "../questions/store.js";
 import type { Mounted } from "./layout.js";
 import { QuestionForm, type Refused } from "./question-form.js";
 import { Time } from "./time.js";

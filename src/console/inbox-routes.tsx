@@ -1,6 +1,6 @@
 import { type Context, Hono } from "hono";
-import { inboxOf } from "../service/approvals.js";
-import type { Database } from "../store/connection/database.js";
+import type { Database } from "../db/database.js";
+import { inboxOf } from "../questions/approvals.js";
 import { takeAnswer } from "./answer.js";
 import { InboxPage } from "./inbox-page.js";
 import { type Env, page, redirect } from "./page.js";

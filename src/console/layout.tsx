@@ -1,6 +1,6 @@
 import { raw } from "hono/html";
 import type { FC, PropsWithChildren } from "hono/jsx";
-import type { Visitor } from "../task/visitor.js";
+import type { Visitor } from "../auth/visitor.js";
 
 /** Where the console is mounted. Every link starts with it. */
 export interface Mounted {

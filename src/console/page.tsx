@@ -3,9 +3,9 @@ import type { Context } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import type { Child } from "hono/jsx";
 import type { ContentfulStatusCode } from "hono/utils/http-status";
-import type { Operator } from "../service/operator.js";
-import { fitText } from "../task/text.js";
-import type { Visitor } from "../task/visitor.js";
+import type { Visitor } from "../auth/visitor.js";
+import type { Operator } from "../operator/operator.js";
+import { fitText } from "../text.js";
 import { Layout } from "./layout.js";
 
 export type Env = {

@@ -1,8 +1,8 @@
 import { Hono } from "hono";
 import type { FC } from "hono/jsx";
-import type { Database } from "../store/connection/database.js";
-import { type Pause, setPaused } from "../store/pauses.js";
-import { ageOf } from "../task/elapsed.js";
+import type { Database } from "../db/database.js";
+import { ageOf } from "../operator/elapsed.js";
+import { type Pause, setPaused } from "../operator/pauses.js";
 import type { Mounted } from "./layout.js";
 import { type Env, redirect } from "./page.js";
 

@@ -1,9 +1,9 @@
 import { randomUUID } from "node:crypto";
 import { Hono } from "hono";
 import type { FC } from "hono/jsx";
-import type { Database } from "../store/connection/database.js";
-import { readPauses } from "../store/pauses.js";
-import { listSchedules, runSchedule, type ScheduleSummary } from "../store/schedules.js";
+import type { Database } from "../db/database.js";
+import { readPauses } from "../operator/pauses.js";
+import { listSchedules, runSchedule, type ScheduleSummary } from "../schedules/store.js";
 import type { Mounted } from "./layout.js";
 import { oncePerForm } from "./once.js";
 import { type Env, page, redirect } from "./page.js";

@@ -3,9 +3,9 @@ import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { admitVisitor } from "../auth/admit.js";
 import type { Auth } from "../auth/auth.js";
 import { baseUrl, type Challenge } from "../auth/bearer.js";
+import { ADMIN_SCOPE } from "../auth/visitor.js";
+import { LedgerError } from "../errors.js";
 import type { Settings } from "../settings.js";
-import { LedgerError } from "../task/errors.js";
-import { ADMIN_SCOPE } from "../task/visitor.js";
 import { type Env, page } from "./page.js";
 
 // It holds the key itself, so that any replica knows the visitor and a revocation signs them out.

@@ -1,8 +1,8 @@
 import type { FC } from "hono/jsx";
-import type { TaskSummary } from "../store/overview.js";
-import { ageOf } from "../task/elapsed.js";
+import { ageOf } from "../operator/elapsed.js";
+import type { TaskSummary } from "../operator/overview.js";
 import { isFinal, type TaskStatus } from "../task/task.js";
-import { fitText } from "../task/text.js";
+import { fitText } from "../text.js";
 import type { Mounted } from "./layout.js";
 
 /** The list of the tasks that a filter matches. */

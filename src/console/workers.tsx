@@ -1,12 +1,12 @@
 // What does the work: workers, other MCP servers, and the sealing of the history.
 import { Hono } from "hono";
 import type { FC } from "hono/jsx";
-import { readSealLag, type SealLag } from "../store/audit/lag.js";
-import type { Database } from "../store/connection/database.js";
-import { readWorkers, type WorkerLoad } from "../store/fleet.js";
-import { readServers, type ServerStatus } from "../store/servers.js";
-import { countOf } from "../task/count.js";
-import { ageOf, formatDuration } from "../task/elapsed.js";
+import { readSealLag, type SealLag } from "../audit/lag.js";
+import type { Database } from "../db/database.js";
+import { readServers, type ServerStatus } from "../gateway/status.js";
+import { countOf } from "../operator/count.js";
+import { ageOf, formatDuration } from "../operator/elapsed.js";
+import { readWorkers, type WorkerLoad } from "../operator/fleet.js";
 import { type Env, page } from "./page.js";
 
 export function workersRoutes(db: Database): Hono<Env> {

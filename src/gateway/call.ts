@@ -2,10 +2,10 @@
 // later run that finds it, and no `reply-n`, knows that the call may have had its effect.
 import { setTimeout as delay } from "node:timers/promises";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
-import { NonRetryableError, RetryAfterError } from "../task/errors.js";
-import type { Answer } from "../task/question.js";
+import { NonRetryableError, RetryAfterError } from "../errors.js";
+import type { Answer } from "../questions/form.js";
 import { errorResult, type ToolResult } from "../task/result.js";
-import { fitText } from "../task/text.js";
+import { fitText } from "../text.js";
 import type { TaskContext, ToolContext } from "../tools/context.js";
 import type { Rule } from "./file/rules.js";
 import type { Ask } from "./question-router.js";

@@ -1,7 +1,7 @@
 // Resources and prompts. They are asked of the servers each time, and nothing of them is stored.
 import { ProtocolError, UriTemplate } from "@modelcontextprotocol/client";
 import { z } from "zod";
-import { messageWithCauses, parseInput } from "../task/errors.js";
+import { messageWithCauses, parseInput } from "../errors.js";
 import { type Caller, INTERNAL_ERROR, INVALID_PARAMS, type TaskError } from "../task/task.js";
 import { anyResult } from "./connection.js";
 import { enclosingCall } from "./question-router.js";

@@ -1,16 +1,10 @@
 // The servers of a file, as tools in the catalog. docs/servers.md is the manual.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import type { Database } from "../db/database.js";
+import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
-import type { Database } from "../store/connection/database.js";
-import {
-  announceServers,
-  readServers,
-  retireServers,
-  type ServerStatus,
-} from "../store/servers.js";
-import { LedgerError } from "../task/errors.js";
 import type { Catalog } from "../tools/catalog.js";
 import type { Tool } from "../tools/tool.js";
 import type { Connection, List } from "./connection.js";
@@ -18,6 +12,7 @@ import { CONTENT_METHODS, Content } from "./content.js";
 import { readServersFile } from "./file/read.js";
 import { matches, ruleFor } from "./file/rules.js";
 import { Server, type ServerHost } from "./server.js";
+import { announceServers, readServers, retireServers, type ServerStatus } from "./status.js";
 import { checkListing, toolOf } from "./tools.js";
 
 // Many clients read the tool list only once, so it is worth a short wait to have it whole.

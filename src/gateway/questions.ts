@@ -1,8 +1,8 @@
 // What a call to another server asks of people, as its task's questions.
 import { once } from "node:events";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
-import { NonRetryableError } from "../task/errors.js";
-import type { Answer, ElicitReply, Form } from "../task/question.js";
+import { NonRetryableError } from "../errors.js";
+import type { Answer, ElicitReply, Form } from "../questions/form.js";
 import type { TaskContext } from "../tools/context.js";
 import type { Ask } from "./question-router.js";
 

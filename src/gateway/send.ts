@@ -12,11 +12,11 @@ import {
 } from "@modelcontextprotocol/client";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
-import { messageWithCauses } from "../task/errors.js";
-import type { Answer, Form } from "../task/question.js";
+import { messageWithCauses } from "../errors.js";
+import type { Answer, Form } from "../questions/form.js";
 import type { ToolResult } from "../task/result.js";
-import { LONGEST_TIMER_MS } from "../task/units.js";
 import type { Progress } from "../tools/context.js";
+import { LONGEST_TIMER_MS } from "../units.js";
 import { anyResult, type Connection } from "./connection.js";
 import { type Call, enclosingCall } from "./question-router.js";
 import { UnsentError } from "./transports/unsent.js";

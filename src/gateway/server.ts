@@ -1,13 +1,13 @@
 // Keeps one server connected, and its tool list current.
 import { setTimeout as delay } from "node:timers/promises";
 import { ProtocolError, SdkHttpError } from "@modelcontextprotocol/client";
+import { messageWithCauses } from "../errors.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
-import type { ServerState, ServerStatus } from "../store/servers.js";
-import { messageWithCauses } from "../task/errors.js";
-import { fitText } from "../task/text.js";
+import { fitText } from "../text.js";
 import { Connection, type List } from "./connection.js";
 import type { Entry } from "./file/entry.js";
+import type { ServerState, ServerStatus } from "./status.js";
 import { StderrTail } from "./stderr-tail.js";
 import { CannotRunError } from "./transports/child.js";
 

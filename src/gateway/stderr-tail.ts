@@ -1,5 +1,5 @@
 import { stripVTControlCharacters } from "node:util";
-import { fitText } from "../task/text.js";
+import { fitText } from "../text.js";
 import type { Redact } from "./file/secrets.js";
 
 const KEPT_CHARS = 2000;

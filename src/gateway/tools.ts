@@ -1,10 +1,10 @@
 // A server's tool as one of ours.
 import { type Tool as Listing, ToolSchema } from "@modelcontextprotocol/sdk/types.js";
-import { describeIssues } from "../task/errors.js";
-import { type JsonSchema, validatorOf } from "../task/schema/json-schema.js";
-import type { Schema } from "../task/schema/schema.js";
-import { identifier } from "../task/text.js";
+import { describeIssues } from "../errors.js";
+import { identifier } from "../text.js";
 import { defineTask, defineTool } from "../tools/define.js";
+import { type JsonSchema, validatorOf } from "../tools/schema/json-schema.js";
+import type { Schema } from "../tools/schema/schema.js";
 import { toTool } from "../tools/to-tool.js";
 import type { Tool } from "../tools/tool.js";
 import { callAsTask, callInline, type Target } from "./call.js";

@@ -1,9 +1,9 @@
 import type { Hono } from "hono";
 import { consoleRoutes } from "../console/routes.js";
+import type { Database } from "../db/database.js";
 import type { Sessions } from "../mcp/2025/wire.js";
 import type { Service } from "../mcp/request.js";
-import { Messages } from "../service/messages.js";
-import type { Database } from "../store/connection/database.js";
+import { Messages } from "../messages/messages.js";
 import { apiRoutes } from "./api.js";
 import { mcpRoutes } from "./mcp-routes.js";
 import { checkOrigins } from "./origins.js";

@@ -2,15 +2,15 @@
 import { Hono } from "hono";
 import type { Auth } from "../auth/auth.js";
 import { bearerToken, Challenge } from "../auth/bearer.js";
+import { ADMIN_SCOPE } from "../auth/visitor.js";
+import type { Database } from "../db/database.js";
+import { taskNotFound } from "../errors.js";
+import { ANY_TASK, openFile } from "../files/read.js";
+import { fileResponse, type OpenStream } from "../files/response.js";
+import { hasTask, listFiles, type Reach } from "../files/store.js";
 import type { Service } from "../mcp/request.js";
 import type { Access } from "../mcp/streams.js";
-import { fileResponse, type OpenStream } from "../service/file-response.js";
-import { ANY_TASK, openFile } from "../service/files.js";
-import type { Database } from "../store/connection/database.js";
-import { hasTask, listFiles, type Reach } from "../store/files.js";
-import { taskNotFound } from "../task/errors.js";
 import type { Caller } from "../task/task.js";
-import { ADMIN_SCOPE } from "../task/visitor.js";
 import { jsonErrors } from "./json-errors.js";
 import { checkOrigins } from "./origins.js";
 

@@ -1,5 +1,5 @@
 import { Hono } from "hono";
-import type { Database } from "../store/connection/database.js";
+import type { Database } from "../db/database.js";
 
 /** Open to any Host, since probes come by address. They tell nothing about tasks. */
 export function healthRoutes(db: Database | undefined, isStopping: () => boolean): Hono {

@@ -3,7 +3,7 @@ import type { ContentfulStatusCode } from "hono/utils/http-status";
 import { Challenge } from "../auth/bearer.js";
 import type { Log } from "../log.js";
 import { RpcError } from "../mcp/rpc.js";
-import { refusalOf } from "../service/refusal.js";
+import { refusalOf } from "../operator/refusal.js";
 import type { Settings } from "../settings.js";
 
 export function jsonErrors(settings: Settings, log: Log): ErrorHandler {

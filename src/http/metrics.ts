@@ -1,18 +1,18 @@
 // Prometheus metrics. docs/monitoring.md is their reference.
 import { Hono } from "hono";
 import { Counter, Gauge, Histogram, Registry } from "prom-client";
+import { readSealLag } from "../audit/lag.js";
 import { admit, METRICS_SCOPE } from "../auth/admit.js";
 import { bearerToken } from "../auth/bearer.js";
 import { keyIdOf } from "../auth/keys.js";
+import type { Database } from "../db/database.js";
+import { isOutage } from "../errors.js";
 import type { Service } from "../mcp/request.js";
 import type { Streams } from "../mcp/streams.js";
-import { readSealLag } from "../store/audit/lag.js";
-import type { Database } from "../store/connection/database.js";
-import { readQueueStats, tasksCounted } from "../store/queue-stats.js";
-import { recounted } from "../store/recount.js";
-import { isOutage } from "../task/errors.js";
+import { readQueueStats, tasksCounted } from "../operator/queue-stats.js";
+import { recounted } from "../operator/recount.js";
+import type { Activity, Ending } from "../queue/activity.js";
 import type { Catalog } from "../tools/catalog.js";
-import type { Activity, Ending } from "../worker/activity.js";
 import { jsonErrors } from "./json-errors.js";
 import { checkOrigins } from "./origins.js";
 

@@ -1,12 +1,12 @@
 // The operator API's routes for schedules and pauses.
 import { Hono } from "hono";
-import type { Operator } from "../service/operator.js";
+import type { Database } from "../db/database.js";
+import { LedgerError } from "../errors.js";
+import type { Operator } from "../operator/operator.js";
+import { readPauses, setPaused } from "../operator/pauses.js";
+import { toSchedule } from "../schedules/define.js";
+import { listSchedules, runSchedule, saveSchedules, unschedule } from "../schedules/store.js";
 import type { Settings } from "../settings.js";
-import type { Database } from "../store/connection/database.js";
-import { readPauses, setPaused } from "../store/pauses.js";
-import { listSchedules, runSchedule, saveSchedules, unschedule } from "../store/schedules.js";
-import { LedgerError } from "../task/errors.js";
-import { toSchedule } from "../tools/schedule.js";
 import type { Tools } from "../tools/tool.js";
 import { readJson } from "./body.js";
 

@@ -1,5 +1,5 @@
 import { Counter, Gauge, type Registry } from "prom-client";
-import type { ServerStatus } from "../store/servers.js";
+import type { ServerStatus } from "../gateway/status.js";
 
 /** Other MCP servers, as this process sees them. */
 export function addServerMetrics(registry: Registry, statuses: () => ServerStatus[]): void {

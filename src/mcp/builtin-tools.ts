@@ -1,6 +1,5 @@
 // Tasks for clients without task support. None of these answers a question: that is for a person.
 import { z } from "zod";
-import type { Tasks } from "../service/tasks.js";
 import { json } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";
 import { defineTool } from "../tools/define.js";
@@ -8,6 +7,7 @@ import { toTool } from "../tools/to-tool.js";
 import type { InlineContext, Tool } from "../tools/tool.js";
 import { awaitResult } from "./receipt.js";
 import type { Service } from "./request.js";
+import type { Tasks } from "./tasks.js";
 
 const input = z.object({ taskId: z.string().describe("The id from a receipt or from task_list") });
 

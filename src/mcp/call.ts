@@ -2,11 +2,10 @@
 import type { ProgressToken } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { Challenge } from "../auth/bearer.js";
-import type { NewTask } from "../service/records.js";
-import { LedgerError, messageOf, parseInput } from "../task/errors.js";
+import { LedgerError, messageOf, parseInput } from "../errors.js";
 import { encodePayload } from "../task/payload.js";
 import { errorResult, type ToolResult } from "../task/result.js";
-import { identifier } from "../task/text.js";
+import { identifier } from "../text.js";
 import {
   checkResult,
   type InlineContext,
@@ -17,6 +16,7 @@ import {
 } from "../tools/tool.js";
 import { progressSender } from "./progress.js";
 import { awaitResult } from "./receipt.js";
+import type { NewTask } from "./records.js";
 import type { McpRequest, Service } from "./request.js";
 import type { Stream } from "./stream.js";
 

@@ -1,11 +1,11 @@
 import type { Auth } from "../auth/auth.js";
 import type { Log } from "../log.js";
-import type { TaskRecords } from "../service/records.js";
-import { Tasks } from "../service/tasks.js";
 import type { Settings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
+import type { TaskRecords } from "./records.js";
 import type { Service } from "./request.js";
 import { Streams } from "./streams.js";
+import { Tasks } from "./tasks.js";
 
 export function createService(
   records: TaskRecords,

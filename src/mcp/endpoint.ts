@@ -1,5 +1,5 @@
 import { bearerToken, Challenge } from "../auth/bearer.js";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 import { type Sessions, wire2025 } from "./2025/wire.js";
 import { wire2026 } from "./2026/wire.js";
 import { refuse, type Service } from "./request.js";

@@ -2,9 +2,9 @@
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
 import { baseUrl } from "../auth/bearer.js";
-import { openFile, readAll, refusePart } from "../service/files.js";
-import { LedgerError, parseInput } from "../task/errors.js";
-import { FILE_URI, filePath, parseFileUri } from "../task/file.js";
+import { LedgerError, parseInput } from "../errors.js";
+import { FILE_URI, filePath, parseFileUri } from "../files/names.js";
+import { openFile, readAll, refusePart } from "../files/read.js";
 import { INVALID_PARAMS } from "../task/task.js";
 import { passthroughMethods, UNCACHED } from "./passthrough.js";
 import type { Method, Service } from "./request.js";

@@ -1,8 +1,9 @@
 // For clients without task support: the result if it comes soon, and otherwise what to do next.
-import type { Tasks } from "../service/tasks.js";
-import { LedgerError } from "../task/errors.js";
+
+import { LedgerError } from "../errors.js";
 import { errorResult, type ToolResult, text } from "../task/result.js";
 import { type Caller, failureOf, isFinal, type Task } from "../task/task.js";
+import type { Tasks } from "./tasks.js";
 
 interface WaitOptions {
   signal: AbortSignal;

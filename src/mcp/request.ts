@@ -1,17 +1,17 @@
 import type { RequestId } from "@modelcontextprotocol/sdk/types.js";
 import type { Auth } from "../auth/auth.js";
 import { Challenge } from "../auth/bearer.js";
+import type { Database } from "../db/database.js";
+import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
-import type { Tasks } from "../service/tasks.js";
 import type { Settings } from "../settings.js";
-import type { Database } from "../store/connection/database.js";
-import { LedgerError } from "../task/errors.js";
 import type { Catalog } from "../tools/catalog.js";
 import { inSpan, toTraceparent } from "../traces.js";
 import type { Passthrough } from "./passthrough.js";
 import { RpcError, type RpcRequest, rpcResponse, toRpcError } from "./rpc.js";
 import type { Stream } from "./stream.js";
 import type { Access, Streams } from "./streams.js";
+import type { Tasks } from "./tasks.js";
 import { endRequestSpan, remoteParent, startRequestSpan } from "./traces.js";
 
 /** What both wires work with. */

@@ -1,6 +1,6 @@
 import type { RequestId } from "@modelcontextprotocol/sdk/types.js";
+import { LedgerError, type RefusalKind } from "../errors.js";
 import type { Log } from "../log.js";
-import { LedgerError, type RefusalKind } from "../task/errors.js";
 import { INTERNAL_ERROR, INVALID_PARAMS, type TaskError } from "../task/task.js";
 import { VERSION } from "../version.js";
 

@@ -1,5 +1,5 @@
 import { setMaxListeners } from "node:events";
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 
 // Messages leave in pieces of this size, so that a slow reader of a large one is seen to read.
 const PIECE_BYTES = 64 * 1024;

@@ -1,7 +1,7 @@
 import type { Auth, Identity } from "../auth/auth.js";
+import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
-import { LedgerError } from "../task/errors.js";
 import { Stream } from "./stream.js";
 
 export interface Access extends Identity {

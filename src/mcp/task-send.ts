@@ -1,7 +1,7 @@
 // The built-in task_send, which is listed only while some tool takes messages.
 import { z } from "zod";
-import { Messages } from "../service/messages.js";
-import type { Database } from "../store/connection/database.js";
+import type { Database } from "../db/database.js";
+import { Messages } from "../messages/messages.js";
 import { defineTool } from "../tools/define.js";
 import { toTool } from "../tools/to-tool.js";
 import type { Tool, Tools } from "../tools/tool.js";

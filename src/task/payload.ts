@@ -1,4 +1,4 @@
-import { messageOf, NonRetryableError } from "./errors.js";
+import { messageOf, NonRetryableError } from "../errors.js";
 
 /** Whether objects and arrays are nested more than `levels` deep. `{}` is one level. */
 export function nestsDeeperThan(value: unknown, levels: number): boolean {

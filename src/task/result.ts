@@ -1,5 +1,5 @@
 import { type CallToolResult, CallToolResultSchema } from "@modelcontextprotocol/sdk/types.js";
-import { describeIssues, NonRetryableError } from "./errors.js";
+import { describeIssues, NonRetryableError } from "../errors.js";
 
 export type ToolResult = CallToolResult;
 

@@ -1,7 +1,7 @@
+import { fitText } from "../text.js";
 import { encodePayload } from "./payload.js";
 import { errorTextOf } from "./result.js";
 import type { StatusChange } from "./task.js";
-import { fitText } from "./text.js";
 
 const NO_LIMITS = { maxResultSize: Infinity, maxStatusMessage: Infinity };
 

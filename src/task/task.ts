@@ -1,4 +1,4 @@
-import type { Question } from "./question.js";
+import type { Question } from "../questions/form.js";
 import type { ToolResult } from "./result.js";
 
 export const TASK_STATUSES = [

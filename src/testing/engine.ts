@@ -1,7 +1,7 @@
 import type { Log } from "../log.js";
+import { wakeDueTasks } from "../queue/claim.js";
+import { applyDeadlines } from "../queue/sweep.js";
 import { parseSettings } from "../settings.js";
-import { wakeDueTasks } from "../store/claim.js";
-import { applyDeadlines } from "../store/sweep.js";
 import type { Catalog } from "../tools/catalog.js";
 import { hasWork, msToNextEvent, waitsBesideStep } from "./pending.js";
 import { ReplayCheck } from "./replay-check.js";

@@ -1,13 +1,13 @@
 // `taskledger/testing`. docs/testing.md is its manual.
 import { z } from "zod";
+import { parseInput } from "../errors.js";
+import { loadTools } from "../loader/load.js";
 import { createLog } from "../log.js";
 import { registerPolicies } from "../runtime.js";
-import { submitOne } from "../store/submit.js";
-import { parseInput } from "../task/errors.js";
-import { identifier, scope } from "../task/text.js";
+import { submitOne } from "../task/submit.js";
+import { identifier, scope } from "../text.js";
 import { Catalog } from "../tools/catalog.js";
 import type { Given, ResultOf } from "../tools/define.js";
-import { loadTools } from "../tools/load.js";
 import type { Definition } from "../tools/to-tool.js";
 import { parseArguments } from "../tools/tool.js";
 import { ACTOR, Engine } from "./engine.js";

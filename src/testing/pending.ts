@@ -1,6 +1,6 @@
 // What a run's tasks have yet to do. The database holds no other run's.
-import type { Database } from "../store/connection/database.js";
-import type { EntryKey } from "../store/journal.js";
+import type { Database } from "../db/database.js";
+import type { EntryKey } from "../replay/store.js";
 import type { ToolResult } from "../task/result.js";
 import type { TaskStatus } from "../task/task.js";
 

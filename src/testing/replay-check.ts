@@ -1,6 +1,6 @@
-import type { Entry } from "../store/journal.js";
-import type { Attempt } from "../worker/attempt.js";
-import type { Outcome } from "../worker/outcome.js";
+import type { Attempt } from "../queue/attempt.js";
+import type { Outcome } from "../queue/outcome.js";
+import type { Entry } from "../replay/store.js";
 
 /** Compares each run of a handler with the one before it. */
 export class ReplayCheck {

@@ -1,11 +1,12 @@
 // PGlite takes seconds to start, so a process has one. Runs take turns at it, and each finds only
 // its own tasks, tools, tables and clock there.
+
+import { type Database, databaseOn } from "../db/database.js";
+import type { Driver, Query } from "../db/driver.js";
+import { CHANNEL } from "../db/hints.js";
+import { migrate } from "../db/migrate.js";
+import { pgliteDriver, startInMemory } from "../db/pglite.js";
 import type { Log } from "../log.js";
-import { type Database, databaseOn } from "../store/connection/database.js";
-import type { Driver, Query } from "../store/connection/driver.js";
-import { CHANNEL } from "../store/connection/hints.js";
-import { migrate } from "../store/connection/migrate.js";
-import { pgliteDriver, startInMemory } from "../store/connection/pglite.js";
 import { KIT_SCHEMA } from "./kit-schema.js";
 import { Tenancy } from "./tenancy.js";
 

@@ -1,17 +1,17 @@
-import { answerAs } from "../service/approvals.js";
-import { Messages } from "../service/messages.js";
-import { Operator } from "../service/operator.js";
-import type { Database } from "../store/connection/database.js";
-import { findFile, listFiles, readBytes } from "../store/files.js";
-import { readLogs } from "../store/logs.js";
-import type { TaskDetail } from "../store/overview.js";
-import { TaskFailedError } from "../task/errors.js";
-import { parseFileUri } from "../task/file.js";
-import type { Answer } from "../task/question.js";
+import type { Database } from "../db/database.js";
+import { TaskFailedError } from "../errors.js";
+import { parseFileUri } from "../files/names.js";
+import { findFile, listFiles, readBytes } from "../files/store.js";
+import { readLogs } from "../logs/store.js";
+import { Messages } from "../messages/messages.js";
+import { Operator } from "../operator/operator.js";
+import type { TaskDetail } from "../operator/overview.js";
+import { answerAs } from "../questions/approvals.js";
+import type { Answer } from "../questions/form.js";
 import type { ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
-import { LONGEST_WAIT_MS } from "../task/units.js";
 import type { Tools } from "../tools/tool.js";
+import { LONGEST_WAIT_MS } from "../units.js";
 import { ACTOR, type Engine, SETTINGS } from "./engine.js";
 import { describeWaits, type OpenWait, readEnding, readOpenWaits } from "./pending.js";
 

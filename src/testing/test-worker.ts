@@ -1,12 +1,12 @@
+import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
+import type { Activity } from "../queue/activity.js";
+import type { Attempt } from "../queue/attempt.js";
+import type { Outcome } from "../queue/outcome.js";
+import { Worker } from "../queue/worker.js";
+import type { Entry } from "../replay/store.js";
 import type { Settings } from "../settings.js";
-import type { Database } from "../store/connection/database.js";
-import type { Entry } from "../store/journal.js";
 import type { Catalog } from "../tools/catalog.js";
-import type { Activity } from "../worker/activity.js";
-import type { Attempt } from "../worker/attempt.js";
-import type { Outcome } from "../worker/outcome.js";
-import { Worker } from "../worker/worker.js";
 import type { ReplayCheck } from "./replay-check.js";
 
 /** The real worker, but it replays at every wait, and `advance` counts toward its time-outs. */

@@ -1,4 +1,4 @@
-import { LedgerError } from "../task/errors.js";
+import { LedgerError } from "../errors.js";
 import type { Tool } from "./tool.js";
 
 /** The tools that a process serves now. Each comes from a source, which can replace its own. */

@@ -1,9 +1,9 @@
 import type { PgQueryResultHKT, PgTransaction } from "drizzle-orm/pg-core";
-import type { ElicitReply, ElicitRequest } from "../task/question.js";
-import type { AnySchema, OutputOf } from "../task/schema/schema.js";
+import type { ElicitReply, ElicitRequest } from "../questions/form.js";
 import type { Caller } from "../task/task.js";
 import type { ArgumentsOf, Given, ResultOf } from "./define.js";
 import type { ToolReference } from "./policy.js";
+import type { AnySchema, OutputOf } from "./schema/schema.js";
 
 export interface Progress {
   progress?: number;

@@ -1,10 +1,10 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import type { z } from "zod";
-import type { Answer } from "../task/question.js";
+import type { Answer } from "../questions/form.js";
 import type { HandlerResult, ToolResult } from "../task/result.js";
-import type { AnySchema, InputOf, OutputOf } from "../task/schema/schema.js";
 import type { TaskContext, ToolContext } from "./context.js";
 import type { Limit, ToolReference } from "./policy.js";
+import type { AnySchema, InputOf, OutputOf } from "./schema/schema.js";
 import type { TaskHandler } from "./task-handler.js";
 import type { Questions } from "./tool.js";
 

@@ -1,8 +1,8 @@
 // The settings that say how a tool's tasks are run: retries, time-outs, limits and onFailure.
 import { isDeepStrictEqual } from "node:util";
 import { z } from "zod";
-import { identifier } from "../task/text.js";
-import { LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "../task/units.js";
+import { identifier } from "../text.js";
+import { LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "../units.js";
 
 /** Holds tasks back, across all workers. Give `concurrency`, `rate` or both. */
 export interface Limit {

@@ -1,6 +1,6 @@
 // A tool written as createTask, getTask and getTaskResult over a task store.
 import type { Task as SdkTask } from "@modelcontextprotocol/sdk/types.js";
-import { LedgerError, taskNotFound } from "../task/errors.js";
+import { LedgerError, taskNotFound } from "../errors.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";
 import {

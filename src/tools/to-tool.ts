@@ -1,8 +1,7 @@
 // Checks a definition of any style and turns it into a Tool.
 import { z } from "zod";
-import { LedgerError, parseInput } from "../task/errors.js";
-import { type AnySchema, type Schema, toSchema } from "../task/schema/schema.js";
-import { scope } from "../task/text.js";
+import { LedgerError, parseInput } from "../errors.js";
+import { scope } from "../text.js";
 import {
   KIND,
   type TaskDefinition,
@@ -11,6 +10,7 @@ import {
 } from "./define.js";
 import { checkHeaderMarks } from "./header-marks.js";
 import { limits, retryPolicy, timeout, toolReference, waitMs } from "./policy.js";
+import { type AnySchema, type Schema, toSchema } from "./schema/schema.js";
 import { externalWorkOf, type TaskHandler } from "./task-handler.js";
 import type { InlineTool, QueuedTool, TaskToolBase, Tool, ToolBase } from "./tool.js";
 import { callOf, isToolModule, runOf, type ToolModule } from "./tool-module.js";

@@ -1,9 +1,9 @@
 // A module that exports `schema`, `metadata` and a function, which may leave its task to others.
 import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import { json, type ToolResult, text } from "../task/result.js";
-import { type AnySchema, type OutputOf, toSchema } from "../task/schema/schema.js";
 import type { Caller } from "../task/task.js";
 import type { TaskContext, ToolContext } from "./context.js";
+import { type AnySchema, type OutputOf, toSchema } from "./schema/schema.js";
 import { HANDED_OFF, type InlineTool, type QueuedTool } from "./tool.js";
 
 export type InferSchema<Given extends AnySchema> = OutputOf<Given>;

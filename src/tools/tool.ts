@@ -1,13 +1,13 @@
 // The one shape that every way of writing a tool becomes.
 import { isDeepStrictEqual } from "node:util";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
-import { LedgerError, NonRetryableError } from "../task/errors.js";
-import type { Answer, ElicitRequest } from "../task/question.js";
+import { LedgerError, NonRetryableError } from "../errors.js";
+import type { Answer, ElicitRequest } from "../questions/form.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
-import type { Schema } from "../task/schema/schema.js";
 import type { Caller, Page, StatusChange, Task } from "../task/task.js";
 import type { TaskContext, ToolContext } from "./context.js";
 import type { Policy } from "./policy.js";
+import type { Schema } from "./schema/schema.js";
 import { withoutUnsetNulls } from "./unset-nulls.js";
 
 /** Returned by `run` when someone else will finish the task. */

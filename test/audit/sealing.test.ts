@@ -1,6 +1,6 @@
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { readSealLag } from "../../dist/store/audit/lag.js";
+import { readSealLag } from "../../dist/audit/lag.js";
 import { describeOnPostgres, freshDatabase, freshDataDir, psql } from "../support/database.js";
 import { gate, startLedger } from "../support/ledger.js";
 import { cli, work } from "../support/processes.js";

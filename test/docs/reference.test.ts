@@ -1,8 +1,8 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
+import { PHASES } from "../../dist/operator/filter.js";
 import { settingsIn } from "../../dist/settings.js";
-import { PHASES } from "../../dist/store/filter.js";
 import { startLedger } from "../support/ledger.js";
 import { ROOT } from "../support/spawn.js";
 import { read } from "./pages.js";

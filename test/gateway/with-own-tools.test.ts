@@ -1,6 +1,6 @@
 import { defineSchedule, defineTask } from "taskledger";
 import { expect, test } from "vitest";
-import { eraseTask } from "../../dist/store/audit/erase-task.js";
+import { eraseTask } from "../../dist/audit/erase-task.js";
 import { auditedDatabase, dumpOf } from "../audit/fixture.js";
 import { startHandlers } from "../support/handlers.js";
 import { startLedger } from "../support/ledger.js";

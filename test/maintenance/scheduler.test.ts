@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { defineSchedule, defineTask } from "taskledger";
 import { expect, onTestFinished, test } from "vitest";
-import { eraseOwner } from "../../dist/store/audit/erase-owner.js";
+import { eraseOwner } from "../../dist/audit/erase-owner.js";
 import { openAudit } from "../support/audit.js";
 import { BACKENDS, describeOnPostgres, freshDatabase } from "../support/database.js";
 import { tempFolder } from "../support/files.js";

@@ -2,9 +2,9 @@
 import { formatCheckpoint, parseCheckpoint } from "../../dist/audit/checkpoint.js";
 import { sealCommitted } from "../../dist/audit/seal.js";
 import { verifyHistory } from "../../dist/audit/verify.js";
+import { openDatabase } from "../../dist/db/database.js";
 import { createLog } from "../../dist/log.js";
 import { parseSettings } from "../../dist/settings.js";
-import { openDatabase } from "../../dist/store/connection/database.js";
 
 export async function openAudit(settings) {
   const db = await openDatabase(parseSettings(settings), createLog("silent"));

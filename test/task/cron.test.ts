@@ -1,5 +1,5 @@
 import { expect, test } from "vitest";
-import { lastTimeIn, readTiming } from "../../dist/task/cron.js";
+import { lastTimeIn, readTiming } from "../../dist/schedules/cron.js";
 
 const MINUTE = 60_000;
 const DAY = 86_400_000;

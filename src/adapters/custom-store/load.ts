@@ -2,8 +2,8 @@
 import { existsSync } from "node:fs";
 import { join } from "node:path";
 import type { TaskStore } from "@modelcontextprotocol/sdk/experimental/tasks/interfaces.js";
-import { LedgerError } from "../../task/errors.js";
-import { importModule, type LoadedTools } from "../../tools/load.js";
+import { LedgerError } from "../../errors.js";
+import { importModule, type LoadedTools } from "../../loader/load.js";
 import { isFromModule } from "../../tools/tool-module.js";
 
 const FILES = ["ts", "mts", "js", "mjs"].map((extension) => `task-store.${extension}`);

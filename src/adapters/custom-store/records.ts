@@ -1,16 +1,16 @@
 // Tasks kept in the author's own task store. The owner travels as the SDK's session id.
 import { setTimeout as delay } from "node:timers/promises";
 import type { TaskStore } from "@modelcontextprotocol/sdk/experimental/tasks/interfaces.js";
+import { LedgerError, messageOf, taskNotFound } from "../../errors.js";
 import type { Log } from "../../log.js";
-import type { TaskRecords } from "../../service/records.js";
-import { Watcher } from "../../service/watcher.js";
+import type { TaskRecords } from "../../mcp/records.js";
 import type { Settings } from "../../settings.js";
-import { LedgerError, messageOf, taskNotFound } from "../../task/errors.js";
 import { encodePayload } from "../../task/payload.js";
 import { errorTextOf, type ToolResult } from "../../task/result.js";
 import { fromSdkTask } from "../../task/sdk-task.js";
 import { type Caller, isFinal, type StatusChange, type Task } from "../../task/task.js";
-import { fitText } from "../../task/text.js";
+import { Watcher } from "../../task/watcher.js";
+import { fitText } from "../../text.js";
 import type { TaskContext } from "../../tools/context.js";
 import {
   checkResult,

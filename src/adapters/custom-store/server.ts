@@ -2,6 +2,8 @@
 // or operator API. Only the CLI imports this file, and nothing imports the rest of this folder.
 import type { Hono } from "hono";
 import { Auth } from "../../auth/auth.js";
+import { openDatabase } from "../../db/database.js";
+import { LedgerError } from "../../errors.js";
 import { healthRoutes } from "../../http/health.js";
 import { mcpRoutes } from "../../http/mcp-routes.js";
 import { createMetrics, metricsRoutes } from "../../http/metrics.js";
@@ -10,8 +12,6 @@ import { Cancellations } from "../../mcp/2025/cancellations.js";
 import { addBuiltinTools } from "../../mcp/builtin-tools.js";
 import { createService } from "../../mcp/create-service.js";
 import type { Settings } from "../../settings.js";
-import { openDatabase } from "../../store/connection/database.js";
-import { LedgerError } from "../../task/errors.js";
 import { Catalog } from "../../tools/catalog.js";
 import type { Tools } from "../../tools/tool.js";
 import { checkIsolation, loadCustomStore, needsQueue } from "./load.js";

@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
-import type { BulkAction } from "../../store/bulk.js";
-import { countOf } from "../../task/count.js";
+import type { BulkAction } from "../../operator/bulk.js";
+import { countOf } from "../../operator/count.js";
 import type { Mounted } from "../layout.js";
 import { listUrl } from "../task-table.js";
 import { LABELS, type Query } from "./filter-form.js";

@@ -1,5 +1,5 @@
 import type { FC } from "hono/jsx";
-import { PHASES } from "../../store/filter.js";
+import { PHASES } from "../../operator/filter.js";
 import { TASK_STATUSES } from "../../task/task.js";
 import type { Mounted } from "../layout.js";
 

@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
-import { BULK_ACTIONS } from "../../store/bulk.js";
-import type { TaskList } from "../../store/overview.js";
+import { BULK_ACTIONS } from "../../operator/bulk.js";
+import type { TaskList } from "../../operator/overview.js";
 import type { Mounted } from "../layout.js";
 import { listUrl, TaskTable } from "../task-table.js";
 import { Time } from "../time.js";

@@ -1,10 +1,10 @@
 import { type Context, Hono } from "hono";
 import { z } from "zod";
-import { BULK_ACTIONS, readClock } from "../../store/bulk.js";
-import type { Database } from "../../store/connection/database.js";
-import { readTools } from "../../store/fleet.js";
-import { countOf } from "../../task/count.js";
-import { LedgerError, parseInput } from "../../task/errors.js";
+import type { Database } from "../../db/database.js";
+import { LedgerError, parseInput } from "../../errors.js";
+import { BULK_ACTIONS, readClock } from "../../operator/bulk.js";
+import { countOf } from "../../operator/count.js";
+import { readTools } from "../../operator/fleet.js";
 import { type Env, page, redirect } from "../page.js";
 import { listUrl } from "../task-table.js";
 import { Confirmation, WORDS } from "./confirmation.js";

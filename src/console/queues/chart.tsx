@@ -1,5 +1,5 @@
 import type { FC } from "hono/jsx";
-import type { Minute } from "../../store/throughput.js";
+import type { Minute } from "../../operator/throughput.js";
 
 const HEIGHT = 100;
 const SLOT = 10;

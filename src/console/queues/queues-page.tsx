@@ -1,9 +1,9 @@
 import type { FC } from "hono/jsx";
-import type { ToolState } from "../../store/fleet.js";
-import type { TaskSummary } from "../../store/overview.js";
-import type { Pause } from "../../store/pauses.js";
-import type { CommonError, QueueStats } from "../../store/queue-stats.js";
-import type { Minute } from "../../store/throughput.js";
+import type { ToolState } from "../../operator/fleet.js";
+import type { TaskSummary } from "../../operator/overview.js";
+import type { Pause } from "../../operator/pauses.js";
+import type { CommonError, QueueStats } from "../../operator/queue-stats.js";
+import type { Minute } from "../../operator/throughput.js";
 import type { Mounted } from "../layout.js";
 import { Pauses } from "../pause.js";
 import { listUrl, TaskTable } from "../task-table.js";

@@ -1,10 +1,10 @@
 import { Hono } from "hono";
-import type { Database } from "../../store/connection/database.js";
-import { readTools } from "../../store/fleet.js";
-import { readPauses } from "../../store/pauses.js";
-import { readCommonErrors, readQueueStats, tasksCounted } from "../../store/queue-stats.js";
-import { recounted } from "../../store/recount.js";
-import { readThroughput } from "../../store/throughput.js";
+import type { Database } from "../../db/database.js";
+import { readTools } from "../../operator/fleet.js";
+import { readPauses } from "../../operator/pauses.js";
+import { readCommonErrors, readQueueStats, tasksCounted } from "../../operator/queue-stats.js";
+import { recounted } from "../../operator/recount.js";
+import { readThroughput } from "../../operator/throughput.js";
 import { type Env, page } from "../page.js";
 import { QueuesPage } from "./queues-page.js";
 

@@ -1,7 +1,7 @@
 import type { FC } from "hono/jsx";
-import type { ToolLimit, ToolState } from "../../store/fleet.js";
-import type { QueueStats } from "../../store/queue-stats.js";
-import { formatDuration } from "../../task/elapsed.js";
+import { formatDuration } from "../../operator/elapsed.js";
+import type { ToolLimit, ToolState } from "../../operator/fleet.js";
+import type { QueueStats } from "../../operator/queue-stats.js";
 import type { Mounted } from "../layout.js";
 import { PauseButton } from "../pause.js";
 import { listUrl } from "../task-table.js";

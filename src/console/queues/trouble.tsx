@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
-import type { CommonError, QueueStats } from "../../store/queue-stats.js";
-import { countOf } from "../../task/count.js";
+import { countOf } from "../../operator/count.js";
+import type { CommonError, QueueStats } from "../../operator/queue-stats.js";
 import type { Mounted } from "../layout.js";
 import { listUrl } from "../task-table.js";
 

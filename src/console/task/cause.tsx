@@ -1,7 +1,7 @@
 import type { FC } from "hono/jsx";
-import type { TaskLog } from "../../store/logs.js";
-import type { CurrentTask } from "../../store/overview.js";
-import { fitText } from "../../task/text.js";
+import type { TaskLog } from "../../logs/store.js";
+import type { CurrentTask } from "../../operator/overview.js";
+import { fitText } from "../../text.js";
 import { Time } from "../time.js";
 import { MOST_SHOWN, RawJson } from "./data.js";
 import { LogLines } from "./log.js";

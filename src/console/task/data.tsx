@@ -1,6 +1,6 @@
 // JSON as a person reads it.
 import type { FC } from "hono/jsx";
-import { fitText } from "../../task/text.js";
+import { fitText } from "../../text.js";
 
 /** The characters of one payload that a page shows. The rest is a download. */
 export const MOST_SHOWN = 20_000;

@@ -1,11 +1,11 @@
 // What is too large for a task's page, or is not text.
 import { type Context, Hono } from "hono";
-import { fileResponse } from "../../service/file-response.js";
-import { ANY_TASK, openFile } from "../../service/files.js";
-import type { Database } from "../../store/connection/database.js";
-import { readPayload, readStepValue } from "../../store/payloads.js";
-import { LedgerError } from "../../task/errors.js";
-import { fitText } from "../../task/text.js";
+import type { Database } from "../../db/database.js";
+import { LedgerError } from "../../errors.js";
+import { ANY_TASK, openFile } from "../../files/read.js";
+import { fileResponse } from "../../files/response.js";
+import { readPayload, readStepValue } from "../../operator/payloads.js";
+import { fitText } from "../../text.js";
 import { blocksOf, MEDIA } from "./result.js";
 
 const JSON_TYPE = "application/json";

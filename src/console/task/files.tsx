@@ -1,7 +1,7 @@
 import type { FC } from "hono/jsx";
-import type { FileSummary } from "../../store/files.js";
-import { countOf } from "../../task/count.js";
-import { type FileKey, OUTPUT } from "../../task/file.js";
+import { type FileKey, OUTPUT } from "../../files/names.js";
+import type { FileSummary } from "../../files/store.js";
+import { countOf } from "../../operator/count.js";
 import type { Mounted } from "../layout.js";
 
 export interface OutputTail {

@@ -1,7 +1,7 @@
 import type { FC } from "hono/jsx";
-import type { TaskLog } from "../../store/logs.js";
-import { STRETCH, startOfStretch } from "../../store/past.js";
-import { fitText } from "../../task/text.js";
+import type { TaskLog } from "../../logs/store.js";
+import { STRETCH, startOfStretch } from "../../operator/past.js";
+import { fitText } from "../../text.js";
 import { Time } from "../time.js";
 import { Pager, type Place } from "./pager.js";
 

@@ -1,6 +1,6 @@
 import { randomUUID } from "node:crypto";
 import type { FC } from "hono/jsx";
-import type { StepLine } from "../../store/past.js";
+import type { StepLine } from "../../operator/past.js";
 
 /** A message that was refused, to be shown again with the reason. */
 export interface Unsent {

@@ -1,5 +1,5 @@
 import type { FC } from "hono/jsx";
-import { STRETCH, type Stretch } from "../../store/past.js";
+import { STRETCH, type Stretch } from "../../operator/past.js";
 
 /** A task's page, and where each of its long lists starts, by the list's name. */
 export interface Place {

@@ -1,14 +1,14 @@
 // A task's attempts, steps and events.
 import type { FC } from "hono/jsx";
+import { formatDuration } from "../../operator/elapsed.js";
 import {
   type AttemptLine,
   type EventLine,
   type StepLine,
   type Stretch,
   VALUE_SHOWN,
-} from "../../store/past.js";
-import { formatDuration } from "../../task/elapsed.js";
-import { fitText } from "../../task/text.js";
+} from "../../operator/past.js";
+import { fitText } from "../../text.js";
 import { Time } from "../time.js";
 import { Pager, type Place } from "./pager.js";
 

@@ -1,5 +1,5 @@
 import type { FC } from "hono/jsx";
-import { parseFileUri } from "../../task/file.js";
+import { parseFileUri } from "../../files/names.js";
 import type { Mounted } from "../layout.js";
 import { Data, Link, MOST_SHOWN, RawJson, Text } from "./data.js";
 import { fileUrl } from "./files.js";

@@ -1,7 +1,7 @@
 import type { FC } from "hono/jsx";
-import type { CurrentTask } from "../../store/overview.js";
-import type { Standing } from "../../store/past.js";
-import { countOf } from "../../task/count.js";
+import { countOf } from "../../operator/count.js";
+import type { CurrentTask } from "../../operator/overview.js";
+import type { Standing } from "../../operator/past.js";
 import type { Mounted } from "../layout.js";
 import { State } from "../task-table.js";
 

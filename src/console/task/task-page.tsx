@@ -1,7 +1,7 @@
 import type { Child, FC } from "hono/jsx";
-import type { TaskLog } from "../../store/logs.js";
-import type { CurrentTask } from "../../store/overview.js";
-import type { AttemptLine, EventLine, Standing, StepLine, Stretch } from "../../store/past.js";
+import type { TaskLog } from "../../logs/store.js";
+import type { CurrentTask } from "../../operator/overview.js";
+import type { AttemptLine, EventLine, Standing, StepLine, Stretch } from "../../operator/past.js";
 import { isFinal } from "../../task/task.js";
 import type { Mounted } from "../layout.js";
 import { QuestionForm, type Refused } from "../question-form.js";

@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
-import type { TreeNode } from "../../store/tree.js";
-import { byStatus } from "../../task/count.js";
+import type { TreeNode } from "../../children/tree.js";
+import { byStatus } from "../../operator/count.js";
 import type { Mounted } from "../layout.js";
 import { listUrl, State, TaskLink } from "../task-table.js";
 

@@ -3,7 +3,7 @@ import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseEnv } from "node:util";
 import { z } from "zod";
-import { describeIssues, messageOf } from "../../task/errors.js";
+import { describeIssues, messageOf } from "../../errors.js";
 import { parseRules, type Rules } from "./rules.js";
 import { type Redact, redactor } from "./secrets.js";
 import { expand, type Scope } from "./variables.js";

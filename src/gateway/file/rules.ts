@@ -1,7 +1,7 @@
 // What an entry's `taskledger` key says of the server's tools.
 import { z } from "zod";
-import { describeIssues } from "../../task/errors.js";
-import { scope } from "../../task/text.js";
+import { describeIssues } from "../../errors.js";
+import { scope } from "../../text.js";
 import { limits, retryPolicy, timeout } from "../../tools/policy.js";
 
 function strict<Shape extends z.ZodRawShape>(shape: Shape): z.ZodObject<Shape, z.core.$strict> {

@@ -6,7 +6,7 @@ import {
   type Transport,
 } from "@modelcontextprotocol/client";
 import { Agent, fetch } from "undici";
-import { messageWithCauses } from "../../task/errors.js";
+import { messageWithCauses } from "../../errors.js";
 import type { Address } from "../file/entry.js";
 import { UnsentError } from "./unsent.js";
 

@@ -1,11 +1,11 @@
 import { createHash } from "node:crypto";
 import type { RequestId } from "@modelcontextprotocol/sdk/types.js";
+import type { Database } from "../../db/database.js";
 import type { Log } from "../../log.js";
 import { Periodic } from "../../periodic.js";
-import { addCancellation, findCancellations } from "../../store/cancellations.js";
-import type { Database } from "../../store/connection/database.js";
 import type { McpRequest } from "../request.js";
 import type { Access } from "../streams.js";
+import { addCancellation, findCancellations } from "./cancellation-store.js";
 import { sessionOf } from "./session.js";
 
 const POLL_MS = 500;

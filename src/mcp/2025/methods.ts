@@ -1,7 +1,7 @@
 // Tool calls and tasks as MCP 2025-11-25 has them.
 import { RELATED_TASK_META_KEY } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
-import { LedgerError, parseInput } from "../../task/errors.js";
+import { LedgerError, parseInput } from "../../errors.js";
 import { toSdkTask } from "../../task/sdk-task.js";
 import { failureOf, isFinal } from "../../task/task.js";
 import { parseArguments } from "../../tools/tool.js";

@@ -1,14 +1,14 @@
 import { randomUUID } from "node:crypto";
+import { batched } from "../../db/batch.js";
+import type { Database } from "../../db/database.js";
+import { hintKey } from "../../db/hints.js";
 import type { Log } from "../../log.js";
 import { Periodic } from "../../periodic.js";
-import type { Tasks } from "../../service/tasks.js";
-import { batched } from "../../store/batch.js";
-import type { Database } from "../../store/connection/database.js";
-import { hintKey } from "../../store/connection/hints.js";
-import * as store from "../../store/sessions.js";
 import { type Caller, isFinal, type Task } from "../../task/task.js";
 import type { Stream } from "../stream.js";
+import type { Tasks } from "../tasks.js";
 import type { Session } from "./session.js";
+import * as store from "./session-store.js";
 import { questionTopic, TaskNotifier } from "./task-notifier.js";
 
 // A client that opens tasks/result does so on its next poll. The GET stream is for the others.

@@ -9,7 +9,7 @@ import {
   SUPPORTED_PROTOCOL_VERSIONS,
 } from "@modelcontextprotocol/sdk/types.js";
 import { AjvJsonSchemaValidator } from "@modelcontextprotocol/sdk/validation/ajv";
-import { isOutage, LedgerError } from "../../task/errors.js";
+import { isOutage, LedgerError } from "../../errors.js";
 import { acceptedBy } from "../accept.js";
 import { fileCapabilities, fileMethods } from "../files.js";
 import { forwardChanges, passthroughMethods } from "../passthrough.js";

@@ -1,9 +1,9 @@
 // Questions put before a task is made, over the 2026 multi round-trip requests.
 import { createHash } from "node:crypto";
+import { LedgerError, messageOf } from "../../errors.js";
 import type { Log } from "../../log.js";
-import { LedgerError, messageOf } from "../../task/errors.js";
+import { type Answer, formOf, type Question, sortAnswers } from "../../questions/form.js";
 import { toInputRequests } from "../../task/extension-task.js";
-import { type Answer, formOf, type Question, sortAnswers } from "../../task/question.js";
 import { errorResult } from "../../task/result.js";
 import type { QueuedTool } from "../../tools/tool.js";
 import type { Call } from "../call.js";

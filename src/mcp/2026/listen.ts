@@ -1,7 +1,7 @@
 // subscriptions/listen. The SDK's own serves no task ids, and knows nothing of our limits.
 import { once } from "node:events";
 import { SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
-import { isOutage } from "../../task/errors.js";
+import { isOutage } from "../../errors.js";
 import { toDetailedTask } from "../../task/extension-task.js";
 import { isFinal, type Task } from "../../task/task.js";
 import { forwardChanges } from "../passthrough.js";

@@ -2,7 +2,7 @@
 import { CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY } from "@modelcontextprotocol/server";
 import { TASKS_EXTENSION_ID } from "@modelcontextprotocol/server/ext/tasks";
 import { z } from "zod";
-import { parseInput } from "../../task/errors.js";
+import { parseInput } from "../../errors.js";
 import { toDetailedTask, toExtensionTask } from "../../task/extension-task.js";
 import { parseArguments } from "../../tools/tool.js";
 import { admit, callParams, callPlainly, type Prelude, taskParams } from "../call.js";

@@ -1,0 +1,75 @@
+import type { Database } from "../db/database.js";
+import type { Query } from "../db/driver.js";
+import { LedgerError } from "../errors.js";
+import { isTaskId } from "../task/id.js";
+import { cancelTasks, type Erased, eraseTasks, TASK_BATCH } from "./erase.js";
+import { arrayOf } from "./events.js";
+import { changeHistory } from "./prune.js";
+
+/** Erases a task, and the tasks that were given its data: children, retries and alerts. */
+export async function eraseTask(db: Database, id: string, actor: string): Promise<Erased> {
+  const known =
+    isTaskId(id) &&
+    (await db.value(
+      `exists (select from taskledger.tasks where id = $1)
+        or exists (select from taskledger.task_events where task_id = $1)`,
+      [id],
+    ));
+  if (!known) throw new LedgerError("not_found", "There is no task with this id, and no history.");
+
+  const total = { tasks: 0, events: 0 };
+  const inBatches = async (
+    ids: string[],
+    change: (query: Query, ids: string[]) => Promise<void>,
+  ) => {
+    for (let start = 0; start < ids.length; start += TASK_BATCH)
+      await changeHistory(db, actor, (query) =>
+        change(query, ids.slice(start, start + TASK_BATCH)),
+      );
+  };
+  await changeHistory(db, actor, (query) => eraseTasks(query, [], total));
+
+  // Until it has ended, a task can start others.
+  for (;;) {
+    const family = await changeHistory(db, actor, (query) => readFamily(query, id));
+    const unfinished = family.filter((task) => task.unfinished).map((task) => task.id);
+    if (unfinished.length > 0) {
+      await inBatches(unfinished, cancelTasks);
+      continue;
+    }
+    // From the far end, so that a second run finds what the first has left.
+    const ids = family.map((task) => task.id).reverse();
+    await changeHistory(db, actor, (query) => eraseOutcomes(query, ids));
+    await inBatches(ids, (query, batch) => eraseTasks(query, batch, total));
+    return total;
+  }
+}
+
+/** Each comes after a task that it stems from. Only its first event tells that of a removed one. */
+function readFamily(query: Query, id: string): Promise<{ id: string; unfinished: boolean }[]> {
+  return query(
+    `with recursive links as materialized (
+      select id, unnest(array[parent_id, retry_of, alert_for]) as source from taskledger.tasks
+      where num_nonnulls(parent_id, retry_of, alert_for) > 0
+      union all
+      select task_id, (regexp_matches(message, '[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}', 'g'))[1]::uuid
+      from taskledger.task_events where event = 'created' and message is not null
+    ), family (id) as (
+      select $1::uuid
+      union
+      select links.id from links join family on links.source = family.id
+    )
+    select id, (select finished_at is null from taskledger.tasks t where t.id = family.id) as unfinished
+    from family`,
+    [id],
+  );
+}
+
+/** A parent that stays has a copy of its child's result. If it runs again, the child has failed. */
+async function eraseOutcomes(query: Query, ids: string[]): Promise<void> {
+  await query(
+    `update taskledger.child_outcomes set result = null, failure = 'It was erased'
+    where child_id = any ($1::text::uuid[]) and task_id <> all ($1::text::uuid[])`,
+    [arrayOf(ids)],
+  );
+}

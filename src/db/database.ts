@@ -1,0 +1,107 @@
+import { drizzle } from "drizzle-orm/pg-proxy";
+import { isOutage, LedgerError, messageOf } from "../errors.js";
+import type { Log } from "../log.js";
+import type { Settings } from "../settings.js";
+import type { Driver, Query } from "./driver.js";
+import { BusyError, translateError, willNotPass } from "./errors.js";
+import { Hints } from "./hints.js";
+import { checkMigrations, migrate } from "./migrate.js";
+import { openPglite } from "./pglite.js";
+import { connectPostgres } from "./postgres.js";
+
+export { translateError };
+
+/**
+ * Builds statements for `Database.run`, and never runs one: Drizzle's drivers would change the
+ * client's serializers, prepare nothing, and quote bound values in their errors.
+ */
+export const build = drizzle(() => Promise.reject(new Error("Pass statements to Database.run")));
+
+interface Statement<Rows> extends PromiseLike<Rows> {
+  toSQL(): { sql: string; params: unknown[] };
+}
+
+export interface Database
+  extends Pick<Driver, "location" | "query" | "urgentQuery" | "transaction" | "reserve" | "close"> {
+  run<Rows>(statement: Statement<Rows>): Promise<Rows>;
+  /** For a select that may return megabytes: it is measured first, and gets time for its size. */
+  runLarge<Rows>(statement: Statement<Rows>): Promise<Rows>;
+  /** The value of an expression, such as a function call. */
+  value<Value>(expression: string, params?: unknown[]): Promise<Value>;
+  readonly hints: Hints;
+}
+
+/** Connects, and migrates or checks the schema. */
+export async function openDatabase(settings: Settings, log: Log): Promise<Database> {
+  const driver = settings.databaseUrl
+    ? connectPostgres(settings.databaseUrl, settings)
+    : await openPglite(settings.dataDir);
+  try {
+    await driver.check?.();
+    await (settings.migrate ? migrate(driver, log) : checkMigrations(driver.query));
+  } catch (error) {
+    await driver.close();
+    if (error instanceof LedgerError) throw error;
+    throw new LedgerError("unavailable", `Cannot use ${driver.location}: ${causeOf(error)}`);
+  }
+  return databaseOn(driver, log);
+}
+
+/** For a driver whose schema is up to date. */
+export function databaseOn(driver: Driver, log: Log): Database {
+  let down = false;
+  const guard =
+    (query: Query): Query =>
+    async <Row>(text: string, params?: unknown[], returnsBytes?: number) => {
+      try {
+        const rows = await query<Row>(text, params, returnsBytes);
+        if (down) log.warn("the database is back");
+        down = false;
+        return rows;
+      } catch (cause) {
+        const error = translateError(cause);
+        if (isOutage(error) && !(error instanceof BusyError) && !down) {
+          down = true;
+          log.error({ cause: causeOf(cause) }, "the database is unavailable; retrying");
+        }
+        throw error;
+      }
+    };
+  const query = guard(driver.query);
+  const hints = new Hints(driver);
+
+  return {
+    location: driver.location,
+    query,
+    urgentQuery: guard(driver.urgentQuery),
+    transaction: (work) => driver.transaction((inside, script) => work(guard(inside), script)),
+    reserve: (work, signal) => driver.reserve((tx, inside) => work(tx, guard(inside)), signal),
+    hints,
+    run<Rows>(statement: Statement<Rows>) {
+      const { sql, params } = statement.toSQL();
+      return query(sql, params) as Promise<Rows>;
+    },
+    async runLarge<Rows>(statement: Statement<Rows>) {
+      const { sql, params } = statement.toSQL();
+      const [size] = await query<{ bytes: number | null }>(
+        `select sum(octet_length(selected::text)) as bytes from (${sql}) as selected`,
+        params,
+      );
+      return query(sql, params, size?.bytes ?? 0) as Promise<Rows>;
+    },
+    async value<Value>(expression: string, params?: unknown[]) {
+      const [row] = await query<{ value: Value }>(`select ${expression} as value`, params);
+      return row?.value as Value;
+    },
+    async close() {
+      await hints.close();
+      await driver.close();
+    },
+  };
+}
+
+/** For an operator: the driver's own words, with the way out where we know one. */
+function causeOf(thrown: unknown): string {
+  const error = translateError(thrown);
+  return messageOf(isOutage(error) && willNotPass(error) ? error : thrown);
+}

@@ -1,0 +1,87 @@
+import { join, resolve } from "node:path";
+import { setImmediate } from "node:timers/promises";
+import type { PGlite, Transaction } from "@electric-sql/pglite";
+import { PgDialect } from "drizzle-orm/pg-core";
+import { LedgerError, messageOf } from "../errors.js";
+import type { Driver, DrizzleTransaction, Query } from "./driver.js";
+import { readEmptyCluster, unpackEmptyCluster } from "./empty-cluster.js";
+import { lockFolder } from "./folder-lock.js";
+import { camelKeys } from "./reserved.js";
+import { untilAborted } from "./until-aborted.js";
+
+// Where PGlite keeps the cluster in its own file system.
+const PGDATA = "/pglite/data";
+
+export async function openPglite(dataDir: string): Promise<Driver> {
+  const folder = resolve(dataDir);
+  const location = `PGlite in ${folder}`;
+  const refuse = (error: unknown): never => {
+    if (error instanceof LedgerError) throw error;
+    throw new LedgerError("unavailable", `Cannot use ${location}: ${messageOf(error)}`);
+  };
+  const unlock = await lockFolder(folder).catch(refuse);
+  const db = await start(join(folder, "data")).catch(async (error: unknown) => {
+    await unlock();
+    return refuse(error);
+  });
+  const driver = pgliteDriver(db, location);
+  return { ...driver, close: () => driver.close().then(unlock) };
+}
+
+/** One that goes with the process. */
+export async function startInMemory(): Promise<PGlite> {
+  const { MemoryFS, PGlite } = await import("@electric-sql/pglite");
+  class Unpacked extends MemoryFS {
+    override async initialSyncFs(): Promise<void> {
+      const { FS } = (this.pg as PGlite).Module;
+      FS.mkdirTree(PGDATA, 0o700);
+      for (const [path, content] of readEmptyCluster()) {
+        if (content) FS.writeFile(`${PGDATA}/${path}`, content);
+        else FS.mkdir(`${PGDATA}/${path}`);
+      }
+    }
+  }
+  return PGlite.create({ fs: new Unpacked() });
+}
+
+export function pgliteDriver(db: PGlite, location: string): Driver {
+  const queryOn =
+    (client: Pick<Transaction, "query">): Query =>
+    async <Row>(text: string, params?: unknown[]) => {
+      // PGlite computes on this thread; a busy worker must leave turns for requests and timers.
+      await setImmediate();
+      const { rows } = await client.query<object>(text, params);
+      return rows.map(camelKeys) as Row[];
+    };
+
+  return {
+    location,
+    query: queryOn(db),
+    urgentQuery: queryOn(db),
+    transaction: (work) => db.transaction((tx) => work(queryOn(tx), (text) => tx.exec(text))),
+    async reserve(work, signal) {
+      const { PgliteSession, PgliteTransaction } = await import("drizzle-orm/pglite");
+      const dialect = new PgDialect();
+      return db.transaction(async (client) => {
+        const session = new PgliteSession(client, dialect, undefined);
+        const tx = new PgliteTransaction(dialect, session, undefined) as DrizzleTransaction;
+        const value = await untilAborted(signal, () => work(tx, queryOn(client)));
+        // After a statement that failed, this fails too, where a commit would roll back in silence.
+        await client.query("select");
+        return value;
+      });
+    },
+    listen: (channel, onNotify, onListen) =>
+      void db.listen(channel, onNotify).then(onListen, () => {}),
+    async close() {
+      await db.runExclusive(async () => {});
+      await db.close();
+    },
+  };
+}
+
+async function start(cluster: string): Promise<PGlite> {
+  const { PGlite } = await import("@electric-sql/pglite");
+  unpackEmptyCluster(cluster);
+  return PGlite.create(cluster);
+}

@@ -1,0 +1,145 @@
+import { setTimeout as delay } from "node:timers/promises";
+import type postgres from "postgres";
+import { isOutage, TooSlowError } from "../errors.js";
+import type { Query } from "./driver.js";
+import {
+  CANCELLED,
+  CONFLICTS,
+  LOCK_TIMEOUT,
+  overloaded,
+  READ_ONLY,
+  stateOf,
+  translateError,
+} from "./errors.js";
+import {
+  bytesOf,
+  LARGE_BYTES,
+  TIME_LIMIT_S,
+  type Timed,
+  TimeLimits,
+  withinTimeLimit,
+} from "./time-limit.js";
+import { Turns } from "./turns.js";
+
+/** What the pools of one database have in common. */
+export interface Server {
+  /** Whether its default is another level than read committed, which our SQL is written for. */
+  otherIsolation: boolean;
+  /** Replaces the connections, and returns false if that was done a moment ago. */
+  reconnect(): boolean;
+  /** Fails unless it answers on a connection that nothing holds up. */
+  probe(): Promise<unknown>;
+}
+
+interface Statement extends Timed {
+  text: string;
+  params: unknown[];
+  tries: number;
+  /** Whether its latest try was free to wait for locks. */
+  waited: boolean;
+}
+
+const MOST_TRIES = 20;
+const LOCK_WAIT_MS = 100;
+const LONGEST_PAUSE_MS = 1000;
+
+/**
+ * Runs statements on a pool, and tries again those that failed for a passing reason.
+ *
+ * No kind of statement can take the whole pool. Half of it may wait for locks as Postgres queues
+ * them: any other statement gives up on a lock at once, and comes back after a pause. A quarter of
+ * it may move large payloads.
+ */
+export function queryThrough(pool: postgres.Sql, server: Server): Query {
+  const { max } = pool.options;
+  const connections = new Turns(max);
+  const largeOnes = new Turns(Math.ceil(max / 4));
+  const limits = new TimeLimits();
+  let freeToWait = Math.floor(max / 2);
+  let lockedOut = 0;
+
+  const prepared = (text: string, params: unknown[] = []) =>
+    pool.unsafe(text, params as never[], { prepare: true, simple: false });
+
+  async function send(statement: Statement): Promise<unknown> {
+    const { text, params, bytes, waited } = statement;
+    statement.limit = limits.secondsFor(text, bytes);
+    statement.ranOut = false;
+    // Settings travel with the statement and end with it, since a pooler keeps none for us.
+    const before = [];
+    if (server.otherIsolation)
+      before.push(prepared("set transaction_isolation = 'read committed'"));
+    if (!waited) {
+      const waitMs = `${Math.ceil(LOCK_WAIT_MS / (1 + lockedOut))}`;
+      before.push(prepared("select set_config('lock_timeout', $1, true)", [waitMs]));
+    }
+    const own = prepared(text, params);
+    if (!before[0]) return withinTimeLimit(own, own, statement, server.probe);
+    const batch = pool.batch([...before, own]) as never;
+    return (await withinTimeLimit<unknown[]>(batch, before[0], statement, server.probe)).at(-1);
+  }
+
+  function sendInTurn(statement: Statement): Promise<unknown> {
+    const lateAt = performance.now() + TIME_LIMIT_S * 1000;
+    return connections.take(async () => {
+      const isSmall = statement.bytes < LARGE_BYTES;
+      if (isSmall && performance.now() > lateAt) throw overloaded();
+      statement.waited = isSmall && statement.tries === 1 && freeToWait > 0;
+      if (statement.waited) freeToWait--;
+      try {
+        return await send(statement);
+      } catch (error) {
+        // Those behind would each wait out a time-out of their own.
+        if (!stateOf(error) && isOutage(translateError(error)))
+          for (const turns of [connections, largeOnes]) turns.rejectWaiting(error);
+        throw error;
+      } finally {
+        if (statement.waited) freeToWait++;
+      }
+    });
+  }
+
+  function shouldRepeatAtOnce(error: unknown, { tries, waited }: Statement): boolean {
+    const state = stateOf(error);
+    if (state === "40001") server.otherIsolation = true;
+    // Such a connection stays read-only after the server has stopped being so.
+    if (state === READ_ONLY) return server.reconnect() && tries === 1;
+    // It may only have waited for a lock. A try that waits for none tells which.
+    if (error instanceof TooSlowError ? error.rolledBack : state === CANCELLED) return waited;
+    // A migration has changed what it returns, and the driver will prepare it anew.
+    const isStale = (error as { routine?: string }).routine === "RevalidateCachedQuery";
+    return (isStale || CONFLICTS.includes(state)) && tries < MOST_TRIES;
+  }
+
+  /** Not for a pool of one, where a long statement would keep the probe itself waiting. */
+  function extendIfUp({ text, limit }: Statement): Promise<void> {
+    return server.probe().then(
+      () => limits.extend(text, limit),
+      () => {},
+    );
+  }
+
+  return async <Row>(text: string, params: unknown[] = [], returnsBytes = 0) => {
+    const bytes = bytesOf(params) + returnsBytes;
+    const statement = { text, params, bytes, tries: 1, waited: false, limit: 0, ranOut: false };
+    const giveUpAt = performance.now() + TIME_LIMIT_S * 1000;
+    let pauses = 0;
+    try {
+      for (; ; statement.tries++) {
+        try {
+          return (await (bytes < LARGE_BYTES
+            ? sendInTurn(statement)
+            : largeOnes.take(() => sendInTurn(statement)))) as Row[];
+        } catch (error) {
+          if (shouldRepeatAtOnce(error, statement)) continue;
+          if (statement.ranOut && max > 1) void extendIfUp(statement);
+          if (stateOf(error) !== LOCK_TIMEOUT || performance.now() > giveUpAt) throw error;
+          if (pauses++ === 0) lockedOut++;
+          await delay(Math.min(5 * 3 ** pauses, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2));
+        }
+      }
+    } finally {
+      if (pauses > 0) lockedOut--;
+    }
+  };
+}

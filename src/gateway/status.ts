@@ -1,0 +1,52 @@
+// The state of other MCP servers, kept where every replica's console can read it.
+import { eq } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { servers } from "../db/schema/index.js";
+
+export type ServerState = "starting" | "up" | "down" | "skipped";
+
+export interface ServerStatus {
+  name: string;
+  state: ServerState;
+  message: string | null;
+  stderr: string;
+  tools: number;
+  restarts: number;
+  since: Date;
+}
+
+/** Also removes what processes that died have left. */
+export async function announceServers(
+  db: Database,
+  process: string,
+  statuses: ServerStatus[],
+  aliveForMs: number,
+): Promise<void> {
+  await db.query(
+    `with gone as (
+       delete from taskledger.servers where (process, name) in (
+         select process, name from taskledger.servers
+         where alive_until < now() and process <> $1 for update skip locked))
+     insert into taskledger.servers
+       (process, name, state, message, stderr, tools, restarts, since, alive_until)
+     select $1, name, state, message, stderr, tools, restarts, since, now() + taskledger._ms($3)
+     from json_populate_recordset(null::taskledger.servers, $2::text::json)
+     on conflict (process, name) do update
+     set state = excluded.state, message = excluded.message, stderr = excluded.stderr,
+       tools = excluded.tools, restarts = excluded.restarts, since = excluded.since,
+       alive_until = excluded.alive_until`,
+    [process, JSON.stringify(statuses), aliveForMs],
+  );
+}
+
+export async function retireServers(db: Database, process: string): Promise<void> {
+  await db.run(build.delete(servers).where(eq(servers.process, process)));
+}
+
+/** One row for each server and live process. */
+export function readServers(db: Database): Promise<(ServerStatus & { process: string })[]> {
+  return db.query(`
+    select process, name, state, message, stderr, tools, restarts, since
+    from taskledger.servers where alive_until > now()
+    order by name, process`);
+}

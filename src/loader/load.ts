@@ -1,0 +1,99 @@
+import { dirname } from "node:path";
+import { LedgerError, messageOf } from "../errors.js";
+import type { Log } from "../log.js";
+import {
+  type DeclaredSchedule,
+  findSchedules,
+  isSchedule,
+  type ScheduleDefinition,
+  toDeclared,
+} from "../schedules/define.js";
+import { findGroupConflict, nameOfTool } from "../tools/policy.js";
+import { type Definition, toTool } from "../tools/to-tool.js";
+import type { Tool, Tools } from "../tools/tool.js";
+import { findDefinitions } from "./find-definitions.js";
+import { moduleFiles } from "./module-files.js";
+import type { Imported } from "./project.js";
+
+/** Loaded late, since it starts a thread that a program without a tools folder has no use for. */
+const loader = () => import("./project.js");
+
+/** Imports a file beside the tools `folder`, so that the two share the modules they import. */
+export async function importModule(
+  file: string,
+  folder = dirname(file),
+): Promise<Imported["exports"]> {
+  const [module] = await (await loader()).importFiles(folder, [file]);
+  return module?.exports ?? {};
+}
+
+/** A folder of modules, or the definitions themselves. */
+export type ToolSource = string | readonly (Definition | ScheduleDefinition)[];
+
+export interface LoadedTools extends Tools {
+  schedules?: DeclaredSchedule[];
+}
+
+/** Each definition, with where it is from. */
+interface Found {
+  found: Map<Definition, string>;
+  schedules: Map<ScheduleDefinition, string>;
+}
+
+export async function loadTools(source: ToolSource, log?: Log): Promise<LoadedTools> {
+  const { found, schedules } =
+    typeof source === "string" ? await definitionsUnder(source, log) : definitionsIn(source);
+
+  const tools = new Map<string, Tool>();
+  const origins = new Map<string, string>();
+  for (const [definition, origin] of found) {
+    try {
+      const tool = toTool(definition);
+      const earlier = origins.get(tool.name);
+      if (earlier) throw new Error(`The tool "${tool.name}" is already defined in ${earlier}`);
+      origins.set(tool.name, origin);
+      tools.set(tool.name, tool);
+    } catch (cause) {
+      throw new LedgerError("invalid", `${origin}: ${messageOf(cause)}`, { cause });
+    }
+  }
+  const conflict = findGroupConflict(tools.values());
+  if (conflict)
+    throw new LedgerError("invalid", `${origins.get(conflict.tool.name)}: ${conflict.message}`);
+  for (const [definition, origin] of found) {
+    const alert = "onFailure" in definition && definition.onFailure;
+    // One that is given by name may be another process's.
+    if (typeof alert !== "object" || tools.get(nameOfTool(alert) ?? "")?.kind === "queued")
+      continue;
+    throw new LedgerError(
+      "invalid",
+      `${origin}: onFailure: "${nameOfTool(alert)}" is not a task that is served. Define it with defineTask and a handler, and export it.`,
+    );
+  }
+  return Object.assign(tools, { schedules: await toDeclared(schedules, tools) });
+}
+
+function definitionsIn(list: Exclude<ToolSource, string>): Found {
+  const { found, schedules }: Found = { found: new Map(), schedules: new Map() };
+  for (const [index, definition] of list.entries()) {
+    if (isSchedule(definition)) schedules.set(definition, `tools[${index}]`);
+    else found.set(definition, `tools[${index}]`);
+  }
+  return { found, schedules };
+}
+
+async function definitionsUnder(folder: string, log?: Log): Promise<Found> {
+  const files = await moduleFiles(folder).catch((error: unknown) => {
+    throw new LedgerError(
+      "invalid",
+      `Cannot read the tools folder (${messageOf(error)}). \`taskledger init\` makes one.`,
+    );
+  });
+  const modules = await (await loader()).importFiles(folder, files, log);
+  const [found, schedules] = [findDefinitions(modules, log), findSchedules(modules)];
+  if (found.size + schedules.size > 0) return { found, schedules };
+  throw new LedgerError(
+    "invalid",
+    `No module in ${folder} exports a tool. Export what defineTask or defineTool returns.`,
+  );
+}

@@ -1,0 +1,44 @@
+import { DROPPED, type KeptLine, type NewLine } from "./store.js";
+
+export const MAX_LINES = 1000;
+
+/** Tells which of a task's lines are new, and which of those are still within its limit. */
+export class Ration {
+  dropped = 0;
+  /** The position of the last line that was dropped outside a step. */
+  droppedUntil: number[] | null = null;
+  #kept = 0;
+  readonly #seen = new Set<string>();
+
+  constructor(earlier: KeptLine[]) {
+    for (const { key, attempt, position, dropped } of earlier) {
+      if (key === DROPPED) {
+        this.dropped = dropped ?? 0;
+        this.droppedUntil = position;
+      } else {
+        this.#kept++;
+        this.#seen.add(key).add(`${attempt} at ${position}`);
+      }
+    }
+  }
+
+  /**
+   * Within an attempt the position decides, since a line may hold the time. A later attempt can
+   * have something else to say at the same position, and there the key decides.
+   */
+  isReplay({ key, attempt, position }: NewLine): boolean {
+    if (!position) return false;
+    const [seq = 0, count = 0] = position;
+    const [lastSeq = -1, lastCount = 0] = this.droppedUntil ?? [];
+    if (seq < lastSeq || (seq === lastSeq && count <= lastCount)) return true;
+    return this.#seen.has(key) || this.#seen.has(`${attempt} at ${position}`);
+  }
+
+  /** Counts a new line, and returns whether it is kept. */
+  take({ position }: NewLine): boolean {
+    if (this.#kept++ < MAX_LINES) return true;
+    this.dropped++;
+    this.droppedUntil = position ?? this.droppedUntil;
+    return false;
+  }
+}

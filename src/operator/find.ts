@@ -1,0 +1,74 @@
+import { and, eq, type SQL, sql } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { tasks } from "../db/schema/index.js";
+import { isTaskId } from "../task/id.js";
+import { byColumns, byText, type TaskFilter } from "./filter.js";
+
+interface Search {
+  filter: TaskFilter;
+  /** A further condition on `t`. */
+  where?: SQL;
+  from: "newest" | "oldest";
+  /** The id to go on from, which is itself left out. */
+  after: string | undefined;
+  limit: number;
+}
+
+interface Found {
+  ids: string[];
+  /** If time ran out: the id to go on from, and when the first unread task was created. */
+  stoppedAt?: { id: string; createdAt: Date };
+}
+
+interface Seen {
+  id: string;
+  createdAt: Date;
+  previous: string;
+  matches: true | null;
+}
+
+const TIME_IS_UP = sql`clock_timestamp() > statement_timestamp() + interval '0.5 s'`;
+
+/** The ids of the tasks that match, in order. A search through text stops after half a second. */
+export async function findTasks(db: Database, search: Search): Promise<Found> {
+  const { filter, where, from, after, limit } = search;
+  const named = await taskNamed(db, filter.search);
+  const text = byText(named ? { ...filter, search: undefined } : filter);
+  const [beyond, direction] = from === "newest" ? [sql`<`, sql`desc`] : [sql`>`, sql`asc`];
+  // An expression keeps the planner from looking for a few children among all tasks.
+  const order = sql`${filter.parent ? sql`coalesce(t.id, t.id)` : sql`t.id`} ${direction}`;
+  const previous = text ? sql`lag(t.id) over (order by ${order})` : sql`null`;
+  // Once the time is up, each row passes unread as null, so the limit ends the scan at once.
+  // The first row is always read, so that a search which goes on gets further.
+  const matches = text
+    ? sql`case when ${TIME_IS_UP} and ${previous} is not null then null else ${text} end`
+    : sql`true`;
+  const conditions = and(
+    after ? sql`t.id ${beyond} ${after}::uuid` : sql`true`,
+    named ? sql`t.id = ${named}::uuid` : undefined,
+    byColumns(filter),
+    where,
+  );
+  const rows = (await db.run(
+    build
+      .select({ all: sql`*` })
+      .from(sql`(
+        select t.id, t.created_at, ${previous} as previous, ${matches} as matches
+        from taskledger.tasks t where ${conditions} order by ${order}) as seen`)
+      .where(sql`matches is not false`)
+      .limit(sql.raw(String(limit)) as never),
+  )) as unknown as Seen[];
+  const unread = rows.find((row) => !row.matches);
+  return {
+    ids: rows.slice(0, unread && rows.indexOf(unread)).map((row) => row.id),
+    stoppedAt: unread && { id: unread.previous, createdAt: unread.createdAt },
+  };
+}
+
+/** A task's whole id finds that task alone. Any other UUID is text, such as an order's number. */
+async function taskNamed(db: Database, search = ""): Promise<string | undefined> {
+  const id = search.toLowerCase();
+  if (!isTaskId(id)) return undefined;
+  const [task] = await db.run(build.select({ id: tasks.id }).from(tasks).where(eq(tasks.id, id)));
+  return task?.id;
+}

@@ -1,0 +1,120 @@
+import { z } from "zod";
+import type { Database } from "../db/database.js";
+import { LedgerError, messageOf, parseInput, taskNotFound } from "../errors.js";
+import type { Settings } from "../settings.js";
+import {
+  cancelTask,
+  changeStatus,
+  completeTask,
+  retryTask,
+  retryTaskOnce,
+  signalTask,
+} from "../task/change.js";
+import { encodePayload } from "../task/payload.js";
+import { toToolResult } from "../task/result.js";
+import { isFinal } from "../task/task.js";
+import { identifier } from "../text.js";
+import { type BulkAction, changeSelected, countSelected, readClock } from "./bulk.js";
+import { taskFilter } from "./filter.js";
+import {
+  listOptions,
+  listSummaries,
+  readDetail,
+  readRetries,
+  type TaskDetail,
+  type TaskList,
+} from "./overview.js";
+
+const narrowing = taskFilter.refine(
+  (filter) => Object.keys(filter).length > 0,
+  "it is empty, which would match every task. Narrow it, for example by tool or status",
+);
+
+const retryOptions = z.strictObject({ resume: z.boolean().default(false) });
+
+/**
+ * What can be done to any owner's task, by the library's host, the operator API and the console.
+ * An unknown task is an error. A change returns false when the task had already finished.
+ */
+export class Operator {
+  constructor(
+    private readonly db: Database,
+    private readonly settings: Settings,
+    /** Who the history will name. */
+    readonly actor: string,
+  ) {}
+
+  async list(filter: unknown = {}): Promise<TaskList> {
+    return listSummaries(this.db, parseInput(listOptions, filter, "filter"));
+  }
+
+  async show(id: string): Promise<TaskDetail> {
+    return (await readDetail(this.db, id)) ?? Promise.reject(taskNotFound());
+  }
+
+  cancel(id: string): Promise<boolean> {
+    return cancelTask(this.db, { id, actor: this.actor });
+  }
+
+  async complete(id: string, result: unknown): Promise<boolean> {
+    const json = this.#encode(() => toToolResult(result), "The result");
+    return completeTask(this.db, { id, actor: this.actor }, json);
+  }
+
+  async fail(id: string, message: string): Promise<boolean> {
+    parseInput(z.string(), message, "message");
+    const change = { status: "failed", message } as const;
+    return changeStatus(this.db, { id, actor: this.actor }, change, this.settings);
+  }
+
+  /** Also false when that signal has come before, or its wait has timed out. */
+  async signal(id: string, name: string, value: unknown): Promise<boolean> {
+    parseInput(identifier, name, "signal name");
+    const json = this.#encode(() => value, "The signal's value");
+    return signalTask(this.db, { id, actor: this.actor }, name, json);
+  }
+
+  /** Starts a new task like a finished one, and returns its id. */
+  async retry(id: string, options: unknown = {}): Promise<string> {
+    const { resume } = parseInput(retryOptions, options, "options for a retry");
+    return retryTask(this.db, { id, actor: this.actor }, resume);
+  }
+
+  /** Like `retry`, but gives an earlier retry of the same sort in place of a new one. */
+  async retryOnce(id: string, resume: boolean): Promise<{ id: string; isNew: boolean }> {
+    const earlier = await readRetries(this.db, id);
+    const retry = await retryTaskOnce(this.db, { id, actor: this.actor }, resume);
+    return { id: retry, isNew: earlier.every((each) => each.id !== retry) };
+  }
+
+  /** Acts on the tasks that match, and counts them. With `asOf`, only on those made by then. */
+  async changeMatching(
+    action: BulkAction,
+    given: unknown,
+    { dryRun, asOf }: { dryRun?: boolean; asOf?: number },
+  ): Promise<number> {
+    const filter = parseInput(narrowing, given, "filter");
+    const selection = { action, filter, asOf: asOf ?? (await readClock(this.db)) };
+    return dryRun
+      ? countSelected(this.db, selection)
+      : changeSelected(this.db, selection, this.actor);
+  }
+
+  /** Why a change returned false: the task is final, or else `otherwise`. */
+  async whyTooLate(id: string, otherwise = "The task has moved on."): Promise<LedgerError> {
+    const { status } = await this.show(id);
+    return new LedgerError(
+      "conflict",
+      isFinal(status) ? `The task is already ${status}.` : otherwise,
+    );
+  }
+
+  /** What would fail a handler's task is only bad input here. */
+  #encode(value: () => unknown, what: string): string {
+    try {
+      return encodePayload(value(), what, this.settings.maxResultSize) ?? "null";
+    } catch (error) {
+      throw new LedgerError("invalid", messageOf(error));
+    }
+  }
+}

@@ -1,0 +1,164 @@
+// What an operator reads. The same views answer in psql.
+import { and, desc, eq, ne, sql } from "drizzle-orm";
+import {
+  boolean,
+  doublePrecision,
+  integer,
+  pgSchema,
+  text,
+  timestamp,
+  uuid,
+} from "drizzle-orm/pg-core";
+import { z } from "zod";
+import { readTree, type TreeNode } from "../children/tree.js";
+import { build, type Database } from "../db/database.js";
+import { taskEvents, taskSteps, tasks } from "../db/schema/index.js";
+import { type FileSummary, listFiles } from "../files/store.js";
+import { readLogs, type TaskLog } from "../logs/store.js";
+import type { Question } from "../questions/form.js";
+import { decodeCursor, encodeCursor } from "../task/cursor.js";
+import { isTaskId } from "../task/id.js";
+import type { ToolResult } from "../task/result.js";
+import { isFinal, type Page, type TaskError, type TaskStatus } from "../task/task.js";
+import { taskFilter } from "./filter.js";
+import { findTasks } from "./find.js";
+
+const overview = pgSchema("taskledger")
+  .view("task_overview", {
+    id: uuid("id").notNull(),
+    tool: text("tool").notNull(),
+    owner: text("owner").notNull(),
+    status: text("status").$type<TaskStatus>().notNull(),
+    phase: text("phase").notNull(),
+    note: text("note"),
+    progress: doublePrecision("progress"),
+    total: doublePrecision("total"),
+    statusMessage: text("status_message"),
+    attempt: integer("attempt").notNull(),
+    worker: text("worker"),
+    lastError: text("last_error"),
+    wakeAt: timestamp("wake_at"),
+    createdAt: timestamp("created_at").notNull(),
+    finishedAt: timestamp("finished_at"),
+    retryOf: uuid("retry_of"),
+    parentId: uuid("parent_id"),
+    schedule: text("schedule"),
+    isError: boolean("is_error").notNull(),
+  })
+  .existing();
+
+export type TaskSummary = typeof overview.$inferSelect;
+export type TaskEvent = typeof taskEvents.$inferSelect;
+export type TaskStep = typeof taskSteps.$inferSelect;
+
+const RETRIES_LISTED = 100;
+
+export interface TaskRetry {
+  id: string;
+  status: TaskStatus;
+  isError: boolean;
+  resumed: boolean;
+}
+
+/** A task without its steps and history, which have no limit in length. */
+export interface CurrentTask extends TaskSummary {
+  arguments: unknown;
+  result: ToolResult | null;
+  error: TaskError | null;
+  priority: number;
+  deadlineAt: Date | null;
+  expiresAt: Date | null;
+  /** Those that can be answered now. */
+  questions: Question[];
+  retries: TaskRetry[];
+  tree: TreeNode[];
+  files: FileSummary[];
+}
+
+export interface TaskDetail extends CurrentTask {
+  steps: TaskStep[];
+  history: TaskEvent[];
+  logs: TaskLog[];
+}
+
+export const listOptions = taskFilter.extend({
+  limit: z.coerce.number<number | string>().int().min(1).max(500).optional(),
+  cursor: z.string().optional(),
+});
+
+export interface TaskList extends Page<TaskSummary> {
+  /** A search ran out of time at a task created then. `nextCursor` goes on from there. */
+  searchedTo?: Date;
+}
+
+export async function listSummaries(
+  db: Database,
+  { limit = 50, cursor, ...filter }: z.output<typeof listOptions>,
+): Promise<TaskList> {
+  const search = { filter, from: "newest", after: decodeCursor(cursor), limit: limit + 1 } as const;
+  const { ids, stoppedAt } = await findTasks(db, search);
+  const listed = sql`${overview.id} = any (${sql.param(ids.slice(0, limit))}::text[]::uuid[])`;
+  const tasks = await db.run(
+    build.select().from(overview).where(listed).orderBy(desc(overview.id)),
+  );
+  if (stoppedAt)
+    return { tasks, nextCursor: encodeCursor(stoppedAt.id), searchedTo: stoppedAt.createdAt };
+  const last = ids.length > limit && ids[limit - 1];
+  return last ? { tasks, nextCursor: encodeCursor(last) } : { tasks };
+}
+
+export async function readCurrent(db: Database, id: string): Promise<CurrentTask | undefined> {
+  if (!isTaskId(id)) return undefined;
+  // The summary is read first, so that the rest is never behind a status that it shows.
+  const [summary] = await db.run(build.select().from(overview).where(eq(overview.id, id)));
+  if (!summary) return undefined;
+  const { result, error, priority, deadlineAt, expiresAt } = tasks;
+  const [[payloads], questions, retries, tree, files] = await Promise.all([
+    db.runLarge(
+      build
+        .select({ arguments: tasks.arguments, result, error, priority, deadlineAt, expiresAt })
+        .from(tasks)
+        .where(eq(tasks.id, id)),
+    ),
+    isFinal(summary.status)
+      ? []
+      : db.value<Question[]>("taskledger._question_forms($1, true)", [id]),
+    readRetries(db, id),
+    readTree(db, id),
+    listFiles(db, id),
+  ]);
+  return payloads && { ...summary, ...payloads, questions, retries, tree, files };
+}
+
+export async function readDetail(db: Database, id: string): Promise<TaskDetail | undefined> {
+  const task = await readCurrent(db, id);
+  if (!task) return undefined;
+  const [steps, history, logs] = await Promise.all([
+    db.runLarge(
+      build
+        .select()
+        .from(taskSteps)
+        .where(and(eq(taskSteps.taskId, id), ne(taskSteps.kind, "defaults")))
+        .orderBy(taskSteps.createdAt),
+    ),
+    readHistory(db, id),
+    readLogs(db, id),
+  ]);
+  return { ...task, steps, history, logs };
+}
+
+export async function readRetries(db: Database, id: string): Promise<TaskRetry[]> {
+  if (!isTaskId(id)) return [];
+  return db.query(
+    `select id, status, is_error, origin_id is not null as resumed
+     from taskledger.tasks where retry_of = $1 order by created_at limit ${RETRIES_LISTED}`,
+    [id],
+  );
+}
+
+export async function readHistory(db: Database, id: string): Promise<TaskEvent[]> {
+  if (!isTaskId(id)) return [];
+  return db.run(
+    build.select().from(taskEvents).where(eq(taskEvents.taskId, id)).orderBy(taskEvents.id),
+  );
+}

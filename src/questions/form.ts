@@ -1,0 +1,132 @@
+import { isDeepStrictEqual } from "node:util";
+import {
+  type ElicitRequestFormParams,
+  ElicitRequestFormParamsSchema,
+} from "@modelcontextprotocol/sdk/types.js";
+import { z } from "zod";
+import { describeIssues, LedgerError, NonRetryableError, parseInput } from "../errors.js";
+import { type JsonSchema, regExpOf } from "../tools/schema/json-schema.js";
+import { type AnySchema, type Parsed, toSchema } from "../tools/schema/schema.js";
+import { drop, mapValues } from "../tools/schema/subschemas.js";
+
+/** What a handler asks. The schema is a flat object of strings, numbers, booleans and enums. */
+export interface ElicitRequest<Schema extends AnySchema = AnySchema> {
+  message: string;
+  schema: Schema;
+  timeoutMs?: number;
+  /** A scope. Only a caller who has it, and is not the task's owner, can answer. */
+  approvers?: string;
+}
+
+/** `by` names whoever answered. */
+export type ElicitReply<Content> =
+  | { action: "accept"; content: Content; by: string }
+  | { action: "decline" | "cancel"; by: string }
+  | { action: "timeout"; by?: undefined };
+
+/** A question as it is stored and sent. */
+export interface Form {
+  message: string;
+  requestedSchema: ElicitRequestFormParams["requestedSchema"];
+}
+
+export interface Question extends Form {
+  name: string;
+  /** The scope of those who may answer, if the owner may not. */
+  approvers?: string;
+}
+
+const DATE_TIME = z.regexes.datetime({ offset: true });
+
+const answerSchema = z.object({
+  action: z.enum(["accept", "decline", "cancel"]),
+  content: z.record(z.string(), z.unknown()).nullish(),
+});
+
+export type Answer = z.infer<typeof answerSchema>;
+
+export function formOf(name: string, { message, schema }: ElicitRequest): Form {
+  const { properties = {}, required } = toSchema(schema, `question "${name}"`).json;
+  const fields = mapValues(properties as object, (field) => formField(field as JsonSchema));
+  const form = { message, requestedSchema: { type: "object", properties: fields, required } };
+  const parsed = ElicitRequestFormParamsSchema.safeParse(form);
+  if (parsed.success) return form as Form;
+  throw new NonRetryableError(
+    `The question "${name}" is not a form that MCP can show. It needs a message and a flat object of strings, numbers, booleans and enums (${describeIssues(parsed.error)})`,
+  );
+}
+
+/** A form knows four formats. `parseAnswer` checks the others. */
+function formField({ format, ...field }: JsonSchema): JsonSchema {
+  // Its pattern may forbid the offset that a client's date picker adds.
+  if (format === "date-time") drop(field, "pattern");
+  return /^(email|uri|date|date-time)$/.test(String(format)) ? { ...field, format } : field;
+}
+
+/** Checks an answer against the stored form, which any replica has, with or without the tool. */
+export function checkAnswer(question: Question, given: unknown): Answer {
+  const what = `answer to "${question.name}"`;
+  const { action, content } = parseInput(answerSchema, given, what);
+  if (action !== "accept") return { action };
+  parseInput(contentSchema(question), content ?? {}, what);
+  return { action, content: content ?? {} };
+}
+
+export function contentSchema({ requestedSchema: { properties, required = [] } }: Form): z.ZodType {
+  return z.object(
+    mapValues(properties, (field, name) => {
+      const checker = checkerOf(field as JsonSchema);
+      return required.includes(name) ? checker : checker.optional();
+    }),
+  );
+}
+
+/** Zod would read a pattern without the `u` flag, and a format by its own, narrower rule. */
+function checkerOf({ pattern, format, ...field }: JsonSchema): z.ZodType {
+  const checker = (schema: JsonSchema) => z.fromJSONSchema(schema as z.core.JSONSchema.JSONSchema);
+  if (format === "date-time") {
+    const example = "expected a date and time, such as 2026-12-26T10:00:00+01:00";
+    return checker(field).refine((value) => DATE_TIME.test(String(value).toUpperCase()), example);
+  }
+  if (typeof pattern !== "string") return checker({ ...field, format });
+  const expected = format ? `expected a valid ${format}` : `must match /${pattern}/`;
+  return checker(field).refine((value) => regExpOf(pattern).test(String(value)), expected);
+}
+
+/** An accepted answer's content as the handler gets it, by the rules that a form cannot carry too. */
+export async function parseAnswer({ schema }: ElicitRequest, content: unknown): Promise<Parsed> {
+  const { json, parse } = toSchema(schema, "question");
+  const parsed = await parse(content);
+  if (parsed.issues === undefined) return parsed;
+  const fields = (json.properties ?? {}) as Record<string, JsonSchema>;
+  // A schema may want its times in UTC, and with or without milliseconds.
+  for (const fraction of ["", ".000"]) {
+    const inUtc = mapValues(Object(content), (value, name) => {
+      const time = fields[name]?.format === "date-time" ? new Date(String(value)).toJSON() : null;
+      return time?.replace(".000", fraction) ?? value;
+    });
+    if (isDeepStrictEqual(inUtc, content)) continue;
+    const again = await parse(inUtc);
+    if (again.issues === undefined) return again;
+  }
+  return parsed;
+}
+
+/** The answers that fit an open question, and a refusal if any other was meant for one. */
+export function sortAnswers(
+  questions: Question[],
+  given: Record<string, unknown>,
+): { accepted: [string, Answer][]; refusal?: LedgerError } {
+  const accepted: [string, Answer][] = [];
+  let refusal: LedgerError | undefined;
+  for (const question of questions) {
+    if (!Object.hasOwn(given, question.name)) continue;
+    try {
+      accepted.push([question.name, checkAnswer(question, given[question.name])]);
+    } catch (error) {
+      if (!(error instanceof LedgerError)) throw error;
+      refusal ??= error;
+    }
+  }
+  return { accepted, refusal };
+}

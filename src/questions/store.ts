@@ -1,0 +1,117 @@
+// Questions, as those who answer them from outside MCP need them.
+import { and, eq, inArray, ne, or, sql } from "drizzle-orm";
+import { pgSchema, text, timestamp, uuid } from "drizzle-orm/pg-core";
+import { build, type Database } from "../db/database.js";
+import { json } from "../db/schema/columns.js";
+import { taskSteps, tasks } from "../db/schema/index.js";
+import { isTaskId } from "../task/id.js";
+import type { TaskStatus } from "../task/task.js";
+import type { Form, Question } from "./form.js";
+
+const approvals = pgSchema("taskledger")
+  .view("approvals", {
+    taskId: uuid("task_id").notNull(),
+    rootId: uuid("root_id"),
+    name: text("name").notNull(),
+    approvers: text("approvers").notNull(),
+    tool: text("tool").notNull(),
+    owner: text("owner").notNull(),
+    askedAt: timestamp("asked_at").notNull(),
+    closesAt: timestamp("closes_at"),
+    request: json("request").$type<Form>().notNull(),
+  })
+  .existing();
+
+export type Approval = Omit<typeof approvals.$inferSelect, "request"> & Form;
+
+interface ApprovalFilter {
+  /** Those that this caller may answer. */
+  approver?: { owner: string; scopes: string[] };
+  /** Those of this task, and of the children that it waits for. */
+  task?: string;
+  limit: number;
+}
+
+/** Oldest first. */
+export async function listApprovals(
+  db: Database,
+  { approver, task, limit }: ApprovalFilter,
+): Promise<Approval[]> {
+  if (task !== undefined && !isTaskId(task)) return [];
+  const rows = await db.runLarge(
+    build
+      .select()
+      .from(approvals)
+      .where(
+        and(
+          approver && inArray(approvals.approvers, approver.scopes),
+          approver && ne(approvals.owner, approver.owner),
+          task ? or(eq(approvals.taskId, task), eq(approvals.rootId, task)) : undefined,
+        ),
+      )
+      .orderBy(approvals.askedAt)
+      .limit(limit),
+  );
+  return rows.map(({ request: { message, requestedSchema }, ...row }) => ({
+    ...row,
+    message,
+    requestedSchema,
+  }));
+}
+
+/** A question in any state, with the task that asks it. */
+export interface Asked {
+  taskId: string;
+  owner: string;
+  status: TaskStatus;
+  question: Question;
+  settledBy: string | null;
+  timedOut: boolean;
+}
+
+/** `name` is that of one of the task's own questions, or a child's id, a slash and the child's. */
+export async function findAsked(
+  db: Database,
+  id: string,
+  name: string,
+): Promise<Asked | undefined> {
+  if (!isTaskId(id) || name.includes("\0")) return undefined;
+  const [childId = "", ...rest] = name.split("/");
+  const named = (task: string, own: string) =>
+    and(eq(taskSteps.taskId, task), eq(taskSteps.name, own));
+  const [row] = await db.runLarge(
+    build
+      .select({
+        taskId: taskSteps.taskId,
+        name: taskSteps.name,
+        request: taskSteps.request,
+        approvers: taskSteps.approvers,
+        settledBy: taskSteps.settledBy,
+        timedOut:
+          sql<boolean>`${taskSteps.state} <> 'done' and coalesce(${taskSteps.wakeAt} <= now(), false)`.as(
+            "timed_out",
+          ),
+        owner: tasks.owner,
+        status: tasks.status,
+      })
+      .from(taskSteps)
+      .innerJoin(tasks, eq(tasks.id, taskSteps.taskId))
+      .where(
+        and(
+          eq(taskSteps.kind, "question"),
+          or(
+            named(id, name),
+            isTaskId(childId)
+              ? and(named(childId, rest.join("/")), eq(taskSteps.rootId, id))
+              : undefined,
+          ),
+        ),
+      ),
+  );
+  if (!row) return undefined;
+  const { request, approvers, name: own, ...asked } = row;
+  return {
+    ...asked,
+    question: { ...(request as Form), name: own, approvers: approvers ?? undefined },
+  };
+}

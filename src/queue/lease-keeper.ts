@@ -1,0 +1,58 @@
+import type { Database } from "../db/database.js";
+import type { Log } from "../log.js";
+import { Periodic } from "../periodic.js";
+import type { Attempt } from "./attempt.js";
+import { lostLeases, renewLeases } from "./lease.js";
+
+// Twice a second, so that a cancel arrives within one even when its hint is lost.
+const CHECK_MS = 500;
+
+/** Renews a worker's leases, and aborts the attempts whose leases are lost or have run out. */
+export class LeaseKeeper {
+  readonly held = new Set<Attempt>();
+  readonly #renewer: Periodic;
+  readonly #expirer: Periodic;
+  readonly #unlisten: () => void;
+  #suspicious = false;
+
+  constructor(
+    private readonly db: Database,
+    private readonly leaseMs: number,
+    /** False where no other process can take a task, and a long transaction holds up renewals. */
+    expires: boolean,
+    log: Log,
+  ) {
+    const everyMs = Math.min(CHECK_MS, leaseMs / 6);
+    this.#renewer = new Periodic(everyMs, log, () => this.#renew(everyMs));
+    // Apart from the renewer, which a silent database can hold up.
+    this.#expirer = new Periodic(everyMs / 2, log, async () => {
+      const now = performance.now();
+      for (const attempt of this.held) if (expires && attempt.heldUntil < now) attempt.lose();
+    });
+    this.#unlisten = db.hints.on("ended", () => {
+      this.#suspicious = true;
+      this.#renewer.runSoon();
+    });
+  }
+
+  async stop(): Promise<void> {
+    this.#unlisten();
+    await Promise.all([this.#renewer.stop(), this.#expirer.stop()]);
+  }
+
+  async #renew(everyMs: number): Promise<void> {
+    // Taken before the statement, so that our idea of a lease ends no later than the database's.
+    const now = performance.now();
+    const minAge = this.#suspicious ? 0 : everyMs / 2;
+    this.#suspicious = false;
+    const attempts = [...this.held].filter((attempt) => now - attempt.startedAt >= minAge);
+
+    const due = attempts.filter((attempt) => attempt.heldUntil - now < (this.leaseMs * 2) / 3);
+    const renewed = new Set(due.length > 0 ? await renewLeases(this.db, due, this.leaseMs) : []);
+    for (const attempt of renewed) attempt.heldUntil = now + this.leaseMs;
+
+    const doubtful = attempts.filter((attempt) => !attempt.over && !renewed.has(attempt));
+    if (doubtful.length === 0) return;
+    for (const attempt of await lostLeases(this.db, doubtful)) if (!attempt.parking) attempt.lose();
+  }
+}

@@ -1,0 +1,44 @@
+// A span for each time that a worker holds a task, and one for each step that really runs.
+import { context, type Span, SpanKind, trace } from "@opentelemetry/api";
+import { activeTracer, contextUnder, markFailed, markThrown, parseTraceparent } from "../traces.js";
+import type { Ending } from "./activity.js";
+import type { Attempt } from "./attempt.js";
+import type { ClaimedTask } from "./claim.js";
+import type { Outcome } from "./outcome.js";
+
+const attemptSpans = new WeakSet<Span>();
+
+/** Under the task's own parent, and not whichever request happened to wake the worker. */
+export function startAttemptSpan({ id, tool, attempt, extra }: ClaimedTask): Span | undefined {
+  const tracer = activeTracer();
+  if (!tracer) return undefined;
+  const attributes = {
+    "gen_ai.tool.name": tool,
+    "taskledger.task.id": id,
+    "taskledger.attempt": attempt,
+  };
+  const parent = contextUnder(parseTraceparent(extra?.traceparent));
+  const span = tracer.startSpan(`attempt ${tool}`, { kind: SpanKind.CONSUMER, attributes }, parent);
+  attemptSpans.add(span);
+  return span;
+}
+
+export function endAttemptSpan(span: Span, outcome: Outcome, ending: Ending): void {
+  if (outcome.kind === "failed") markThrown(span, outcome.thrown);
+  else if (outcome.kind === "completed" && outcome.toolError !== null)
+    markFailed(span, "tool_error");
+  span.setAttribute("taskledger.outcome", ending).end();
+}
+
+/** Under the step or the handler's own span that it was called in, or else under its attempt. */
+export function startStepSpan({ span, id }: Attempt, name: string): Span | undefined {
+  if (!span) return undefined;
+  const active = trace.getActiveSpan();
+  // A handler that was kept in memory through a wait still has an earlier attempt's as active.
+  const parent = active && !attemptSpans.has(active) ? active : span;
+  return activeTracer()?.startSpan(
+    `step ${name}`,
+    { attributes: { "taskledger.task.id": id, "taskledger.step": name } },
+    trace.setSpan(context.active(), parent),
+  );
+}

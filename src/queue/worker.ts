@@ -1,0 +1,249 @@
+import { randomBytes } from "node:crypto";
+import { hostname } from "node:os";
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
+import type { Database } from "../db/database.js";
+import type { Log } from "../log.js";
+import { createLogWriter, type LogWriter } from "../logs/store.js";
+import { Periodic } from "../periodic.js";
+import { KeptRuns } from "../replay/kept-runs.js";
+import { Run } from "../replay/run.js";
+import { createJournalWriter, type JournalWriter } from "../replay/store.js";
+import type { Settings } from "../settings.js";
+import type { Catalog } from "../tools/catalog.js";
+import type { Activity } from "./activity.js";
+import { Attempt, type Host } from "./attempt.js";
+import { type ClaimedTask, claimTasks, undoClaim, wakeDueTasks } from "./claim.js";
+import { LeaseKeeper } from "./lease-keeper.js";
+import type { Outcome } from "./outcome.js";
+import { createOutcomeSaver, type SaveOutcome } from "./outcome-saver.js";
+import { ProgressWriter } from "./progress-writer.js";
+import { announceWorker, retireWorker } from "./register.js";
+import { Trial } from "./suspects.js";
+import { endAttemptSpan } from "./traces.js";
+
+const POLL_MS = 500;
+const MAX_CLAIM = 1000;
+// How long a stopping worker keeps trying to save, past the grace period.
+const LAST_SAVE_MS = 1500;
+
+/** Claims tasks and runs them, up to `concurrency` at once. */
+export class Worker implements Host {
+  readonly id = `worker:${hostname()}:${process.pid}:${randomBytes(3).toString("hex")}`;
+  readonly progress: ProgressWriter;
+  readonly writeJournal: JournalWriter;
+  readonly writeLogs: LogWriter;
+  stopped = false;
+  protected readonly keepsRuns: boolean = true;
+  readonly #turns = new Map<string, [string, string]>();
+  readonly #roots = new Set<string>();
+  readonly #kept = new KeptRuns();
+  readonly #leases: LeaseKeeper;
+  readonly #save: SaveOutcome;
+  readonly #poller: Periodic;
+  readonly #waker: Periodic;
+  readonly #announcer: Periodic;
+  readonly #unlisten: (() => void)[];
+  #served: string[] = [];
+  #running = 0;
+  #token = 0;
+  #unansweredClaim: number | undefined;
+  #foundNothing = false;
+  #lastOwner = "";
+  #marks: unknown;
+  #readHeadsAt = 0;
+  #trial: Trial | undefined;
+  #onIdle: (() => void) | undefined;
+  #stopping: Promise<void> | undefined;
+
+  constructor(
+    readonly db: Database,
+    readonly tools: Catalog,
+    readonly settings: Settings,
+    readonly log: Log,
+    private readonly activity: Activity,
+  ) {
+    this.progress = new ProgressWriter(db, settings.maxStatusMessage, log);
+    this.writeJournal = createJournalWriter(db);
+    this.writeLogs = createLogWriter(db);
+    this.#leases = new LeaseKeeper(db, settings.lease, Boolean(settings.databaseUrl), log);
+    this.#save = createOutcomeSaver(db, settings, log);
+    this.#poller = new Periodic(POLL_MS, log, () => this.#claim());
+    this.#waker = new Periodic(POLL_MS, log, () => wakeDueTasks(db, this.id));
+    this.#announcer = new Periodic(settings.lease / 3, log, () => this.#announce());
+    this.#unlisten = [
+      db.hints.on("queued", this.#poller.runSoon),
+      tools.onChange(() => {
+        this.#listTools();
+        this.#announcer.runSoon();
+        this.#poller.runSoon();
+      }),
+    ];
+    this.#listTools();
+  }
+
+  async start(): Promise<void> {
+    await this.#announce();
+    this.#waker.runSoon();
+    this.#poller.runSoon();
+  }
+
+  /** Lets running attempts finish for the grace period, then hands the rest back. */
+  stop(): Promise<void> {
+    this.#stopping ??= this.#drain();
+    return this.#stopping;
+  }
+
+  timeLimit(ms: number, expire: () => void): () => void {
+    const timer = setTimeout(expire, ms);
+    return () => clearTimeout(timer);
+  }
+
+  async ended(attempt: Attempt, outcome: Outcome): Promise<void> {
+    const { task, run } = attempt;
+    const ranMs = performance.now() - attempt.startedAt;
+    this.#running--;
+    if (outcome.kind === "parked" && run && this.keepsRuns) this.#kept.keep(run);
+    // The slot is free before the outcome is saved, so the next claim overlaps the save.
+    if (!this.#foundNothing || this.#trial) this.#poller.runSoon();
+
+    if (outcome.kind === "handed back") await this.progress.flush(attempt);
+    // First, so that whoever sees the task's end can read all that led to it.
+    if (outcome.kind === "failed") run?.log.failed(outcome.thrown, null);
+    const logging = run?.flushLog();
+    if (logging) await logging;
+    const ending = await this.#save(attempt, outcome);
+    if (attempt.span) endAttemptSpan(attempt.span, outcome, ending);
+    this.#leases.held.delete(attempt);
+    this.activity.ended(task.tool, ending, ranMs);
+    if (ending === "retrying" || ending === "waiting") this.#waker.runSoon();
+    if (this.#leases.held.size === 0) this.#onIdle?.();
+
+    const policy = run?.tool.policy;
+    const rootId = task.extra?.rootId;
+    const succeeded = outcome.kind === "completed" && outcome.toolError === null;
+    // Its end may have woken its parent, started the next of a map, or started an onFailure task.
+    if (rootId && ending !== "waiting") this.#tellFamily(rootId);
+    else if (policy?.onFailure && !succeeded) this.db.hints.send("queued");
+    // The task may be queued again already, or have made way for one that was held back.
+    const madeWay = policy?.concurrency !== undefined || policy?.limits !== undefined;
+    if (!this.#foundNothing || madeWay || ending !== "completed") this.#poller.runSoon();
+  }
+
+  /** Once for all the children that were saved together. */
+  #tellFamily(rootId: string): void {
+    if (this.#roots.size === 0) {
+      setImmediate(() => {
+        this.db.hints.send("queued");
+        this.db.hints.send("changed", [...this.#roots]);
+        this.#roots.clear();
+        this.#waker.runSoon();
+      });
+    }
+    this.#roots.add(rootId);
+  }
+
+  /** Only the tools known here, or a rolling deploy would fail the new ones. */
+  #listTools(): void {
+    const queued = [...this.tools.values()].filter((tool) => tool.kind === "queued");
+    this.#served = queued.map((tool) => tool.name);
+  }
+
+  async #claim(): Promise<number | undefined> {
+    // A turn, in which all the attempts that end together free their slots.
+    if (this.#leases.held.size > 0) await nextTurn();
+    this.#foundNothing = false;
+    if (this.#unansweredClaim !== undefined)
+      await undoClaim(this.db, this.id, this.#unansweredClaim);
+    this.#unansweredClaim = undefined;
+    if (this.#trial?.goesOn(this.#running)) return;
+    this.#trial = undefined;
+
+    const { concurrency, lease } = this.settings;
+    const unsavedRoom = 2 * concurrency - this.#leases.held.size;
+    const wanted = Math.min(concurrency - this.#running, unsavedRoom, MAX_CLAIM);
+    if (wanted <= 0 || this.#served.length === 0 || this.#stopping) return;
+
+    const now = performance.now();
+    this.#token = (this.#token % (2 ** 31 - 1)) + 1;
+    this.#unansweredClaim = this.#token;
+    // A task whose submit commits late, or whose lease has lapsed, is queued ahead of the marks.
+    if (now - this.#readHeadsAt > POLL_MS) this.#marks = undefined;
+    const fromHeads = this.#marks === undefined;
+    if (fromHeads) this.#readHeadsAt = now;
+    const { tasks, retryMs, marks } = await claimTasks(this.db, {
+      worker: this.id,
+      token: this.#token,
+      leaseMs: lease,
+      wanted,
+      tools: this.#served,
+      turns: this.#turns,
+      lastOwner: this.#lastOwner,
+      marks: this.#marks,
+    });
+    // After a freeze or a stall, these leases may be someone else's already.
+    if (performance.now() > now + lease) return 0;
+    this.#unansweredClaim = undefined;
+
+    for (const task of tasks) this.#take(task, now + lease);
+    this.#marks = tasks.length === wanted ? marks : undefined;
+    this.#foundNothing = tasks.length === 0 && fromHeads;
+    return this.#foundNothing ? retryMs && Math.ceil(retryMs) : 0;
+  }
+
+  #take(task: ClaimedTask, heldUntil: number): void {
+    const attempt = new Attempt(task, this.id, this.#token, heldUntil, this);
+    this.#turns.set(task.tool, [task.owner, task.extra?.limitKey ?? ""]);
+    this.#lastOwner = task.owner;
+    this.#running++;
+    this.#leases.held.add(attempt);
+    this.activity.started(task.tool, task.waitedMs);
+    if (task.extra?.strikes === undefined) this.#begin(attempt);
+    else this.#trial = new Trial(attempt, this.settings.lease, () => this.#begin(attempt));
+  }
+
+  #begin(attempt: Attempt): void {
+    const { task } = attempt;
+    const tool = this.tools.get(task.tool);
+    this.log.debug({ taskId: task.id, tool: task.tool, attempt: task.attempt }, "attempt started");
+    // It may have left the catalog since the claim.
+    if (tool?.kind !== "queued") attempt.end({ kind: "handed back" });
+    else attempt.begin(this.#kept.take(task, tool) ?? new Run(this, tool, attempt));
+  }
+
+  #announce(): Promise<void> {
+    const { concurrency, lease } = this.settings;
+    this.#kept.trim();
+    return announceWorker(this.db, { id: this.id, tools: this.#served, concurrency }, lease);
+  }
+
+  async #drain(): Promise<void> {
+    for (const unlisten of this.#unlisten) unlisten();
+    const stoppedClaiming = Promise.all([
+      this.#poller.stop(),
+      this.#waker.stop(),
+      this.#announcer.stop(),
+    ]);
+    const graceEnds = performance.now() + this.settings.shutdownGrace;
+    await stoppedClaiming;
+    const retired = retireWorker(this.db, this.id).catch(() => {});
+
+    // A suspect may still be waiting for its trial.
+    for (const attempt of this.#leases.held) if (!attempt.run) attempt.end({ kind: "handed back" });
+    await this.#idle(graceEnds - performance.now());
+    for (const attempt of this.#leases.held) {
+      attempt.abort("The worker is shutting down", { kind: "handed back" });
+    }
+    await this.#idle(LAST_SAVE_MS);
+    for (const attempt of this.#leases.held) attempt.lose();
+    await Promise.all([this.#leases.stop(), this.progress.stop(), retired]);
+    this.stopped = true;
+  }
+
+  /** Waits until no lease is held, but no longer than `ms`. */
+  async #idle(ms: number): Promise<void> {
+    if (this.#leases.held.size === 0) return;
+    const idle = new AbortController();
+    this.#onIdle = () => idle.abort();
+    await delay(Math.max(ms, 0), undefined, { signal: idle.signal }).catch(() => {});
+  }
+}

@@ -1,0 +1,86 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import type { TaskContext } from "../tools/context.js";
+import { attach } from "./attach.js";
+import { call, map, start } from "./children.js";
+import { Output } from "./emit.js";
+import { receive } from "./message.js";
+import { elicit } from "./question.js";
+import { race } from "./race.js";
+import type { Run } from "./run.js";
+import { Step } from "./step.js";
+import { Transaction } from "./transaction.js";
+import { sleep, waitFor } from "./waits.js";
+
+// A loop that awaits only ctx.progress must still let timers renew its lease.
+const YIELD_EVERY_MS = 5;
+
+/** A handler's `ctx`. Its functions are fields, so that a handler can destructure them. */
+export class Context implements TaskContext {
+  readonly #run: Run;
+  #yieldedAt: number;
+  #output: Output | undefined;
+  readonly taskId: string;
+  readonly attempt: number;
+  readonly auth: TaskContext["auth"];
+  readonly scheduledAt: Date | undefined;
+
+  constructor(run: Run) {
+    const { id, attempt, owner, scopes, extra } = run.attempt.task;
+    this.#run = run;
+    this.#yieldedAt = run.attempt.startedAt;
+    this.taskId = id;
+    this.attempt = attempt;
+    this.auth = { owner, scopes };
+    this.scheduledAt = extra?.scheduledAt === undefined ? undefined : new Date(extra.scheduledAt);
+  }
+
+  get signal(): AbortSignal {
+    return this.#run.signal;
+  }
+
+  get log(): TaskContext["log"] {
+    return this.#run.log.logger;
+  }
+
+  progress: TaskContext["progress"] = async (report) => {
+    const run = this.#run;
+    run.host.progress.report(run.attempt, report);
+    if (performance.now() - this.#yieldedAt < YIELD_EVERY_MS) return;
+    await run.hold(nextTurn());
+    this.#yieldedAt = performance.now();
+  };
+
+  step: TaskContext["step"] = (name, work, options) =>
+    this.#do((run) => run.call(new Step(run, name, work, options)));
+  transaction: TaskContext["transaction"] = (name, work, options) =>
+    this.#do((run) => run.call(new Transaction(run, name, work, options)));
+  sleep: TaskContext["sleep"] = (name, ms) => this.#do((run) => sleep(run, name, ms));
+  waitFor: TaskContext["waitFor"] = (name, options) =>
+    this.#do((run) => waitFor(run, name, options?.timeoutMs));
+  elicit: TaskContext["elicit"] = (name, request) => this.#do((run) => elicit(run, name, request));
+  receive: TaskContext["receive"] = (name, options) =>
+    this.#do((run) => receive(run, name, options));
+  race: TaskContext["race"] = (entries) => this.#do((run) => race(run, entries));
+  call: TaskContext["call"] = (name, tool, ...[args]) =>
+    this.#do((run) => call(run, name, tool, args));
+  start: TaskContext["start"] = (name, tool, ...[args]) =>
+    this.#do((run) => start(run, name, tool, args));
+  map: TaskContext["map"] = (name, tool, items, options) =>
+    this.#do((run) => map(run, name, tool, items, options));
+  attach: TaskContext["attach"] = (name, content, options) =>
+    this.#do((run) => attach(run, name, content, options));
+  emit: TaskContext["emit"] = (text) =>
+    this.#do((run) => {
+      this.#output ??= new Output(run);
+      return this.#output.emit(text);
+    });
+
+  /** Not an async function, which would hide the journal's promise inside one of its own. */
+  #do(begin: (run: Run) => Promise<unknown>): Promise<never> {
+    try {
+      return begin(this.#run) as Promise<never>;
+    } catch (error) {
+      return this.#run.rejected(error);
+    }
+  }
+}

@@ -1,0 +1,86 @@
+// A schema's default may be generated, such as the time or an id. Each task keeps the first.
+import { isDeepStrictEqual } from "node:util";
+import { decode } from "./call.js";
+import type { Run } from "./run.js";
+import type { Write } from "./store.js";
+
+/** A field of the parsed arguments that the caller left out. */
+interface Filled {
+  path: string[];
+  holder: Record<string, unknown>;
+  key: string;
+  /** The default that the tool's listing shows. */
+  listed: unknown;
+}
+
+interface Listing {
+  default?: unknown;
+  properties?: Record<string, Listing>;
+  items?: Listing;
+}
+
+const MAX_DEPTH = 32;
+const KEY = { kind: "defaults", name: "arguments" } as const;
+
+/** Puts what an earlier run filled in into `parsed`. Undefined when there is nothing to wait for. */
+export function keepDefaults(run: Run, given: unknown, parsed: unknown): Promise<void> | undefined {
+  const filled: Filled[] = [];
+  findFilled(given, parsed, run.tool.input.json as Listing, [], filled);
+  return filled.length > 0 ? keep(run, filled) : undefined;
+}
+
+async function keep({ journal, attempt }: Run, filled: Filled[]): Promise<void> {
+  const entry = (await journal.load()).find(KEY);
+  if (entry) {
+    const stored = decode(entry) as Record<string, unknown>;
+    for (const { path, holder, key } of filled) {
+      const value = stored[path.join(".")];
+      if (value === undefined || isDeepStrictEqual(value, holder[key])) continue;
+      Reflect.set(holder, key, holder[key] instanceof Date ? new Date(value as string) : value);
+    }
+    return;
+  }
+
+  const values = filled.map(({ path, holder, key }) => [path.join("."), holder[key]]);
+  const value = JSON.stringify(Object.fromEntries(values));
+  const write: Write = { ...KEY, state: "done", seq: null, value };
+  // One that equals the listed default is most likely fixed, and not worth a statement of its own.
+  if (filled.every(({ holder, key, listed }) => isDeepStrictEqual(holder[key], listed))) {
+    journal.prelude.push(write);
+  } else {
+    await attempt.write([write]);
+  }
+}
+
+function findFilled(
+  given: unknown,
+  parsed: unknown,
+  listing: Listing | undefined,
+  path: string[],
+  filled: Filled[],
+): void {
+  if (given === parsed || path.length > MAX_DEPTH || !isContainer(given) || !isContainer(parsed))
+    return;
+  for (const key in parsed) {
+    const value = parsed[key];
+    const below = Array.isArray(parsed) ? listing?.items : listing?.properties?.[key];
+    if (given[key] !== undefined && given[key] !== null) {
+      if (typeof value === "object") findFilled(given[key], value, below, [...path, key], filled);
+    } else if (value !== null && (value instanceof Date || isJson(value))) {
+      filled.push({ path: [...path, key], holder: parsed, key, listed: below?.default });
+    } else {
+      findFilled({}, value, below, [...path, key], filled);
+    }
+  }
+}
+
+function isContainer(value: unknown): value is Record<string, unknown> {
+  return (
+    Array.isArray(value) || (Boolean(value) && Object.getPrototypeOf(value) === Object.prototype)
+  );
+}
+
+function isJson(value: unknown): boolean {
+  if (isContainer(value)) return Object.values(value).every(isJson);
+  return value === null || ["string", "boolean"].includes(typeof value) || Number.isFinite(value);
+}

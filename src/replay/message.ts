@@ -1,0 +1,31 @@
+import { z } from "zod";
+import { LONGEST_WAIT_MS } from "../units.js";
+import { decode } from "./call.js";
+import type { Run } from "./run.js";
+import type { Entry } from "./store.js";
+import { AGAIN, waitOn, waitUntilFit } from "./waits.js";
+
+const receiveOptions = z.strictObject({
+  timeoutMs: z.number().min(0).max(LONGEST_WAIT_MS).optional(),
+});
+
+export function receive(run: Run, name: string, options: unknown = {}): Promise<unknown> {
+  const { timeoutMs: ms } = run.checkOptions(receiveOptions, options, `receive "${name}"`);
+
+  async function read(entry: Entry): Promise<unknown> {
+    const message = decode(entry);
+    if (entry.state === "timed_out" || !run.tool.messages) return message;
+    const parsed = await run.tool.messages.parse(message);
+    if (parsed.issues === undefined) return parsed.value;
+    // SQL cannot check a schema, so one that was sent there is found out only here.
+    run.warn(
+      { step: entry.name, issues: parsed.issues },
+      "a message does not fit, and is passed over",
+    );
+    return AGAIN;
+  }
+
+  return waitUntilFit(name, (key) =>
+    waitOn(run, { kind: "message", name: key, ms, message: "Waiting for a message" }, read),
+  );
+}

@@ -1,0 +1,46 @@
+import {
+  type Answer,
+  type ElicitReply,
+  type ElicitRequest,
+  formOf,
+  parseAnswer,
+} from "../questions/form.js";
+import { scope } from "../text.js";
+import { decode } from "./call.js";
+import type { Run } from "./run.js";
+import type { Entry } from "./store.js";
+import { AGAIN, checkMs, waitOn, waitUntilFit } from "./waits.js";
+
+type Reply = ElicitReply<unknown>;
+
+export function elicit(run: Run, name: string, request: ElicitRequest): Promise<Reply> {
+  const ms = request.timeoutMs === undefined ? undefined : checkMs(name, request.timeoutMs);
+  const approvers = run.checkOptions(scope.optional(), request.approvers, `approvers of "${name}"`);
+  let form = formOf(name, request);
+
+  async function read(entry: Entry): Promise<Reply | typeof AGAIN> {
+    if (entry.state === "timed_out") return { action: "timeout" };
+    // It was answered before the code asked for these approvers, so it is no approval.
+    if (approvers !== undefined && entry.approvers !== approvers) return AGAIN;
+    const { action, content } = decode(entry) as Answer;
+    // Release 0.1 kept no name, and there the owner was the one asked.
+    const by = entry.by ?? run.attempt.task.owner;
+    if (action !== "accept") return { action, by };
+    const parsed = await parseAnswer(request, content);
+    if (parsed.issues === undefined) return { action, content: parsed.value, by };
+    form = { ...form, message: `${request.message} (${parsed.issues})` };
+    return AGAIN;
+  }
+
+  // A refinement cannot travel in a form, so an answer may fail only here. The question is then
+  // put again, under a new name: MCP forbids reusing one.
+  return waitUntilFit<Reply>(name, (key) => {
+    const stored = JSON.stringify({ name: key, ...form });
+    const { message } = form;
+    return waitOn(
+      run,
+      { kind: "question", name: key, ms, message, request: stored, approvers },
+      read,
+    );
+  });
+}

@@ -1,0 +1,164 @@
+import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
+import { createHash } from "node:crypto";
+import type { Span } from "@opentelemetry/api";
+import { z } from "zod";
+import { isNonRetryable, messageOf, NonRetryableError, retryAfterOf } from "../errors.js";
+import { startStepSpan } from "../queue/traces.js";
+import { encodePayload } from "../task/payload.js";
+import type { StepContext, StepOptions } from "../tools/context.js";
+import { retryPolicy, timeout } from "../tools/policy.js";
+import { inSpan, markThrown } from "../traces.js";
+import { decode, type Finished, type Work } from "./call.js";
+import { failureOf } from "./failure.js";
+import type { Run } from "./run.js";
+
+// As for a task's attempts.
+const DEFAULT_RETRY = { maxAttempts: 3, backoffMs: 1000 };
+
+const stepOptions = z.strictObject({ retry: retryPolicy, timeoutMs: timeout }).partial();
+
+const enclosing = new AsyncLocalStorage<Step>();
+
+/** The step of this run whose function is calling, if any is. */
+export function enclosingStep(run: Run): Step | undefined {
+  const step = enclosing.getStore();
+  return step?.owner === run ? step : undefined;
+}
+
+export type StepFunction = (context: StepContext) => unknown;
+
+export class Step implements Work {
+  readonly kind = "step";
+  readonly read = decode;
+  readonly final: boolean;
+  /** Whether its function may start steps of its own. */
+  readonly nests: boolean = true;
+  /** Its function has run before in this run, so the names of the steps inside it are taken. */
+  repeats = false;
+  /** Those of `Run.holdWrite` that its function began, and that are under way. */
+  writes: Set<Promise<unknown>> | undefined;
+  readonly #options: StepOptions;
+  // The journal starts the function later, and the caller's AsyncLocalStorage must still hold.
+  readonly #scope = new AsyncResource("taskledger.step");
+  #abort: ((reason: Error) => void) | undefined;
+
+  constructor(
+    readonly owner: Run,
+    readonly name: string,
+    private readonly work: StepFunction,
+    options: StepOptions | undefined,
+  ) {
+    if (typeof work !== "function") owner.refuse(`The step "${name}" needs a function to run.`);
+    this.#options = options ? owner.checkOptions(stepOptions, options, `step "${name}"`) : {};
+    this.final = this.#options.retry !== undefined;
+  }
+
+  async run(tries: number): Promise<Finished> {
+    const { timeoutMs } = this.#options;
+    this.repeats ||= this.#abort !== undefined;
+    let controller: AbortController | undefined;
+    let liftLimit: (() => void) | undefined;
+    let span: Span | undefined;
+    const controllerOf = (): AbortController => {
+      controller ??= new AbortController();
+      return controller;
+    };
+    const { owner, name } = this;
+    const context: StepContext = {
+      get idempotencyKey() {
+        return keyOf(owner, name);
+      },
+      get signal() {
+        return controllerOf().signal;
+      },
+    };
+
+    try {
+      return await new Promise<Finished>((resolve, reject) => {
+        this.#abort = (reason) => controllerOf().abort(reason);
+        if (timeoutMs) {
+          liftLimit = owner.host.timeLimit(timeoutMs, () => {
+            const message = `The step "${name}" timed out after ${timeoutMs} ms`;
+            const error = Object.assign(new Error(message), { name: "TimeoutError" });
+            this.abort(error);
+            // A transaction ends by itself on an abort, and knows whether it has committed.
+            if (this.nests) reject(error);
+          });
+        }
+        this.#scope
+          .runInAsyncScope(() => {
+            span = startStepSpan(owner.attempt, name);
+            return inSpan(span, () => enclosing.run(this, () => this.perform(context)));
+          })
+          .then(resolve, reject);
+      });
+    } catch (error) {
+      // One that was told to stop, as the loser of a race is, has not failed.
+      if (controller?.signal.reason?.name !== "AbortError") {
+        owner.stepFailed(name, error);
+        if (span) markThrown(span, error);
+      }
+      return this.#failed(error, tries);
+    } finally {
+      liftLimit?.();
+      span?.end();
+      if (this.writes) await Promise.all(this.writes);
+    }
+  }
+
+  abort(reason: Error): void {
+    this.#abort?.(reason);
+  }
+
+  protected async perform(context: StepContext): Promise<Finished> {
+    return this.entryOf(await this.work(context));
+  }
+
+  protected entryOf(returned: unknown): Finished {
+    const { name } = this;
+    const { maxResultSize } = this.owner.host.settings;
+    const value = encodePayload(returned, `The value of step "${name}"`, maxResultSize) ?? null;
+    return { kind: "step", name, state: "done", seq: null, value };
+  }
+
+  #failed(error: unknown, earlier: number): Finished {
+    const afterMs = retryAfterOf(error);
+    const tries = afterMs === undefined ? earlier + 1 : earlier;
+    const entry = failureOf(this.name, error, tries);
+    const { retry } = this.#options;
+    const maxAttempts = retry ? (retry.maxAttempts ?? DEFAULT_RETRY.maxAttempts) : 1;
+    if (afterMs === undefined && (tries >= maxAttempts || isNonRetryable(error))) return entry;
+
+    const message = `The step "${this.name}" will be tried again: ${messageOf(error)}`;
+    const backoffMs = retry?.backoffMs ?? DEFAULT_RETRY.backoffMs;
+    const failure = { message: this.owner.fit(message), afterMs, backoffMs };
+    return { ...entry, state: "waiting", failure };
+  }
+}
+
+/** A step inside another is stored, but has no place in the order: the outer one hides it. */
+export async function runNested(step: Step, outer: Step): Promise<unknown> {
+  const { owner, name } = step;
+  if (step.final) {
+    throw new NonRetryableError(
+      `The step "${name}" has its own retry inside the step "${outer.name}". A step cannot be parked: give the retry to the outer one.`,
+    );
+  }
+  step.repeats = outer.repeats;
+  const stored = (await owner.journal.load()).find(step);
+  if (stored) return decode(stored);
+  const unlisten = owner.onAbort((reason) => step.abort(reason));
+  const entry = await step.run(0).finally(unlisten);
+  if (entry.thrown) throw entry.thrown.error;
+  if (!entry.stored) await owner.attempt.write([entry]);
+  (await owner.journal.load()).add(entry);
+  return decode(entry);
+}
+
+/** In the form of a UUID, which some APIs demand. */
+function keyOf({ attempt: { task } }: Run, name: string): string {
+  return createHash("sha256")
+    .update(`${task.extra?.originId ?? task.id} ${name}`)
+    .digest("hex")
+    .replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-4$3-8$4-$5");
+}

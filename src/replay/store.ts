@@ -1,0 +1,176 @@
+// A task's journal is its rows of task_steps. Each write is fenced by the lease, and gives
+// undefined when the row could not be had: the lease is lost, or the row is locked for now.
+import { batched } from "../db/batch.js";
+import { inChunks } from "../db/chunks.js";
+import type { Database } from "../db/database.js";
+import type { Queryable } from "../db/driver.js";
+import type { taskSteps } from "../db/schema/index.js";
+import { type Lease, leaseParams } from "../queue/lease.js";
+
+type Row = typeof taskSteps.$inferSelect;
+
+export interface EntryKey {
+  kind: Row["kind"];
+  name: string;
+}
+
+export interface Entry extends EntryKey {
+  state: Row["state"];
+  /** Its place in the order that the handler sees. */
+  seq: number | null;
+  /** JSON text. Null stands for `undefined`. */
+  value: string | null;
+  /** How often the step has failed. */
+  tries?: number | null;
+  /** Who answered or signalled. */
+  by?: string | null;
+  /** The scope under which a question was asked. */
+  approvers?: string | null;
+}
+
+/** An entry as a worker stores it. A stored step or wait keeps its value. */
+export interface Write extends Entry {
+  failure?: {
+    /** For operators. */
+    message?: string;
+    /** It ended the task, so a resume runs it again. */
+    blamed?: true;
+    /** The pause before the next try: exactly `afterMs`, or a backoff that starts at `backoffMs`. */
+    afterMs?: number;
+    backoffMs?: number;
+  };
+}
+
+type Sized = Entry & { bytes: number | null };
+
+export async function loadJournal(db: Database, id: string): Promise<Entry[]> {
+  const entries = await db.query<Sized>(
+    `select kind, name, state, seq, tries, settled_by as by, approvers,
+       octet_length(value::text) as bytes,
+       case when octet_length(value::text) <= 1024 then value::text end as value
+     from taskledger.task_steps where task_id = $1`,
+    [id],
+  );
+  return withValues(db, id, entries);
+}
+
+/** Reads the values that were too large to come along. */
+async function withValues(db: Database, id: string, entries: Sized[]): Promise<Entry[]> {
+  const large = entries.filter(({ bytes, value }) => bytes !== null && value === null);
+  for (const { items, bytes } of inChunks(large, (entry) => entry.bytes ?? 0)) {
+    const rows = await db.query<Pick<Entry, "value">>(
+      `select (select s.value::text from taskledger.task_steps s
+         where (s.task_id, s.kind, s.name) = ($1, e.kind, e.name)) as value
+       from unnest($2::text[], $3::text[]) with ordinality as e (kind, name, n) order by e.n`,
+      [id, items.map(({ kind }) => kind), items.map(({ name }) => name)],
+      bytes,
+    );
+    for (const [index, entry] of items.entries()) entry.value = rows[index]?.value ?? null;
+  }
+  return entries;
+}
+
+export type JournalWriter = (item: { lease: Lease; writes: Write[] }) => Promise<true | undefined>;
+
+/** For one worker. The entries of all its tasks share a statement. */
+export function createJournalWriter(db: Database): JournalWriter {
+  return batched(
+    async (batch: Parameters<JournalWriter>[0][]) => {
+      const writes = batch.flatMap((item) => item.writes);
+      const places = await db.value<number[]>(
+        `taskledger._write_journals(
+           $1, $2::uuid[], $3::int[], $4::text[], $5::text[], $6::int[], $7::text[], $8::text[])`,
+        [
+          ...leaseParams(batch.flatMap((item) => item.writes.map(() => item.lease))),
+          writes.map(({ kind }) => kind),
+          writes.map(({ name }) => name),
+          writes.map(({ seq }) => seq),
+          writes.map(({ value }) => value),
+          writes.map(({ failure, state, tries }) =>
+            failure ? JSON.stringify({ ...failure, state, tries }) : null,
+          ),
+        ],
+      );
+      const saved = new Set(places.map((place) => writes[place - 1]));
+      return batch.map((item) => item.writes.every((write) => saved.has(write)) || undefined);
+    },
+    ({ writes }) => writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0),
+  );
+}
+
+export interface Wait extends EntryKey {
+  /** For the task's status message. */
+  message: string;
+  /** The length of a sleep, or the time-out of another wait. */
+  ms?: number;
+  /** The JSON text of a question. */
+  request?: string;
+  approvers?: string;
+}
+
+export interface WaitRequest {
+  open: EntryKey[];
+  /** Those of `open` that may have no row yet. */
+  opened: Wait[];
+  withdrawn: EntryKey[];
+  nextSeq: number;
+  /** Whether to give the lease up if nothing has settled. */
+  park: boolean;
+}
+
+export interface WaitReply {
+  settled: Entry[];
+  parked: boolean;
+  /** The time until the first of those left is due. */
+  nextMs: number | null;
+}
+
+export async function checkWaits(
+  db: Database,
+  { id, worker, token }: Lease,
+  { open, opened, withdrawn, nextSeq, park }: WaitRequest,
+): Promise<WaitReply | undefined> {
+  const reply = await db.value<(WaitReply & { settled: Sized[] }) | null>(
+    `taskledger._wait(
+       $1, $2, $3, $4::text[], $5::text[], $6::text::json, $7::text::json, $8, $9)`,
+    [
+      id,
+      worker,
+      token,
+      open.map(({ kind }) => kind),
+      open.map(({ name }) => name),
+      JSON.stringify(opened),
+      JSON.stringify(withdrawn),
+      nextSeq,
+      park,
+    ],
+  );
+  return reply ? { ...reply, settled: await withValues(db, id, reply.settled) } : undefined;
+}
+
+/** The first statement of a step's own transaction. False means that the lease is lost. */
+export async function beginStep(
+  tx: Queryable,
+  { id, worker, token }: Lease,
+  name: string,
+): Promise<boolean> {
+  const [row] = await tx.query<{ held: boolean }>(
+    "select taskledger._begin_step($1, $2, $3, $4) as held",
+    [id, worker, token, name],
+  );
+  return row?.held === true;
+}
+
+/** The last. False means that the lease is lost, or that the step is stored already. */
+export async function commitStep(
+  tx: Queryable,
+  { id, worker, token }: Lease,
+  { name, value, seq }: Entry,
+  leaseMs: number,
+): Promise<boolean> {
+  const [row] = await tx.query<{ stored: boolean }>(
+    "select taskledger._commit_step($1, $2, $3, $4, $5::text::json, $6, $7) as stored",
+    [id, worker, token, name, value, seq, leaseMs],
+  );
+  return row?.stored === true;
+}

@@ -1,0 +1,59 @@
+// Sleeps and signals.
+
+import { NonRetryableError } from "../errors.js";
+import { LONGEST_WAIT_MS } from "../units.js";
+import { CallPromise, decode, type Handle, type Waiting } from "./call.js";
+import type { Run } from "./run.js";
+import type { Wait } from "./store.js";
+
+export function sleep(run: Run, name: string, ms: number): Promise<void> {
+  const wait: Wait = { kind: "sleep", name, ms: checkMs(name, ms), message: `Sleeping: ${name}` };
+  return waitOn(run, wait, () => {});
+}
+
+export function waitFor(run: Run, name: string, timeoutMs: number | undefined): Promise<unknown> {
+  const ms = timeoutMs === undefined ? undefined : checkMs(name, timeoutMs);
+  const message = `Waiting for the signal "${name}"`;
+  return waitOn(run, { kind: "signal", name, ms, message }, decode);
+}
+
+export function waitOn<Value>(run: Run, wait: Wait, read: Waiting["read"]): CallPromise<Value> {
+  const open = { ...wait, message: run.fit(wait.message) };
+  return run.call({ kind: wait.kind, name: wait.name, open, read });
+}
+
+/** Returned by `read` for a value that the handler must not get. */
+export const AGAIN = Symbol("again");
+
+/** Waits under `name`, and then under `name#2` and so on, for as long as that gives `AGAIN`. */
+export function waitUntilFit<Value>(
+  name: string,
+  once: (name: string) => CallPromise<Value | typeof AGAIN>,
+): CallPromise<Value> {
+  let current = once(name);
+  const handle: Handle = {
+    awaited: false,
+    withdrawn: false,
+    withdraw() {
+      current.handle?.withdraw();
+      handle.withdrawn = current.handle?.withdrawn ?? false;
+    },
+  };
+  return CallPromise.of<Value>(handle, (resolve, reject) => {
+    const follow = (round: number): void =>
+      void current
+        .then((value) => {
+          if (value !== AGAIN) return resolve(value);
+          current = once(`${name}#${round + 1}`);
+          follow(round + 1);
+        })
+        .catch(reject);
+    follow(1);
+  });
+}
+
+/** A time that has passed is no error: `sleep(name, then - Date.now())` is how to wait until then. */
+export function checkMs(name: string, ms: number): number {
+  if (typeof ms === "number" && ms <= LONGEST_WAIT_MS) return Math.max(ms, 0);
+  throw new NonRetryableError(`The wait "${name}" needs a number of milliseconds, not ${ms}`);
+}

@@ -1,0 +1,104 @@
+import { batched } from "../db/batch.js";
+import type { Database } from "../db/database.js";
+import type { Queryable } from "../db/driver.js";
+import { isTaskId } from "./id.js";
+import type { Task } from "./task.js";
+
+/**
+ * The select list of a `Task`, over a row of tasks named `t`.
+ *
+ * Clients count the TTL from creation, and ours starts at the finish. So that live work never
+ * looks expired, the TTL shown grows by half of itself whenever that much time has passed.
+ */
+export function taskColumns(withResult: boolean): string {
+  return `
+    t.id, t.owner, t.tool, t.status, t.status_message, t.is_error, t.error, t.progress, t.total,
+    t.attempt, t.poll_interval_ms, t.created_at, t.updated_at,
+    ${withResult ? "t.result" : "null::json"} as result,
+    case
+      when t.finished_at is null then t.ttl_ms + t.ttl_ms / 2 * floor(
+        greatest(date_part('epoch', now() - t.created_at), 0) * 2000 / greatest(t.ttl_ms, 1))
+      else round(date_part('epoch', t.expires_at - t.created_at) * 1000)
+    end as ttl_ms,
+    case when t.status = 'input_required' then taskledger._question_forms(t.id, false)
+      else '[]' end as questions`;
+}
+
+export interface TaskKey {
+  id: string;
+  owner: string;
+}
+
+/** A payload of up to this many bytes travels with its task, and a longer one by itself. */
+const SHORT_PAYLOAD = 16 * 2 ** 10;
+
+type Row = Task & { resultBytes?: number | null };
+
+const TASKS = "taskledger._read($1::uuid[], $2::text[]) t";
+const BRIEF = `select ${taskColumns(false)} from ${TASKS}`;
+const WHOLE = `select ${taskColumns(true)} from ${TASKS}`;
+// Of the two columns named result, the later one is kept.
+const WHOLE_IF_SHORT = `
+  select ${taskColumns(false)}, result_bytes,
+    case when result_bytes <= ${SHORT_PAYLOAD} then t.result end as result
+  from ${TASKS}, lateral (select octet_length(t.result::text) as result_bytes offset 0) as size`;
+
+/** An expired task, or another owner's, is as absent as an unknown one. */
+async function readTasks(
+  db: Queryable,
+  statement: string,
+  keys: TaskKey[],
+  returnsBytes?: number,
+): Promise<(Row | undefined)[]> {
+  const params = [keys.map((key) => key.id), keys.map((key) => key.owner)];
+  const rows = await db.query<Row>(statement, params, returnsBytes);
+  const found = new Map(rows.map((task) => [task.id + task.owner, task]));
+  return keys.map((key) => found.get(key.id + key.owner));
+}
+
+/** Reads one task, sharing a statement with whoever else reads at that moment. */
+export function createReader(
+  db: Database,
+): (key: TaskKey, withResult: boolean) => Promise<Task | undefined> {
+  const brief = batched((keys: TaskKey[]) => readTasks(db, BRIEF, keys));
+  const wholeIfShort = batched(
+    (keys: TaskKey[]) => readTasks(db, WHOLE_IF_SHORT, keys),
+    () => SHORT_PAYLOAD,
+  );
+  return async (key, withResult) => {
+    if (!isTaskId(key.id)) return undefined;
+    if (!withResult) return brief(key);
+    const row = await wholeIfShort(key);
+    if (!row) return undefined;
+    const { resultBytes, ...task } = row;
+    if (!resultBytes || resultBytes <= SHORT_PAYLOAD) return task;
+    return (await readTasks(db, WHOLE, [key], resultBytes))[0];
+  };
+}
+
+export async function readArguments(db: Database, { id, owner }: TaskKey): Promise<unknown> {
+  const from = "from taskledger.tasks where id = $1 and owner = $2";
+  const [short] = await db.query<{ bytes: number; value: unknown }>(
+    `select octet_length(arguments::text) as bytes,
+       case when octet_length(arguments::text) <= ${SHORT_PAYLOAD} then arguments end as value
+     ${from}`,
+    [id, owner],
+  );
+  if (!short || short.bytes <= SHORT_PAYLOAD) return short?.value ?? null;
+  const [long] = await db.query<{ value: unknown }>(
+    `select arguments as value ${from}`,
+    [id, owner],
+    short.bytes,
+  );
+  return long?.value ?? null;
+}
+
+/** For the library's host and for operators, who may see any owner's task. */
+export async function ownerOf(db: Database, id: string): Promise<string | undefined> {
+  if (!isTaskId(id)) return undefined;
+  const owner = await db.value<string | null>(
+    "(select owner from taskledger.tasks where id = $1)",
+    [id],
+  );
+  return owner ?? undefined;
+}

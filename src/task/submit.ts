@@ -1,0 +1,123 @@
+import { sql } from "drizzle-orm";
+import { batched } from "../db/batch.js";
+import { type Database, translateError } from "../db/database.js";
+import type { Queryable } from "../db/driver.js";
+import { type DrizzleDatabase, rowsOf } from "../db/through-drizzle.js";
+import type { Answer } from "../questions/form.js";
+import { generateTaskId } from "./id.js";
+import { taskColumns } from "./read.js";
+import type { Task } from "./task.js";
+
+interface Submission {
+  tool: string;
+  arguments: unknown;
+  owner: string;
+  scopes: string[];
+  actor: string;
+  ttlMs?: number;
+  pollIntervalMs?: number;
+  priority?: number;
+  runAt?: Date;
+  /** No worker runs it: someone else will finish it. */
+  external?: boolean;
+  idempotencyKey?: string;
+  /** Refuses the task if its owner has this many unfinished. */
+  maxUnfinished?: number;
+  answers?: [string, Answer][];
+  traceparent?: string;
+  scheduledAt?: Date;
+}
+
+export interface Submitted {
+  task: Task;
+  /** False when the idempotency key named an earlier task. */
+  created: boolean;
+}
+
+const QUIET_MS = 10;
+
+/** As `_insert_tasks` reads it, with no id yet. */
+function encode(submission: Submission): string {
+  const answers = submission.answers?.map(([name, answer]) => [name, JSON.stringify(answer)]);
+  return JSON.stringify({
+    ...submission,
+    // The name that release 0.1 sends too.
+    outside: submission.external,
+    arguments: JSON.stringify(submission.arguments),
+    answers: answers && Object.fromEntries(answers),
+  });
+}
+
+function withId(id: string | undefined, encoded: string): string {
+  return `{"id":"${id}",${encoded.slice(1)}`;
+}
+
+/** The promise resolves once the task is committed. */
+export function createSubmitter(db: Database): (submission: Submission) => Promise<Submitted> {
+  let hintInsideAfter = 0;
+  const insert = batched(
+    async (batch: string[]) => {
+      // Sorted, so that ids of one millisecond keep their order and indexes grow at one end.
+      const ids = batch.map(generateTaskId).sort();
+      // A hint inside the commit saves a round trip, but holds NOTIFY's lock while the commit is
+      // flushed. That is harmless only now and then.
+      const hintInside = performance.now() > hintInsideAfter;
+      const rows = await db.query<Task>(
+        `select ${taskColumns(false)} from taskledger._insert_tasks($1::text::json, $2) t`,
+        [`[${batch.map((encoded, index) => withId(ids[index], encoded)).join()}]`, hintInside],
+      );
+      if (!hintInside) db.hints.send("queued");
+      hintInsideAfter = performance.now() + QUIET_MS;
+      const byId = new Map(rows.map((task) => [task.id, task]));
+      return ids.map((id) => byId.get(id) as Task);
+    },
+    (encoded) => encoded.length,
+  );
+
+  return async (submission) => {
+    const { idempotencyKey, maxUnfinished, answers } = submission;
+    if ((idempotencyKey ?? maxUnfinished ?? answers) === undefined) {
+      return { task: await insert(encode(submission)), created: true };
+    }
+    const submitted = await submitOne(db, submission);
+    db.hints.send("queued");
+    return submitted;
+  };
+}
+
+export async function submitOne(db: Queryable, submission: Submission): Promise<Submitted> {
+  const id = generateTaskId();
+  const [task] = (await db.query(
+    `select ${taskColumns(false)} from taskledger._submit($1::text::json) t`,
+    [withId(id, encode(submission))],
+  )) as [Task];
+  return { task, created: task.id === id };
+}
+
+/** An open transaction of Drizzle, postgres.js, node-postgres or PGlite. */
+export type Transaction =
+  | DrizzleDatabase
+  | { unsafe(text: string, params: string[]): PromiseLike<unknown> }
+  | { query(text: string, params: string[]): PromiseLike<unknown> };
+
+/** The task exists, and workers hear of it, only if the caller commits. */
+export async function submitIn(transaction: Transaction, submission: Submission): Promise<string> {
+  const json = encode(submission);
+  const before = "select id, taskledger._hint('queued')::text from taskledger._submit(";
+  const after = "::text::json)";
+  try {
+    const outcome = await ("execute" in transaction
+      ? transaction.execute(sql`${sql.raw(before)}${json}${sql.raw(after)}`)
+      : "unsafe" in transaction
+        ? transaction.unsafe(`${before}$1${after}`, [json])
+        : transaction.query(`${before}$1${after}`, [json]));
+    return (rowsOf(outcome) as [{ id: string }])[0].id;
+  } catch (error) {
+    // Drizzle's error quotes the arguments, and has the driver's as its cause.
+    throw translateError("execute" in transaction ? ((error as Error).cause ?? error) : error);
+  }
+}
+
+export function countUnfinished(db: Database, owner: string, atMost: number): Promise<number> {
+  return db.value("taskledger._count_unfinished($1, $2)", [owner, atMost]);
+}

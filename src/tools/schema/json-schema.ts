@@ -1,0 +1,44 @@
+// Checks values against plain JSON Schema.
+import { Ajv, type ErrorObject } from "ajv";
+import { Ajv2019 } from "ajv/dist/2019.js";
+import { Ajv2020 } from "ajv/dist/2020.js";
+import formats from "ajv-formats";
+import type { Issue } from "../../errors.js";
+import { compiles, isDraft7 } from "./portable.js";
+
+export type JsonSchema = Record<string, unknown>;
+
+/** JSON Schema reads a pattern with the `u` flag, but many are written without it in mind. */
+export function regExpOf(pattern: string): RegExp {
+  return new RegExp(pattern, compiles(pattern) ? "u" : "");
+}
+
+/** Returns a function that gives a value's issues, if it has any. */
+export function validatorOf(schema: JsonSchema): (value: unknown) => Issue[] | undefined {
+  const Dialect = dialectOf(schema);
+  // One for each schema, since an instance keeps all that it has compiled, by `$id`.
+  const ajv = new Dialect({
+    strict: false,
+    meta: false,
+    validateSchema: false,
+    allErrors: true,
+    logger: false,
+    code: { regExp: Object.assign((pattern: string) => regExpOf(pattern), { code: "regExpOf" }) },
+  });
+  const validate = formats.default(ajv).compile(schema);
+  return (value) => (validate(value) ? undefined : validate.errors?.map(issueOf));
+}
+
+function dialectOf(schema: JsonSchema): typeof Ajv | typeof Ajv2019 | typeof Ajv2020 {
+  if (String(schema.$schema).includes("2019-09")) return Ajv2019;
+  return isDraft7(schema) ? Ajv : Ajv2020;
+}
+
+function issueOf({ instancePath, params, message = "is invalid" }: ErrorObject): Issue {
+  const path = instancePath.split("/").slice(1);
+  if (params.additionalProperty) {
+    return { path: [...path, params.additionalProperty], message: "is not a known field" };
+  }
+  const allowed = params.allowedValues ? ` ${JSON.stringify(params.allowedValues)}` : "";
+  return { path, message: message + allowed };
+}
