@@ -1,6 +1,6 @@
 import type { Attempt } from "./attempt.js";
 
-// The number of lapses in a row that makes a suspect, in sql/functions/maintenance/record_lapse.sql.
+// The number of lapses in a row that makes a suspect, in sql/functions/queue/sweep/record_lapse.sql.
 const FIRST_STRIKES = 3;
 const MAX_LEASES = 64;
 
