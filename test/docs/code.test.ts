@@ -69,7 +69,7 @@ test("the manual's whole tools run as their pages say", async () => {
 });
 
 test("no block of code escapes the checks", () => {
-  // test/store/psql.test.ts runs the SQL of that page.
+  // test/operator/psql.test.ts runs the SQL of that page.
   const unchecked = BLOCKS.filter(({ page, language }) =>
     language === "sql"
       ? page !== "docs/psql.md"

@@ -7,7 +7,7 @@ import { expect, test } from "vitest";
 import { z as z4 } from "zod";
 import { z as z3 } from "zod-3";
 import { z as olderZ4 } from "zod-3/v4";
-import { toSchema } from "../../../dist/tools/schema/schema.js";
+import { toSchema } from "../../dist/tools/schema/schema.js";
 
 const SEED = 14;
 const RUNS = 100;

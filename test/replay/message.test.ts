@@ -2,11 +2,11 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import { NonRetryableError } from "taskledger";
 import { expect, test } from "vitest";
-import { BACKENDS, describeOnPostgres, freshDatabase } from "../../support/database.js";
-import { tempFolder } from "../../support/files.js";
-import { fail, startHandlers } from "../../support/handlers.js";
-import { gate } from "../../support/ledger.js";
-import { work } from "../../support/processes.js";
+import { BACKENDS, describeOnPostgres, freshDatabase } from "../support/database.js";
+import { tempFolder } from "../support/files.js";
+import { fail, startHandlers } from "../support/handlers.js";
+import { gate } from "../support/ledger.js";
+import { work } from "../support/processes.js";
 
 const WAITING = "waiting for a message";
 const upTo = (count) => Array.from({ length: count }, (_, index) => index);

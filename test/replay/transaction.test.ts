@@ -2,12 +2,12 @@ import { sql as statement } from "drizzle-orm";
 import { integer, pgTable, text } from "drizzle-orm/pg-core";
 import { json } from "taskledger";
 import { describe, expect, test } from "vitest";
-import { BACKENDS, describeOnPostgres, freshDatabase } from "../../support/database.js";
-import { tempFolder } from "../../support/files.js";
-import { fail, hang, startHandlers } from "../../support/handlers.js";
-import { gate, startLedger } from "../../support/ledger.js";
-import { work } from "../../support/processes.js";
-import { startProxy } from "../../support/proxy.js";
+import { BACKENDS, describeOnPostgres, freshDatabase } from "../support/database.js";
+import { tempFolder } from "../support/files.js";
+import { fail, hang, startHandlers } from "../support/handlers.js";
+import { gate, startLedger } from "../support/ledger.js";
+import { work } from "../support/processes.js";
+import { startProxy } from "../support/proxy.js";
 
 const notes = pgTable("notes", { n: integer("n").primaryKey(), note: text("note") });
 const CREATE = "create table notes (n integer primary key, note text)";

@@ -3,10 +3,10 @@ import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { describeOnPostgres, freshDatabase } from "../../support/database.js";
-import { tempFolder } from "../../support/files.js";
-import { startLedger } from "../../support/ledger.js";
-import { work } from "../../support/processes.js";
+import { describeOnPostgres, freshDatabase } from "../support/database.js";
+import { tempFolder } from "../support/files.js";
+import { startLedger } from "../support/ledger.js";
+import { work } from "../support/processes.js";
 import { child, program } from "./programs/tools.js";
 
 const seed = Number(process.env.SEED ?? 12);

@@ -1,9 +1,9 @@
 import { defineTask, json, TaskFailedError, text, z } from "taskledger";
 import { describe, expect, test } from "vitest";
-import { BACKENDS, describeOnPostgres, freshDatabase } from "../../support/database.js";
-import { fail, hang, startHandlers } from "../../support/handlers.js";
-import { gate } from "../../support/ledger.js";
-import { wire2025, wire2026 } from "../../support/wire.js";
+import { BACKENDS, describeOnPostgres, freshDatabase } from "../support/database.js";
+import { fail, hang, startHandlers } from "../support/handlers.js";
+import { gate } from "../support/ledger.js";
+import { wire2025, wire2026 } from "../support/wire.js";
 
 const once = { maxAttempts: 1 };
 const numbers = (count) => Array.from({ length: count }, (_, n) => ({ n }));

@@ -2,7 +2,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { NonRetryableError, RetryAfterError } from "taskledger";
 import { describe, expect, test } from "vitest";
 import { z } from "zod";
-import { fail, hang, startHandlers } from "../../support/handlers.js";
+import { fail, hang, startHandlers } from "../support/handlers.js";
 
 const range = (length) => Array.from({ length }, (_, n) => n);
 

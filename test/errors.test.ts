@@ -3,10 +3,10 @@ import { writeFileSync } from "node:fs";
 import { createServer } from "node:net";
 import { join } from "node:path";
 import { expect, onTestFinished, test } from "vitest";
-import { messageWithCauses } from "../../dist/errors.js";
-import { tempFolder } from "../support/files.js";
-import { serve, storageEnv } from "../support/processes.js";
-import { wire2026 } from "../support/wire.js";
+import { messageWithCauses } from "../dist/errors.js";
+import { tempFolder } from "./support/files.js";
+import { serve, storageEnv } from "./support/processes.js";
+import { wire2026 } from "./support/wire.js";
 
 const caused = (message, cause) => new Error(message, { cause });
 

@@ -2,9 +2,9 @@ import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { json, z } from "taskledger";
 import { describe, expect, test } from "vitest";
-import { BACKENDS } from "../../support/database.js";
-import { fail, hang, startHandlers } from "../../support/handlers.js";
-import { gate } from "../../support/ledger.js";
+import { BACKENDS } from "../support/database.js";
+import { fail, hang, startHandlers } from "../support/handlers.js";
+import { gate } from "../support/ledger.js";
 
 const confirm = { message: "Sure?", schema: z.object({}) };
 

@@ -1,10 +1,10 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { NonRetryableError, RetryAfterError, z } from "taskledger";
 import { expect, test } from "vitest";
-import { describeOnPostgres, freshDatabase } from "../../support/database.js";
-import { tempFolder } from "../../support/files.js";
-import { fail, hang, startHandlers } from "../../support/handlers.js";
-import { cli, serve, storageEnv } from "../../support/processes.js";
+import { describeOnPostgres, freshDatabase } from "../support/database.js";
+import { tempFolder } from "../support/files.js";
+import { fail, hang, startHandlers } from "../support/handlers.js";
+import { cli, serve, storageEnv } from "../support/processes.js";
 
 test("steps with their own retry spend their own tries, and park between them", async () => {
   const tries = {};
