@@ -1,10 +1,16 @@
 import { types } from "node:util";
 import type { z } from "zod";
-import type { TaskStatus } from "./task/task.js";
 import { LONGEST_WAIT_MS } from "./units.js";
 
 export type RefusalKind =
   "invalid" | "forbidden" | "not_found" | "conflict" | "limit" | "unavailable";
+
+/** A JSON-RPC error. */
+export interface TaskError {
+  code: number;
+  message: string;
+  data?: unknown;
+}
 
 /** A refusal whose message is fit to show to whoever asked. */
 export class LedgerError extends Error {
@@ -62,20 +68,6 @@ export function retryAfterOf(thrown: unknown): number | undefined {
   const named = thrown instanceof RetryAfterError || thrown.name === "RetryAfterError";
   const { retryAfterMs } = thrown as RetryAfterError;
   return named && Number.isFinite(retryAfterMs) ? retryAfterMs : undefined;
-}
-
-/** A child task has failed, was cancelled, or returned an error result. */
-export class TaskFailedError extends Error {
-  override name = "TaskFailedError";
-
-  constructor(
-    message: string,
-    readonly taskId: string,
-    /** "completed" stands for an error result. */
-    readonly status: TaskStatus,
-  ) {
-    super(message);
-  }
 }
 
 export function taskNotFound(): LedgerError {

@@ -1,14 +1,11 @@
 export { z } from "zod";
 export type { VerifiedCaller, VerifyToken } from "./auth/auth.js";
+export { TaskFailedError } from "./children/task-failed.js";
 export type { TreeNode } from "./children/tree.js";
+export type { TaskStatus } from "./db/schema/statuses.js";
 export type { DrizzleDatabase } from "./db/through-drizzle.js";
-export {
-  LedgerError,
-  NonRetryableError,
-  type RefusalKind,
-  RetryAfterError,
-  TaskFailedError,
-} from "./errors.js";
+export type { TaskError } from "./errors.js";
+export { LedgerError, NonRetryableError, type RefusalKind, RetryAfterError } from "./errors.js";
 export type { FileSummary } from "./files/store.js";
 export {
   type FinalTask,
@@ -31,14 +28,16 @@ export type {
   TaskStep,
   TaskSummary,
 } from "./operator/overview.js";
-export type { Answer, ElicitReply, ElicitRequest, Question } from "./questions/form.js";
 export { defineSchedule, type ScheduleDefinition } from "./schedules/define.js";
 export type { SchedulePage, ScheduleSummary } from "./schedules/store.js";
 export type { SettingsInput } from "./settings.js";
+export type { Answer, Question } from "./task/question.js";
 export { type HandlerResult, json, type ToolResult, text } from "./task/result.js";
 export type { Transaction } from "./task/submit.js";
-export type { Caller, Page, Task, TaskError, TaskStatus } from "./task/task.js";
+export type { Caller, Page, Task } from "./task/task.js";
 export type {
+  ElicitReply,
+  ElicitRequest,
   FileContent,
   FileLink,
   MapOptions,
@@ -53,15 +52,14 @@ export type {
   ToolContext,
 } from "./tools/context.js";
 export {
-  type ArgumentsOf,
   defineTask,
   defineTool,
-  type ResultOf,
   type TaskDefinition,
   type TaskToolDefinition,
   type ToolDefinition,
 } from "./tools/define.js";
-export type { Limit, ToolReference } from "./tools/policy.js";
+export type { Limit } from "./tools/policy.js";
+export type { ArgumentsOf, ResultOf, ToolReference } from "./tools/reference.js";
 export type { AnySchema, InputOf, OutputOf } from "./tools/schema/schema.js";
 export type {
   BoundTaskStore,

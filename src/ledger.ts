@@ -15,7 +15,6 @@ import {
 } from "./operator/overview.js";
 import { type PauseTarget, setPaused } from "./operator/pauses.js";
 import { answerAs } from "./questions/approvals.js";
-import type { Answer } from "./questions/form.js";
 import { openRuntime } from "./runtime.js";
 import { type ScheduleDefinition, toSchedule } from "./schedules/define.js";
 import {
@@ -27,13 +26,14 @@ import {
   unschedule,
 } from "./schedules/store.js";
 import { parseSettings, type SettingsInput } from "./settings.js";
+import type { Answer } from "./task/question.js";
 import { ownerOf } from "./task/read.js";
 import type { ToolResult } from "./task/result.js";
 import { createSubmitter, submitIn, type Transaction } from "./task/submit.js";
 import { isFinal, type Task } from "./task/task.js";
 import { identifier, scope } from "./text.js";
-import type { Given, ResultOf } from "./tools/define.js";
-import { nameOfTool, type ToolReference } from "./tools/policy.js";
+import type { Given, ResultOf } from "./tools/reference.js";
+import { nameOfTool, type ToolReference } from "./tools/reference.js";
 import { isDefinition, toTool } from "./tools/to-tool.js";
 import { parseArguments, type Tool } from "./tools/tool.js";
 import { activeTraceparent } from "./traces.js";

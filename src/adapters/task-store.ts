@@ -1,9 +1,10 @@
 import { z } from "zod";
+import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError, parseInput, taskNotFound } from "../errors.js";
 import { decodeCursor, toPage } from "../task/cursor.js";
 import { generateTaskId } from "../task/id.js";
 import { text } from "../task/result.js";
-import { isFinal, TASK_STATUSES } from "../task/task.js";
+import { isFinal } from "../task/task.js";
 import { LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "../units.js";
 import {
   type KeepsCalls,

@@ -3,10 +3,10 @@ import type { Database } from "../db/database.js";
 import { describeIssues } from "../errors.js";
 import type { Log } from "../log.js";
 import { isLoopback, type Settings } from "../settings.js";
-import type { Caller } from "../task/task.js";
 import { identifier, scope } from "../text.js";
 import { createJwtVerifier } from "./jwt.js";
 import { keyIdOf, verifyKey } from "./keys.js";
+import type { Identity, Verdict } from "./visitor.js";
 
 /** A host application's own check of a bearer token. Nothing means that the token is not valid. */
 export type VerifyToken = (
@@ -17,14 +17,6 @@ export interface VerifiedCaller {
   owner: string;
   scopes?: string[];
 }
-
-export interface Identity {
-  caller: Caller;
-  expiresAt?: number;
-}
-
-/** Whose a token is, or why it is nobody's, in words for the log. */
-export type Verdict = Identity | { refused: string };
 
 const LOCAL: Identity = { caller: { owner: "local", scopes: [] } };
 const verifiedCaller = z.object({ owner: identifier, scopes: z.array(scope).default([]) });

@@ -3,7 +3,7 @@ import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
 import type { Settings } from "../settings.js";
 import { identifier, scope } from "../text.js";
-import type { Verdict } from "./auth.js";
+import type { Verdict } from "./visitor.js";
 
 // How far the issuer's clock may be ahead. `Auth` holds a token to its expiry, with no allowance.
 const CLOCK_SKEW_SECONDS = 30;

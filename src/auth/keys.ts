@@ -4,8 +4,8 @@ import type { Database } from "../db/database.js";
 import { parseInput } from "../errors.js";
 import { identifier, scope } from "../text.js";
 import { duration, LONGEST_WAIT_MS } from "../units.js";
-import type { Verdict } from "./auth.js";
 import { findLiveKey, insertKey } from "./key-store.js";
+import type { Verdict } from "./visitor.js";
 
 const KEY = /^tl_([0-9a-f]{8})_[\w-]{43}$/;
 

@@ -2,6 +2,14 @@ import type { Caller } from "../task/task.js";
 
 export const ADMIN_SCOPE = "taskledger:admin";
 
+export interface Identity {
+  caller: Caller;
+  expiresAt?: number;
+}
+
+/** Whose a token is, or why it is nobody's, in words for the log. */
+export type Verdict = Identity | { refused: string };
+
 /** Someone who comes through the API, the console or the library. */
 export interface Visitor extends Caller {
   /** Who the history will name. */

@@ -1,8 +1,8 @@
 import { inChunks } from "../db/chunks.js";
 import type { Database } from "../db/database.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
 import type { Lease } from "../queue/lease.js";
 import type { ToolResult } from "../task/result.js";
-import type { TaskStatus } from "../task/task.js";
 
 export interface Children {
   name: string;

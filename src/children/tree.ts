@@ -1,5 +1,5 @@
 import type { Database } from "../db/database.js";
-import type { TaskStatus } from "../task/task.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
 
 export interface TreeNode {
   /** How far below the task that was asked for it is. */

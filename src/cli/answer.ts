@@ -1,7 +1,7 @@
 import type { Command } from "commander";
 import { ADMIN_SCOPE } from "../auth/visitor.js";
 import { LedgerError } from "../errors.js";
-import type { Question } from "../questions/form.js";
+import type { Question } from "../task/question.js";
 import type { Inbox } from "./approvals.js";
 import { Prompt } from "./prompt.js";
 import { parseJsonObject, Remote, type RemoteFlags, remoteCommand } from "./remote.js";

@@ -1,7 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { type Command, Option } from "commander";
 import { LedgerError } from "../errors.js";
-import type { Answer } from "../questions/form.js";
+import type { Answer } from "../task/question.js";
 import { resultText, type ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
 import { OutputPrinter, prepareFolder, saveFiles } from "./files.js";

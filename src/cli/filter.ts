@@ -1,8 +1,8 @@
 // The filters of ls, which cancel and retry take too.
 import type { Command } from "commander";
+import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError } from "../errors.js";
 import { countOf } from "../operator/count.js";
-import { TASK_STATUSES } from "../task/task.js";
 import type { Remote, RemoteFlags } from "./remote.js";
 
 export function withFilters(command: Command): Command {

@@ -1,10 +1,11 @@
 // The official MCP client, connected to a running server. It is slow to load, so import it late.
 import { Client, ProtocolError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks";
-import { LedgerError, messageOf } from "../errors.js";
-import type { Answer, Form } from "../questions/form.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
+import { LedgerError, messageOf, type TaskError } from "../errors.js";
+import type { Answer, Form } from "../task/question.js";
 import type { ToolResult } from "../task/result.js";
-import { INTERNAL_ERROR, type TaskError, type TaskStatus } from "../task/task.js";
+import { INTERNAL_ERROR } from "../task/task.js";
 import { LONGEST_TIMER_MS } from "../units.js";
 import { VERSION } from "../version.js";
 import type { Prompt } from "./prompt.js";

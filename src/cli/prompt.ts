@@ -1,7 +1,8 @@
 import { createInterface, type Interface } from "node:readline";
 import { LedgerError } from "../errors.js";
 import { type Field, fieldsOf, readField } from "../questions/fields.js";
-import { type Answer, checkAnswer, type Question } from "../questions/form.js";
+import { checkAnswer } from "../questions/form.js";
+import type { Answer, Question } from "../task/question.js";
 import { oneLine, printable } from "./terminal.js";
 
 /** Puts questions on standard error, and reads the answers from standard input, a line a field. */

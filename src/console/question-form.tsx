@@ -1,6 +1,7 @@
 import type { FC, PropsWithChildren } from "hono/jsx";
 import { fieldsOf } from "../questions/fields.js";
-import { contentSchema, type Question } from "../questions/form.js";
+import { contentSchema } from "../questions/form.js";
+import type { Question } from "../task/question.js";
 import { defaultsOf, FieldInput, valueIn } from "./field.js";
 
 /** An answer that did not fit, to be shown again with the reason. */

@@ -1,7 +1,8 @@
 import type { FC } from "hono/jsx";
+import type { TaskStatus } from "../db/schema/statuses.js";
 import { ageOf } from "../operator/elapsed.js";
 import type { TaskSummary } from "../operator/overview.js";
-import { isFinal, type TaskStatus } from "../task/task.js";
+import { isFinal } from "../task/task.js";
 import { fitText } from "../text.js";
 import type { Mounted } from "./layout.js";
 

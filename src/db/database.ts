@@ -1,3 +1,5 @@
+import type { SQL } from "drizzle-orm";
+import { PgDialect } from "drizzle-orm/pg-core";
 import { drizzle } from "drizzle-orm/pg-proxy";
 import { isOutage, LedgerError, messageOf } from "../errors.js";
 import type { Log } from "../log.js";
@@ -17,6 +19,8 @@ export { translateError };
  */
 export const build = drizzle(() => Promise.reject(new Error("Pass statements to Database.run")));
 
+const dialect = new PgDialect();
+
 interface Statement<Rows> extends PromiseLike<Rows> {
   toSQL(): { sql: string; params: unknown[] };
 }
@@ -26,8 +30,8 @@ export interface Database
   run<Rows>(statement: Statement<Rows>): Promise<Rows>;
   /** For a select that may return megabytes: it is measured first, and gets time for its size. */
   runLarge<Rows>(statement: Statement<Rows>): Promise<Rows>;
-  /** The value of an expression, such as a function call. */
-  value<Value>(expression: string, params?: unknown[]): Promise<Value>;
+  /** The value of an expression, such as a function call. `params` go with one that is text. */
+  value<Value>(expression: string | SQL<Value>, params?: unknown[]): Promise<Value>;
   readonly hints: Hints;
 }
 
@@ -89,8 +93,12 @@ export function databaseOn(driver: Driver, log: Log): Database {
       );
       return query(sql, params, size?.bytes ?? 0) as Promise<Rows>;
     },
-    async value<Value>(expression: string, params?: unknown[]) {
-      const [row] = await query<{ value: Value }>(`select ${expression} as value`, params);
+    async value<Value>(expression: string | SQL<Value>, params?: unknown[]) {
+      const built =
+        typeof expression === "string"
+          ? { sql: expression, params }
+          : dialect.sqlToQuery(expression);
+      const [row] = await query<{ value: Value }>(`select ${built.sql} as value`, built.params);
       return row?.value as Value;
     },
     async close() {

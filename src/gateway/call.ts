@@ -3,7 +3,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { NonRetryableError, RetryAfterError } from "../errors.js";
-import type { Answer } from "../questions/form.js";
+import type { Answer } from "../task/question.js";
 import { errorResult, type ToolResult } from "../task/result.js";
 import { fitText } from "../text.js";
 import type { TaskContext, ToolContext } from "../tools/context.js";

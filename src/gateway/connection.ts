@@ -10,7 +10,7 @@ import {
 } from "@modelcontextprotocol/client";
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks";
 import { z } from "zod";
-import type { Form } from "../questions/form.js";
+import type { Form } from "../task/question.js";
 import { VERSION } from "../version.js";
 import type { Address, Program } from "./file/entry.js";
 import { type Call, enclosingCall, QuestionRouter } from "./question-router.js";

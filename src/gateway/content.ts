@@ -1,8 +1,8 @@
 // Resources and prompts. They are asked of the servers each time, and nothing of them is stored.
 import { ProtocolError, UriTemplate } from "@modelcontextprotocol/client";
 import { z } from "zod";
-import { messageWithCauses, parseInput } from "../errors.js";
-import { type Caller, INTERNAL_ERROR, INVALID_PARAMS, type TaskError } from "../task/task.js";
+import { messageWithCauses, parseInput, type TaskError } from "../errors.js";
+import { type Caller, INTERNAL_ERROR, INVALID_PARAMS } from "../task/task.js";
 import { anyResult } from "./connection.js";
 import { enclosingCall } from "./question-router.js";
 import { withoutEnvelope } from "./send.js";

@@ -1,7 +1,7 @@
 // A 2025 server's question names no call. This finds whose it is, and refuses it rather than guess.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
-import type { Answer, Form } from "../questions/form.js";
+import type { Answer, Form } from "../task/question.js";
 
 /** `signal` aborts when the answer is no longer wanted. */
 export type Ask = (form: Form, signal: AbortSignal) => Promise<Answer>;

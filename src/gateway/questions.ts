@@ -2,8 +2,8 @@
 import { once } from "node:events";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { NonRetryableError } from "../errors.js";
-import type { Answer, ElicitReply, Form } from "../questions/form.js";
-import type { TaskContext } from "../tools/context.js";
+import type { Answer, Form } from "../task/question.js";
+import type { ElicitReply, TaskContext } from "../tools/context.js";
 import type { Ask } from "./question-router.js";
 
 const NO_FIELDS = { type: "object", properties: {} };

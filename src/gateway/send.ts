@@ -13,7 +13,7 @@ import {
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { messageWithCauses } from "../errors.js";
-import type { Answer, Form } from "../questions/form.js";
+import type { Answer, Form } from "../task/question.js";
 import type { ToolResult } from "../task/result.js";
 import type { Progress } from "../tools/context.js";
 import { LONGEST_TIMER_MS } from "../units.js";

@@ -3,8 +3,9 @@ import { type Tool as Listing, ToolSchema } from "@modelcontextprotocol/sdk/type
 import { describeIssues } from "../errors.js";
 import { identifier } from "../text.js";
 import { defineTask, defineTool } from "../tools/define.js";
-import { type JsonSchema, validatorOf } from "../tools/schema/json-schema.js";
+import { validatorOf } from "../tools/schema/json-schema.js";
 import type { Schema } from "../tools/schema/schema.js";
+import type { JsonSchema } from "../tools/schema/subschemas.js";
 import { toTool } from "../tools/to-tool.js";
 import type { Tool } from "../tools/tool.js";
 import { callAsTask, callInline, type Target } from "./call.js";

@@ -1,6 +1,8 @@
-// Which exports of a folder's modules are tools.
+// Which exports of a folder's modules are tools and schedules.
+
 import { parse } from "node:path";
 import type { Log } from "../log.js";
+import { isSchedule, type ScheduleDefinition } from "../schedules/define.js";
 import { type Definition, isDefinition } from "../tools/to-tool.js";
 import { isToolModule, type ToolModule } from "../tools/tool-module.js";
 import type { Imported } from "./project.js";
@@ -25,6 +27,17 @@ export function findDefinitions(modules: Imported[], log?: Log): Map<Definition,
         served.some(({ exports }) => exports.default === definition.default);
       if (!isServed && !found.has(definition)) found.set(definition, module.file);
     }
+  }
+  return found;
+}
+
+/** Each schedule once, however many modules export it, with its file. */
+export function findSchedules(modules: Imported[]): Map<ScheduleDefinition, string> {
+  const found = new Map<ScheduleDefinition, string>();
+  // An index file may export another's schedule again, and the error should name its own file.
+  for (const { file, exports } of modules.toSorted((a, b) => +b.isHelper - +a.isHelper)) {
+    for (const definition of Object.values(exports).flat().filter(isSchedule))
+      if (!found.has(definition)) found.set(definition, file);
   }
   return found;
 }

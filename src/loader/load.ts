@@ -3,15 +3,15 @@ import { LedgerError, messageOf } from "../errors.js";
 import type { Log } from "../log.js";
 import {
   type DeclaredSchedule,
-  findSchedules,
   isSchedule,
   type ScheduleDefinition,
   toDeclared,
 } from "../schedules/define.js";
-import { findGroupConflict, nameOfTool } from "../tools/policy.js";
+import { findGroupConflict } from "../tools/policy.js";
+import { nameOfTool } from "../tools/reference.js";
 import { type Definition, toTool } from "../tools/to-tool.js";
 import type { Tool, Tools } from "../tools/tool.js";
-import { findDefinitions } from "./find-definitions.js";
+import { findDefinitions, findSchedules } from "./find-definitions.js";
 import { moduleFiles } from "./module-files.js";
 import type { Imported } from "./project.js";
 

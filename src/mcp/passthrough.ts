@@ -1,23 +1,8 @@
 // The resources and prompts of other servers, which both wires hand on.
-import type { Caller, TaskError } from "../task/task.js";
-import type { Method } from "./request.js";
+
+import type { Method, Passthrough } from "./request.js";
 import { RpcError } from "./rpc.js";
 import type { Stream } from "./stream.js";
-
-export interface Passthrough {
-  readonly methods: string[];
-  /** Added to our own. */
-  readonly capabilities: object;
-  instructions(): string | undefined;
-  request(
-    method: string,
-    params: unknown,
-    caller: Caller,
-    signal: AbortSignal,
-  ): Promise<{ result: object } | { error: TaskError }>;
-  /** Returns the way to stop listening. */
-  onChange(listener: (list: string) => void): () => void;
-}
 
 // What MCP 2026 requires of a list or a resource. Scopes decide what a caller sees.
 export const UNCACHED = { ttlMs: 0, cacheScope: "private" };

@@ -1,14 +1,14 @@
 import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
-import type { Answer } from "../questions/form.js";
 import type { Settings } from "../settings.js";
 import { answerQuestion, changeStatus } from "../task/change.js";
 import { listTasks } from "../task/list.js";
+import type { Answer } from "../task/question.js";
 import { createReader, readArguments } from "../task/read.js";
 import type { Submitted } from "../task/submit.js";
 import { countUnfinished, createSubmitter } from "../task/submit.js";
 import type { Caller, Page, StatusChange, Task } from "../task/task.js";
-import { Watcher } from "../task/watcher.js";
+import { type TaskListener, Watcher } from "../task/watcher.js";
 import type { TaskTool } from "../tools/tool.js";
 import { createUnfinishedLimit } from "./unfinished-limit.js";
 
@@ -22,9 +22,6 @@ export interface NewTask {
   answers?: [string, Answer][];
   traceparent?: string;
 }
-
-/** Gets the task whenever it has changed, or nothing once it is gone. */
-export type TaskListener = (task: Task | undefined) => void;
 
 /**
  * What the MCP task methods need of the place where tasks are kept. It is the one seam that a

@@ -2,17 +2,33 @@ import type { RequestId } from "@modelcontextprotocol/sdk/types.js";
 import type { Auth } from "../auth/auth.js";
 import { Challenge } from "../auth/bearer.js";
 import type { Database } from "../db/database.js";
-import { LedgerError } from "../errors.js";
+import { LedgerError, type TaskError } from "../errors.js";
 import type { Log } from "../log.js";
 import type { Settings } from "../settings.js";
+import type { Caller } from "../task/task.js";
 import type { Catalog } from "../tools/catalog.js";
 import { inSpan, toTraceparent } from "../traces.js";
-import type { Passthrough } from "./passthrough.js";
 import { RpcError, type RpcRequest, rpcResponse, toRpcError } from "./rpc.js";
 import type { Stream } from "./stream.js";
 import type { Access, Streams } from "./streams.js";
 import type { Tasks } from "./tasks.js";
 import { endRequestSpan, remoteParent, startRequestSpan } from "./traces.js";
+
+/** The resources and prompts of other servers. */
+export interface Passthrough {
+  readonly methods: string[];
+  /** Added to our own. */
+  readonly capabilities: object;
+  instructions(): string | undefined;
+  request(
+    method: string,
+    params: unknown,
+    caller: Caller,
+    signal: AbortSignal,
+  ): Promise<{ result: object } | { error: TaskError }>;
+  /** Returns the way to stop listening. */
+  onChange(listener: (list: string) => void): () => void;
+}
 
 /** What both wires work with. */
 export interface Service {

@@ -1,7 +1,7 @@
 import type { RequestId } from "@modelcontextprotocol/sdk/types.js";
-import { LedgerError, type RefusalKind } from "../errors.js";
+import { LedgerError, type RefusalKind, type TaskError } from "../errors.js";
 import type { Log } from "../log.js";
-import { INTERNAL_ERROR, INVALID_PARAMS, type TaskError } from "../task/task.js";
+import { INTERNAL_ERROR, INVALID_PARAMS } from "../task/task.js";
 import { VERSION } from "../version.js";
 
 export const SERVER_INFO = { name: "taskledger", version: VERSION };

@@ -1,4 +1,5 @@
-import type { Auth, Identity } from "../auth/auth.js";
+import type { Auth } from "../auth/auth.js";
+import type { Identity } from "../auth/visitor.js";
 import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";

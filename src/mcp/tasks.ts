@@ -3,9 +3,10 @@ import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import { sortAnswers } from "../questions/form.js";
 import { type Caller, isFinal, type Page, type Task } from "../task/task.js";
+import type { TaskListener } from "../task/watcher.js";
 import { missingScopes, type TaskTool, type Tools } from "../tools/tool.js";
 import { startExternal, syncExternal } from "./external.js";
-import type { NewTask, TaskListener, TaskRecords } from "./records.js";
+import type { NewTask, TaskRecords } from "./records.js";
 
 /** What a caller can do with tasks. Every wire translates to this. */
 export class Tasks {

@@ -1,4 +1,4 @@
-import { TASK_STATUSES, type TaskStatus } from "../task/task.js";
+import { TASK_STATUSES, type TaskStatus } from "../db/schema/statuses.js";
 
 /** "1 task", "3,200 tasks". */
 export function countOf(count: number, noun: string): string {

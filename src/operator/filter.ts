@@ -1,8 +1,8 @@
 // Which tasks an operator means: in a list, or to cancel or retry. The task's alias is `t`.
 import { and, type SQL, sql } from "drizzle-orm";
 import { z } from "zod";
+import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { isTaskId } from "../task/id.js";
-import { TASK_STATUSES } from "../task/task.js";
 import { fitText, identifier } from "../text.js";
 import { duration, LONGEST_WAIT_MS } from "../units.js";
 

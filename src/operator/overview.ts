@@ -13,13 +13,15 @@ import { z } from "zod";
 import { readTree, type TreeNode } from "../children/tree.js";
 import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps, tasks } from "../db/schema/index.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
+import type { TaskError } from "../errors.js";
 import { type FileSummary, listFiles } from "../files/store.js";
 import { readLogs, type TaskLog } from "../logs/store.js";
-import type { Question } from "../questions/form.js";
 import { decodeCursor, encodeCursor } from "../task/cursor.js";
 import { isTaskId } from "../task/id.js";
+import type { Question } from "../task/question.js";
 import type { ToolResult } from "../task/result.js";
-import { isFinal, type Page, type TaskError, type TaskStatus } from "../task/task.js";
+import { isFinal, type Page } from "../task/task.js";
 import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
 

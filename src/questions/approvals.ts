@@ -3,9 +3,10 @@ import { ADMIN_SCOPE, type Visitor } from "../auth/visitor.js";
 import type { Database } from "../db/database.js";
 import { LedgerError, parseInput, taskNotFound } from "../errors.js";
 import { answerQuestionAs } from "../task/change.js";
+import type { Question } from "../task/question.js";
 import { ownerOf } from "../task/read.js";
 import { isFinal } from "../task/task.js";
-import { checkAnswer, type Question } from "./form.js";
+import { checkAnswer } from "./form.js";
 import { type Approval, type Asked, findAsked, listApprovals } from "./store.js";
 
 const filter = z.strictObject({

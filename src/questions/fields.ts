@@ -1,5 +1,5 @@
 // A question's schema as a person fills it in, at a prompt or in the console.
-import type { Form } from "./form.js";
+import type { Form } from "../task/question.js";
 
 export interface Field {
   name: string;

@@ -1,40 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
-import {
-  type ElicitRequestFormParams,
-  ElicitRequestFormParamsSchema,
-} from "@modelcontextprotocol/sdk/types.js";
+import { ElicitRequestFormParamsSchema } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { describeIssues, LedgerError, NonRetryableError, parseInput } from "../errors.js";
-import { type JsonSchema, regExpOf } from "../tools/schema/json-schema.js";
-import { type AnySchema, type Parsed, toSchema } from "../tools/schema/schema.js";
-import { drop, mapValues } from "../tools/schema/subschemas.js";
-
-/** What a handler asks. The schema is a flat object of strings, numbers, booleans and enums. */
-export interface ElicitRequest<Schema extends AnySchema = AnySchema> {
-  message: string;
-  schema: Schema;
-  timeoutMs?: number;
-  /** A scope. Only a caller who has it, and is not the task's owner, can answer. */
-  approvers?: string;
-}
-
-/** `by` names whoever answered. */
-export type ElicitReply<Content> =
-  | { action: "accept"; content: Content; by: string }
-  | { action: "decline" | "cancel"; by: string }
-  | { action: "timeout"; by?: undefined };
-
-/** A question as it is stored and sent. */
-export interface Form {
-  message: string;
-  requestedSchema: ElicitRequestFormParams["requestedSchema"];
-}
-
-export interface Question extends Form {
-  name: string;
-  /** The scope of those who may answer, if the owner may not. */
-  approvers?: string;
-}
+import type { Answer, Form, Question } from "../task/question.js";
+import type { ElicitRequest } from "../tools/context.js";
+import { regExpOf } from "../tools/schema/json-schema.js";
+import { type Parsed, toSchema } from "../tools/schema/schema.js";
+import { drop, type JsonSchema, mapValues } from "../tools/schema/subschemas.js";
 
 const DATE_TIME = z.regexes.datetime({ offset: true });
 
@@ -42,8 +14,6 @@ const answerSchema = z.object({
   action: z.enum(["accept", "decline", "cancel"]),
   content: z.record(z.string(), z.unknown()).nullish(),
 });
-
-export type Answer = z.infer<typeof answerSchema>;
 
 export function formOf(name: string, { message, schema }: ElicitRequest): Form {
   const { properties = {}, required } = toSchema(schema, `question "${name}"`).json;

@@ -4,9 +4,9 @@ import { pgSchema, text, timestamp, uuid } from "drizzle-orm/pg-core";
 import { build, type Database } from "../db/database.js";
 import { json } from "../db/schema/columns.js";
 import { taskSteps, tasks } from "../db/schema/index.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
 import { isTaskId } from "../task/id.js";
-import type { TaskStatus } from "../task/task.js";
-import type { Form, Question } from "./form.js";
+import type { Form, Question } from "../task/question.js";
 
 const approvals = pgSchema("taskledger")
   .view("approvals", {

@@ -3,7 +3,7 @@
 
 import { batched } from "../db/batch.js";
 import type { Database } from "../db/database.js";
-import type { TaskError } from "../task/task.js";
+import type { TaskError } from "../errors.js";
 import { type Lease, leaseParams } from "./lease.js";
 
 interface Completion {

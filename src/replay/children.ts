@@ -5,9 +5,10 @@ import {
   readOutcomes,
   startChildren,
 } from "../children/store.js";
-import { LedgerError, messageOf, NonRetryableError, TaskFailedError } from "../errors.js";
+import { TaskFailedError } from "../children/task-failed.js";
+import { LedgerError, messageOf, NonRetryableError } from "../errors.js";
 import { encodePayload } from "../task/payload.js";
-import { nameOfTool, type ToolReference } from "../tools/policy.js";
+import { nameOfTool, type ToolReference } from "../tools/reference.js";
 import { parseArguments } from "../tools/tool.js";
 import { toTraceparent } from "../traces.js";
 import { decode, type Finished } from "./call.js";

@@ -1,11 +1,7 @@
-import {
-  type Answer,
-  type ElicitReply,
-  type ElicitRequest,
-  formOf,
-  parseAnswer,
-} from "../questions/form.js";
+import { formOf, parseAnswer } from "../questions/form.js";
+import type { Answer } from "../task/question.js";
 import { scope } from "../text.js";
+import type { ElicitReply, ElicitRequest } from "../tools/context.js";
 import { decode } from "./call.js";
 import type { Run } from "./run.js";
 import type { Entry } from "./store.js";

@@ -1,7 +1,6 @@
 import { createHash } from "node:crypto";
 import type { Database } from "../db/database.js";
 import { LedgerError, messageOf } from "../errors.js";
-import type { LoadedTools } from "../loader/load.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import { parseArguments, type Tools } from "../tools/tool.js";
@@ -26,7 +25,7 @@ export class DeclaredSchedules {
   ) {}
 
   /** Checks the schedules that name a tool from elsewhere: another server, or another process. */
-  async checkTools(own: LoadedTools, served: Tools): Promise<void> {
+  async checkTools(own: Tools & { schedules?: DeclaredSchedule[] }, served: Tools): Promise<void> {
     const known = new Set<string>();
     for (const { origin, name, tool, arguments: json } of own.schedules ?? []) {
       if (own.get(tool)) continue;

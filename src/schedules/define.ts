@@ -1,14 +1,12 @@
 import { z } from "zod";
 import { LedgerError, messageOf, parseInput } from "../errors.js";
-import type { Imported } from "../loader/project.js";
 import { encodePayload } from "../task/payload.js";
 import { identifier, scope } from "../text.js";
-import type { ArgumentsOf } from "../tools/define.js";
-import { type ToolReference, toolReference } from "../tools/policy.js";
+import type { ArgumentsOf } from "../tools/reference.js";
+import { type ToolReference, toolReference } from "../tools/reference.js";
 import { isDefinition, toTool } from "../tools/to-tool.js";
 import { parseArguments, type Tools } from "../tools/tool.js";
-import { readTiming } from "./cron.js";
-import type { Schedule } from "./schedule.js";
+import { readTiming, type Timing } from "./cron.js";
 
 export interface ScheduleDefinition<Tool extends ToolReference = ToolReference> {
   name: string;
@@ -24,6 +22,17 @@ export interface ScheduleDefinition<Tool extends ToolReference = ToolReference> 
   scopes?: string[];
   /** What a time does while the last run is unfinished. The default is "skip". */
   overlap?: "skip" | "allow";
+}
+
+/** A checked definition. */
+export interface Schedule extends Timing {
+  name: string;
+  tool: string;
+  /** As JSON. */
+  arguments: string;
+  owner: string;
+  scopes: string[];
+  overlap: "skip" | "allow";
 }
 
 // Registered, so that a definition is recognized whichever copy of this package made it.
@@ -56,17 +65,6 @@ export function defineSchedule<Tool extends ToolReference>(
 
 export function isSchedule(value: unknown): value is ScheduleDefinition {
   return typeof value === "object" && value !== null && SCHEDULE in value;
-}
-
-/** Each definition once, however many modules export it, with its file. */
-export function findSchedules(modules: Imported[]): Map<ScheduleDefinition, string> {
-  const found = new Map<ScheduleDefinition, string>();
-  // An index file may export another's schedule again, and the error should name its own file.
-  for (const { file, exports } of modules.toSorted((a, b) => +b.isHelper - +a.isHelper)) {
-    for (const definition of Object.values(exports).flat().filter(isSchedule))
-      if (!found.has(definition)) found.set(definition, file);
-  }
-  return found;
 }
 
 /** A name that is not among `tools` may be another process's, whose worker checks the arguments. */

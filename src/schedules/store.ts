@@ -1,11 +1,11 @@
 // What operators and the library do with schedules. schedule-times.ts is the scheduler's side.
 import { z } from "zod";
 import type { Database } from "../db/database.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
 import { parseInput } from "../errors.js";
-import type { TaskStatus } from "../task/task.js";
 import { identifier } from "../text.js";
 import { readTiming } from "./cron.js";
-import type { Schedule } from "./schedule.js";
+import type { Schedule } from "./define.js";
 
 /** A row of `schedule_overview`. */
 export interface ScheduleSummary extends Omit<Schedule, "arguments" | "scopes"> {

@@ -2,10 +2,10 @@
 
 import type { Queryable } from "../db/driver.js";
 import { taskNotFound } from "../errors.js";
-import type { Answer, Question } from "../questions/form.js";
 import { fitText } from "../text.js";
 import { isTaskId } from "./id.js";
 import { encodePayload } from "./payload.js";
+import type { Answer, Question } from "./question.js";
 import { errorTextOf } from "./result.js";
 import { isFinal, type StatusChange } from "./task.js";
 

@@ -1,4 +1,4 @@
-import type { Question } from "../questions/form.js";
+import type { Question } from "./question.js";
 import { failureOf, type Task } from "./task.js";
 
 /** A task as the 2026 tasks extension spells it, where any tool result is a completion. */

@@ -3,8 +3,8 @@ import { batched } from "../db/batch.js";
 import { type Database, translateError } from "../db/database.js";
 import type { Queryable } from "../db/driver.js";
 import { type DrizzleDatabase, rowsOf } from "../db/through-drizzle.js";
-import type { Answer } from "../questions/form.js";
 import { generateTaskId } from "./id.js";
+import type { Answer } from "./question.js";
 import { taskColumns } from "./read.js";
 import type { Task } from "./task.js";
 

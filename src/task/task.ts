@@ -1,22 +1,7 @@
-import type { Question } from "../questions/form.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
+import type { TaskError } from "../errors.js";
+import type { Question } from "./question.js";
 import type { ToolResult } from "./result.js";
-
-export const TASK_STATUSES = [
-  "working",
-  "input_required",
-  "completed",
-  "failed",
-  "cancelled",
-] as const;
-
-export type TaskStatus = (typeof TASK_STATUSES)[number];
-
-/** A JSON-RPC error. */
-export interface TaskError {
-  code: number;
-  message: string;
-  data?: unknown;
-}
 
 /** A task as its owner sees it, on whichever wire. */
 export interface Task<Result = ToolResult> {

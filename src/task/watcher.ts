@@ -1,10 +1,12 @@
 import { willNotPass } from "../db/errors.js";
 import { hintKey } from "../db/hints.js";
 import type { Log } from "../log.js";
-import type { TaskListener } from "../mcp/records.js";
 import { Periodic } from "../periodic.js";
 import type { TaskKey } from "./read.js";
 import type { Task } from "./task.js";
+
+/** Gets the task whenever it has changed, or nothing once it is gone. */
+export type TaskListener = (task: Task | undefined) => void;
 
 interface Watch extends TaskKey {
   seen: string;

@@ -7,7 +7,7 @@ import { registerPolicies } from "../runtime.js";
 import { submitOne } from "../task/submit.js";
 import { identifier, scope } from "../text.js";
 import { Catalog } from "../tools/catalog.js";
-import type { Given, ResultOf } from "../tools/define.js";
+import type { Given, ResultOf } from "../tools/reference.js";
 import type { Definition } from "../tools/to-tool.js";
 import { parseArguments } from "../tools/tool.js";
 import { ACTOR, Engine } from "./engine.js";

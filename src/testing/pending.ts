@@ -1,8 +1,8 @@
 // What a run's tasks have yet to do. The database holds no other run's.
 import type { Database } from "../db/database.js";
+import type { TaskStatus } from "../db/schema/statuses.js";
 import type { EntryKey } from "../replay/store.js";
 import type { ToolResult } from "../task/result.js";
-import type { TaskStatus } from "../task/task.js";
 
 const LANES = `taskledger._open_lanes(array(select name from taskledger.tools), '{}', 1, false)`;
 const msUntil = (time: string) => `date_part('epoch', ${time} - now()) * 1000`;

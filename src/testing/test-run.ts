@@ -1,5 +1,5 @@
+import { TaskFailedError } from "../children/task-failed.js";
 import type { Database } from "../db/database.js";
-import { TaskFailedError } from "../errors.js";
 import { parseFileUri } from "../files/names.js";
 import { findFile, listFiles, readBytes } from "../files/store.js";
 import { readLogs } from "../logs/store.js";
@@ -7,7 +7,7 @@ import { Messages } from "../messages/messages.js";
 import { Operator } from "../operator/operator.js";
 import type { TaskDetail } from "../operator/overview.js";
 import { answerAs } from "../questions/approvals.js";
-import type { Answer } from "../questions/form.js";
+import type { Answer } from "../task/question.js";
 import type { ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
 import type { Tools } from "../tools/tool.js";

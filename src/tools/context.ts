@@ -1,8 +1,6 @@
 import type { PgQueryResultHKT, PgTransaction } from "drizzle-orm/pg-core";
-import type { ElicitReply, ElicitRequest } from "../questions/form.js";
 import type { Caller } from "../task/task.js";
-import type { ArgumentsOf, Given, ResultOf } from "./define.js";
-import type { ToolReference } from "./policy.js";
+import type { ArgumentsOf, Given, ResultOf, ToolReference } from "./reference.js";
 import type { AnySchema, OutputOf } from "./schema/schema.js";
 
 export interface Progress {
@@ -56,6 +54,21 @@ export interface StepOptions {
   /** How long one try may take. */
   timeoutMs?: number;
 }
+
+/** What a handler asks. The schema is a flat object of strings, numbers, booleans and enums. */
+export interface ElicitRequest<Schema extends AnySchema = AnySchema> {
+  message: string;
+  schema: Schema;
+  timeoutMs?: number;
+  /** A scope. Only a caller who has it, and is not the task's owner, can answer. */
+  approvers?: string;
+}
+
+/** `by` names whoever answered. */
+export type ElicitReply<Content> =
+  | { action: "accept"; content: Content; by: string }
+  | { action: "decline" | "cancel"; by: string }
+  | { action: "timeout"; by?: undefined };
 
 export interface MapOptions<Settled extends boolean = boolean> {
   /** The most children that are under way at once. */

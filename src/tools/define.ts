@@ -1,10 +1,11 @@
 import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import type { z } from "zod";
-import type { Answer } from "../questions/form.js";
-import type { HandlerResult, ToolResult } from "../task/result.js";
+import type { Answer } from "../task/question.js";
+import type { HandlerResult } from "../task/result.js";
 import type { TaskContext, ToolContext } from "./context.js";
-import type { Limit, ToolReference } from "./policy.js";
-import type { AnySchema, InputOf, OutputOf } from "./schema/schema.js";
+import type { Limit } from "./policy.js";
+import type { ToolReference } from "./reference.js";
+import type { AnySchema, OutputOf } from "./schema/schema.js";
 import type { TaskHandler } from "./task-handler.js";
 import type { Questions } from "./tool.js";
 
@@ -67,24 +68,6 @@ export interface TaskDefinition<
     ctx: TaskContext<AnySchema extends Messages ? unknown : OutputOf<Messages>>,
   ): HandlerResult | Promise<HandlerResult>;
 }
-
-/** The arguments of a task that is named by its definition. By name, they are any object. */
-export type ArgumentsOf<Tool> = Tool extends { name: string; input?: infer Schema }
-  ? InputOf<Schema>
-  : object;
-
-/** Those arguments as a parameter, which can be left out if none is required, and then `Rest`. */
-export type Given<Tool, Rest extends unknown[] = []> =
-  Record<never, never> extends ArgumentsOf<Tool>
-    ? [args?: ArgumentsOf<Tool>, ...Rest]
-    : [args: ArgumentsOf<Tool>, ...Rest];
-
-/** The result of a task that is named by its definition. */
-export type ResultOf<Tool> = Tool extends { name: string; output?: infer Output }
-  ? AnySchema extends Output
-    ? ToolResult
-    : Pick<ToolResult, "content" | "isError" | "_meta"> & { structuredContent: InputOf<Output> }
-  : ToolResult;
 
 /** A task whose record taskledger keeps, and whose work is the author's. */
 export interface TaskToolDefinition<TInput extends AnySchema = AnySchema>

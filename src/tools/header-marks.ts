@@ -1,7 +1,7 @@
 // `x-mcp-header` marks an argument that 2026 clients repeat in a header. They must drop a tool whose
 // marks break MCP's rules, and its author would only see that it is missing.
 import { LedgerError } from "../errors.js";
-import type { JsonSchema } from "./schema/json-schema.js";
+import type { JsonSchema } from "./schema/subschemas.js";
 import { fieldAt, mapSchemas, type Step } from "./schema/subschemas.js";
 
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;

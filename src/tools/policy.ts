@@ -34,15 +34,6 @@ export interface Policy {
   onFailure?: string;
 }
 
-/** A task's definition, an xmcp-style module, or a tool's name. */
-export type ToolReference = string | { name: string } | { metadata: { name: string } };
-
-export function nameOfTool(tool: unknown): string | undefined {
-  const { name, metadata } = Object(tool) as { name?: unknown; metadata?: { name?: unknown } };
-  const given = typeof tool === "object" ? (metadata?.name ?? name) : tool;
-  return identifier.safeParse(given).data;
-}
-
 export const waitMs = z.int().min(0).max(LONGEST_WAIT_MS);
 export const timeout = z.int().min(1).max(LONGEST_TIMER_MS);
 export const retryPolicy = z
@@ -74,13 +65,6 @@ export const limits = z
   .array(limit)
   .max(16)
   .transform((given) => (given.length > 0 ? given : undefined));
-
-export const toolReference = z
-  .custom<ToolReference>(
-    (given) => nameOfTool(given) !== undefined,
-    "expected a task's definition or name",
-  )
-  .transform(nameOfTool);
 
 /** The first two tools that give one group different limits, with what to say of the second. */
 export function findGroupConflict<Named extends { name: string; policy?: Policy }>(

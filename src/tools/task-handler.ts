@@ -1,15 +1,10 @@
 // A tool written as createTask, getTask and getTaskResult over a task store.
 import type { Task as SdkTask } from "@modelcontextprotocol/sdk/types.js";
+import { TASK_STATUSES, type TaskStatus } from "../db/schema/statuses.js";
 import { LedgerError, taskNotFound } from "../errors.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";
-import {
-  type Caller,
-  failureOf,
-  type StatusChange,
-  TASK_STATUSES,
-  type TaskStatus,
-} from "../task/task.js";
+import { type Caller, failureOf, type StatusChange } from "../task/task.js";
 import type { ExternalRecords, ExternalWork } from "./tool.js";
 
 /** The caller's tasks. It stays usable after the request has ended. */

@@ -9,7 +9,8 @@ import {
   type ToolDefinition,
 } from "./define.js";
 import { checkHeaderMarks } from "./header-marks.js";
-import { limits, retryPolicy, timeout, toolReference, waitMs } from "./policy.js";
+import { limits, retryPolicy, timeout, waitMs } from "./policy.js";
+import { toolReference } from "./reference.js";
 import { type AnySchema, type Schema, toSchema } from "./schema/schema.js";
 import { externalWorkOf, type TaskHandler } from "./task-handler.js";
 import type { InlineTool, QueuedTool, TaskToolBase, Tool, ToolBase } from "./tool.js";

@@ -2,10 +2,10 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { LedgerError, NonRetryableError } from "../errors.js";
-import type { Answer, ElicitRequest } from "../questions/form.js";
+import type { Answer } from "../task/question.js";
 import { type ToolResult, toToolResult } from "../task/result.js";
 import type { Caller, Page, StatusChange, Task } from "../task/task.js";
-import type { TaskContext, ToolContext } from "./context.js";
+import type { ElicitRequest, TaskContext, ToolContext } from "./context.js";
 import type { Policy } from "./policy.js";
 import type { Schema } from "./schema/schema.js";
 import { withoutUnsetNulls } from "./unset-nulls.js";

@@ -1,6 +1,6 @@
 import type { FC } from "hono/jsx";
+import { TASK_STATUSES } from "../../db/schema/statuses.js";
 import { PHASES } from "../../operator/filter.js";
-import { TASK_STATUSES } from "../../task/task.js";
 import type { Mounted } from "../layout.js";
 
 /** A filter as the URL has it. */

@@ -1,7 +1,7 @@
 import { sql } from "drizzle-orm";
 import { bigint, index, integer, text, uuid } from "drizzle-orm/pg-core";
-import type { TaskStatus } from "../../task/task.js";
 import { instant, json, taskledger } from "./columns.js";
+import type { TaskStatus } from "./statuses.js";
 
 export const taskEvents = taskledger.table(
   "task_events",

@@ -1,3 +1,4 @@
+import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 import { sql } from "drizzle-orm";
 import {
   boolean,
@@ -9,9 +10,9 @@ import {
   uniqueIndex,
   uuid,
 } from "drizzle-orm/pg-core";
-import type { ToolResult } from "../../task/result.js";
-import type { TaskError, TaskStatus } from "../../task/task.js";
+import type { TaskError } from "../../errors.js";
 import { instant, json, milliseconds, names, taskledger } from "./columns.js";
+import type { TaskStatus } from "./statuses.js";
 
 type WaitingFor =
   | "sleep"
@@ -61,7 +62,7 @@ export const tasks = taskledger.table(
     retryOf: uuid("retry_of"),
     scopes: names("scopes"),
     arguments: json("arguments").notNull().default(sql`'{}'`),
-    result: json("result").$type<ToolResult>(),
+    result: json("result").$type<CallToolResult>(),
     error: json("error").$type<TaskError>(),
     runs: integer("runs").notNull().default(0),
     limitKey: text("limit_key").notNull().default(""),

@@ -1,6 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { type ProgressToken, RELATED_TASK_META_KEY } from "@modelcontextprotocol/sdk/types.js";
-import type { Question } from "../../questions/form.js";
+import type { Question } from "../../task/question.js";
 import { toSdkTask } from "../../task/sdk-task.js";
 import { isFinal, type Task } from "../../task/task.js";
 import { progressSender } from "../progress.js";

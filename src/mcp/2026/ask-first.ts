@@ -2,8 +2,9 @@
 import { createHash } from "node:crypto";
 import { LedgerError, messageOf } from "../../errors.js";
 import type { Log } from "../../log.js";
-import { type Answer, formOf, type Question, sortAnswers } from "../../questions/form.js";
+import { formOf, sortAnswers } from "../../questions/form.js";
 import { toInputRequests } from "../../task/extension-task.js";
+import type { Answer, Question } from "../../task/question.js";
 import { errorResult } from "../../task/result.js";
 import type { QueuedTool } from "../../tools/tool.js";
 import type { Call } from "../call.js";

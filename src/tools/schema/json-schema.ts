@@ -1,12 +1,12 @@
 // Checks values against plain JSON Schema.
+
 import { Ajv, type ErrorObject } from "ajv";
 import { Ajv2019 } from "ajv/dist/2019.js";
 import { Ajv2020 } from "ajv/dist/2020.js";
 import formats from "ajv-formats";
 import type { Issue } from "../../errors.js";
 import { compiles, isDraft7 } from "./portable.js";
-
-export type JsonSchema = Record<string, unknown>;
+import type { JsonSchema } from "./subschemas.js";
 
 /** JSON Schema reads a pattern with the `u` flag, but many are written without it in mind. */
 export function regExpOf(pattern: string): RegExp {

@@ -1,6 +1,7 @@
 // What zod 3 and zod 4 share: where a zod schema takes more than its generated JSON Schema says.
-import type { JsonSchema } from "./json-schema.js";
+
 import { portable } from "./portable.js";
+import type { JsonSchema } from "./subschemas.js";
 import { drop, fieldAt, mapSchemas } from "./subschemas.js";
 
 /**

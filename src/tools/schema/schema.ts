@@ -2,10 +2,10 @@
 import { z } from "zod";
 import { z as z3 } from "zod/v3";
 import { describeIssues, type Issue, LedgerError, messageOf } from "../../errors.js";
-import { type JsonSchema, validatorOf } from "./json-schema.js";
+import { validatorOf } from "./json-schema.js";
 import { portable } from "./portable.js";
 import type { Side } from "./publication.js";
-import { mapSchemas } from "./subschemas.js";
+import { type JsonSchema, mapSchemas } from "./subschemas.js";
 import { fromZod3 } from "./zod3.js";
 import { fromZod4 } from "./zod4.js";
 

@@ -1,5 +1,6 @@
 // Walks the schemas inside a JSON Schema, and not the data in its `default`, `const` or `enum`.
-import type { JsonSchema } from "./json-schema.js";
+
+export type JsonSchema = Record<string, unknown>;
 
 const BY_NAME = /^((pattern)?[pP]roperties|dependentSchemas|dependencies|\$defs|definitions)$/;
 const DIRECT =

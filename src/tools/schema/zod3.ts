@@ -1,8 +1,8 @@
 // The JSON Schema of what a zod 3 schema takes.
 import type { z } from "zod/v3";
 import { ignoreOverride, zodToJsonSchema } from "zod-to-json-schema";
-import type { JsonSchema } from "./json-schema.js";
 import { Publication, type Side } from "./publication.js";
+import type { JsonSchema } from "./subschemas.js";
 import { drop } from "./subschemas.js";
 
 interface Def {

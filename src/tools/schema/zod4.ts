@@ -1,7 +1,7 @@
 // The JSON Schema of what a zod 4 schema takes, for results too: they are sent as returned.
 import { z } from "zod";
-import type { JsonSchema } from "./json-schema.js";
 import { Publication, type Side } from "./publication.js";
+import type { JsonSchema } from "./subschemas.js";
 import { drop } from "./subschemas.js";
 
 interface Check {
