@@ -5,6 +5,7 @@ import { appendFileSync, cpSync, mkdtempSync, readFileSync, rmSync, writeFileSyn
 import { join } from "node:path";
 import { parseArgs } from "node:util";
 import postgres from "postgres";
+import config from "../drizzle.config.js";
 import { JOURNAL } from "../src/db/migrate.js";
 import { postgresBin, startCluster, withDatabaseName } from "../test/support/cluster.js";
 import { ROOT } from "../test/support/spawn.js";
@@ -22,8 +23,9 @@ function migrationsIn(folder: string): string[] {
 /** Returns the file that drizzle-kit wrote, if it wrote one. */
 function generate(folder: string, ...flags: string[]): string | undefined {
   const known = migrationsIn(folder).length;
-  const config = ["--dialect=postgresql", "--schema=src/db/schema/index.ts", `--out=${folder}`];
-  const said = execFileSync("npx", ["drizzle-kit", "generate", ...config, ...flags], {
+  // drizzle-kit takes no --out beside a config file, so the file's settings go as flags.
+  const settings = [`--dialect=${config.dialect}`, `--schema=${config.schema}`, `--out=${folder}`];
+  const said = execFileSync("npx", ["drizzle-kit", "generate", ...settings, ...flags], {
     encoding: "utf8",
   });
   const written = migrationsIn(folder)[known];
@@ -65,7 +67,7 @@ process.chdir(ROOT);
 const draft = mkdtempSync("node_modules/.migrations-");
 const cluster = await startCluster({ fsync: "off" });
 try {
-  cpSync("migrations", draft, { recursive: true });
+  cpSync(config.out, draft, { recursive: true });
   let next = generate(draft, name);
   const sql = postgres(await migrated(cluster.url, "draft", draft), { max: 1, onnotice() {} });
   const changes = await sqlDifference(sql).finally(() => sql.end());
@@ -76,9 +78,9 @@ try {
   const dump = dumpOf(await migrated(cluster.url, "whole", draft));
 
   if (!values.check) {
-    cpSync(draft, "migrations", { recursive: true });
+    cpSync(draft, config.out, { recursive: true });
     writeFileSync(DUMP, dump);
-    console.log(next ? `Wrote ${migrationsIn("migrations").at(-1)}` : "Nothing has changed.");
+    console.log(next ? `Wrote ${migrationsIn(config.out).at(-1)}` : "Nothing has changed.");
   } else if (next) {
     console.error(`No migration makes these changes:\n${readFileSync(next, "utf8")}`);
     console.error("Run `npm run migration -- <name>`.");
