@@ -1,6 +1,6 @@
 import type { Hono } from "hono";
 import { startAdapterRowRemoval } from "./adapters/row-removal.js";
-import { startSealer } from "./audit/sealer.js";
+import { startSealer } from "./audit/seal.js";
 import { Auth, type VerifyToken } from "./auth/auth.js";
 import { type Database, openDatabase } from "./db/database.js";
 import type { Gateway } from "./gateway/gateway.js";

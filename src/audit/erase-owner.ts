@@ -1,69 +1,119 @@
-import type { Database } from "../db/database.js";
+import { and, eq, gt, isNull, type SQL, sql } from "drizzle-orm";
+import type { PgTable } from "drizzle-orm/pg-core";
+import { build, type Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
+import { apiKeys, schedules, taskSteps, tasks } from "../db/schema/index.js";
+import { anyOf, runOn } from "../db/statement.js";
 import { cancelTasks, type Erased, eraseTasks, TASK_BATCH } from "./erase.js";
 import { arrayOf } from "./events.js";
-import { ACTOR_COLUMNS, actorsOf, OWNED_TABLES } from "./personal-data.js";
 import { changeHistory } from "./prune.js";
+
+// Where a person's name is kept, apart from their own tasks and the history. A table whose rows go
+// with their task by cascade needs no line here.
+
+/** Tables with an `owner` column. Their rows are deleted first, so that they start no more tasks. */
+export const OWNED_TABLES = [apiKeys, schedules];
+
+/** Columns that name who acted on a task, which may be someone else's. */
+export const ACTOR_COLUMNS = [
+  { table: tasks, column: tasks.createdBy, taskId: tasks.id, erased: { createdBy: "erased" } },
+  {
+    table: taskSteps,
+    column: taskSteps.settledBy,
+    taskId: taskSteps.taskId,
+    erased: { settledBy: "erased" },
+  },
+];
+
+/** An owner may have one of these names too, and then the actor is not that owner. */
+const OWN_ACTORS = [
+  "sweeper",
+  "library",
+  "task-store",
+  "cli",
+  "sql",
+  "onFailure",
+  "scheduler",
+  "erased",
+];
 
 const EVENT_BATCH = 2000;
 const FIRST_TASK = "00000000-0000-0000-0000-000000000000";
-const AMONG_ACTORS = "in (select json_array_elements_text($2::text::json))";
+
+const EVENTS_NAMING = `
+  select id from taskledger.task_events
+  where id > $1 and (owner = $3 or actor = any ($2::text[]) or case when event = 'edited' then exists (
+    select from json_each(detail) as change (name, value),
+      lateral (values (value ->> 'from'), (value ->> 'to')) as side (name)
+    where change.name = 'owner' and side.name = $3 or side.name = any ($2::text[])) end)
+  order by id limit ${EVENT_BATCH}`;
 
 /** Erases an owner's tasks, and their name wherever else it is kept. */
 export async function eraseOwner(db: Database, owner: string, actor: string): Promise<Erased> {
   const total = { tasks: 0, events: 0 };
-  const actors = JSON.stringify(actorsOf(owner));
+  const actors = actorsOf(owner);
 
-  /** `find` selects the next ids after $1, in order. */
+  /** `find` selects the next ids after the one that it is given, in order. */
   async function inBatches<Id>(
-    find: string,
-    [first, ...params]: [Id, ...unknown[]],
+    first: Id,
+    find: (query: Query, after: Id) => Promise<{ id: Id }[]>,
     change: (query: Query, ids: Id[]) => Promise<unknown>,
   ): Promise<void> {
-    for (let after: Id | undefined = first; after !== undefined; ) {
-      after = await changeHistory(db, actor, async (query): Promise<Id | undefined> => {
-        const ids = (await query<{ id: Id }>(find, [after, ...params])).map(({ id }) => id);
+    for (let last: Id | undefined = first; last !== undefined; ) {
+      const after: Id = last;
+      last = await changeHistory(db, actor, async (query) => {
+        const ids = (await find(query, after)).map(({ id }) => id);
         if (ids.length > 0) await change(query, ids);
         return ids.at(-1);
       });
     }
   }
-  const ownTasks = (condition: string): string =>
-    `select id from taskledger.tasks where id > $1 and owner = $2 and ${condition}
-    order by id limit ${TASK_BATCH}`;
+  const ownTasks = (condition?: SQL) => (query: Query, after: string) =>
+    runOn(
+      query,
+      build
+        .select({ id: tasks.id })
+        .from(tasks)
+        .where(and(gt(tasks.id, after), eq(tasks.owner, owner), condition))
+        .orderBy(tasks.id)
+        .limit(TASK_BATCH),
+    );
 
   await changeHistory(db, actor, (query) => eraseTasks(query, [], total));
-  for (const table of OWNED_TABLES)
-    await db.query(`delete from taskledger.${table} where owner = $1`, [owner]);
-  await inBatches(ownTasks("finished_at is null"), [FIRST_TASK, owner], cancelTasks);
-  await inBatches(ownTasks("true"), [FIRST_TASK, owner], (query, ids) =>
-    eraseTasks(query, ids, total),
-  );
+  for (const table of OWNED_TABLES) await db.run(build.delete(table).where(eq(table.owner, owner)));
+  await inBatches(FIRST_TASK, ownTasks(isNull(tasks.finishedAt)), cancelTasks);
+  await inBatches(FIRST_TASK, ownTasks(), (query, ids) => eraseTasks(query, ids, total));
   await eraseRates(db, owner);
 
-  for (const { table, column, taskId } of ACTOR_COLUMNS) {
+  for (const { table, column, taskId, erased } of ACTOR_COLUMNS) {
+    const named = anyOf(column, actors);
     await inBatches(
-      `select distinct ${taskId} as id from taskledger.${table}
-      where ${taskId} > $1 and ${column} ${AMONG_ACTORS} order by 1 limit ${TASK_BATCH}`,
-      [FIRST_TASK, actors],
+      FIRST_TASK,
+      (query, after) =>
+        runOn(
+          query,
+          build
+            .selectDistinct({ id: sql<string>`${taskId}`.as("id") })
+            .from(table)
+            .where(and(gt(taskId, after), named))
+            .orderBy(taskId)
+            .limit(TASK_BATCH),
+        ),
       (query, ids) =>
-        query(
-          `update taskledger.${table} set ${column} = 'erased'
-          where ${taskId} = any ($1::text::uuid[]) and ${column} ${AMONG_ACTORS}`,
-          [arrayOf(ids), actors],
+        runOn(
+          query,
+          build
+            .update<PgTable>(table)
+            .set(erased)
+            .where(and(anyOf(taskId, ids), named)),
         ),
     );
   }
 
   // Last, since the changes above leave events that quote the name.
   await inBatches(
-    `select id from taskledger.task_events
-    where id > $1 and (owner = $3 or actor ${AMONG_ACTORS} or case when event = 'edited' then exists (
-      select from json_each(detail) as change (name, value),
-        lateral (values (value ->> 'from'), (value ->> 'to')) as side (name)
-      where change.name = 'owner' and side.name = $3 or side.name ${AMONG_ACTORS}) end)
-    order by id limit ${EVENT_BATCH}`,
-    [0, actors, owner],
+    0,
+    (query, after) => query(EVENTS_NAMING, [after, actors, owner]),
     async (query, ids) => {
       const [erased] = await query<{ events: number }>(
         "select taskledger._erase_events($1::text::bigint[]) as events",
@@ -83,4 +133,9 @@ async function eraseRates(db: Database, owner: string): Promise<void> {
         jsonb_to_recordset(taskledger._limits_of(t)) as l (id text))`,
     [owner],
   );
+}
+
+/** The names under which an owner acts. */
+function actorsOf(owner: string): string[] {
+  return [`operator:${owner}`, `library:${owner}`, ...(OWN_ACTORS.includes(owner) ? [] : [owner])];
 }

@@ -1,20 +1,22 @@
-import type { Database } from "../db/database.js";
+import { and, eq, exists, not, sql } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
+import { childOutcomes, taskEvents, tasks } from "../db/schema/index.js";
+import { anyOf, runOn } from "../db/statement.js";
 import { LedgerError } from "../errors.js";
 import { isTaskId } from "../task/id.js";
 import { cancelTasks, type Erased, eraseTasks, TASK_BATCH } from "./erase.js";
-import { arrayOf } from "./events.js";
 import { changeHistory } from "./prune.js";
 
 /** Erases a task, and the tasks that were given its data: children, retries and alerts. */
 export async function eraseTask(db: Database, id: string, actor: string): Promise<Erased> {
+  const task = build.select({ id: tasks.id }).from(tasks).where(eq(tasks.id, id));
+  const history = build
+    .select({ id: taskEvents.id })
+    .from(taskEvents)
+    .where(eq(taskEvents.taskId, id));
   const known =
-    isTaskId(id) &&
-    (await db.value(
-      `exists (select from taskledger.tasks where id = $1)
-        or exists (select from taskledger.task_events where task_id = $1)`,
-      [id],
-    ));
+    isTaskId(id) && (await db.value(sql<boolean>`${exists(task)} or ${exists(history)}`));
   if (!known) throw new LedgerError("not_found", "There is no task with this id, and no history.");
 
   const total = { tasks: 0, events: 0 };
@@ -67,9 +69,11 @@ function readFamily(query: Query, id: string): Promise<{ id: string; unfinished:
 
 /** A parent that stays has a copy of its child's result. If it runs again, the child has failed. */
 async function eraseOutcomes(query: Query, ids: string[]): Promise<void> {
-  await query(
-    `update taskledger.child_outcomes set result = null, failure = 'It was erased'
-    where child_id = any ($1::text::uuid[]) and task_id <> all ($1::text::uuid[])`,
-    [arrayOf(ids)],
+  await runOn(
+    query,
+    build
+      .update(childOutcomes)
+      .set({ result: null, failure: "It was erased" })
+      .where(and(anyOf(childOutcomes.childId, ids), not(anyOf(childOutcomes.taskId, ids)))),
   );
 }

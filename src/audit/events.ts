@@ -1,23 +1,21 @@
 // The history as it is sealed and verified: raw columns, through no function of our schema, in a
 // form that no time zone or DateStyle changes.
+
 import type { Query } from "../db/driver.js";
+import type { taskEvents } from "../db/schema/index.js";
 
 /** The first and last id of a run of events. */
 export type IdRange = [first: number, last: number];
 
-export interface StoredEvent {
-  id: number;
-  taskId: string | null;
+/** The sealed columns. A new column of the table must not change what a leaf covers. */
+type Sealed =
+  "id" | "taskId" | "event" | "attempt" | "tool" | "dbUser" | "owner" | "actor" | "message";
+
+export interface StoredEvent extends Pick<typeof taskEvents.$inferSelect, Sealed> {
   /** Microseconds since 1970. */
   at: number;
-  event: string;
+  /** Any text, since the row may have been tampered with. */
   status: string | null;
-  attempt: number | null;
-  tool: string | null;
-  dbUser: string;
-  owner: string | null;
-  actor: string;
-  message: string | null;
   /** JSON, as it is stored. */
   detail: string | null;
 }

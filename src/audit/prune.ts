@@ -1,16 +1,16 @@
+import { sql } from "drizzle-orm";
+import { asActor } from "../db/actor.js";
 import type { Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
+import { valueOn } from "../db/statement.js";
 
 /** Removes old history, a batch to a transaction. Returns the number of events removed. */
 export async function pruneHistory(db: Database, before: Date, actor: string): Promise<number> {
   let total = 0;
   for (let removed = -1; removed !== 0; total += removed) {
-    const [batch] = await changeHistory(db, actor, (query) =>
-      query<{ removed: number }>("select taskledger.prune($1::text::timestamptz) as removed", [
-        before.toISOString(),
-      ]),
+    removed = await changeHistory(db, actor, (query) =>
+      valueOn(query, sql<number>`taskledger.prune(${before.toISOString()}::text::timestamptz)`),
     );
-    removed = batch?.removed ?? 0;
   }
   return total;
 }
@@ -24,7 +24,8 @@ export async function changeHistory<Value>(
   let value: Value | undefined;
   // A batch may read a whole table, which takes longer than a request is allowed.
   await db.transaction(async (query) => {
-    await query("select set_config('taskledger.actor', $1, true)", [actor]);
+    // The actor stays set until the transaction ends.
+    await valueOn(query, asActor(actor, sql`true`));
     value = await batch(query);
   });
   return value as Value;

@@ -2,6 +2,9 @@ import { randomBytes } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import type { Database } from "../db/database.js";
 import { LedgerError } from "../errors.js";
+import type { Log } from "../log.js";
+import { Periodic } from "../periodic.js";
+import { formatCheckpoint } from "./checkpoint.js";
 import { type IdRange, readEvents, readPayloads, type StoredEvent } from "./events.js";
 import {
   closingLeaf,
@@ -31,6 +34,22 @@ const WRITER_WAITS_MS = [5, 20, 75, 200];
 // Keeps a round under a second or so, since a process that is stopping waits for it.
 const SEALS_PER_ROUND = 20;
 const PATIENCE_MS = 30_000;
+// Each seal has a fixed cost of about 700 bytes, which a shorter interval would pay more often.
+const INTERVAL_MS = 2000;
+const LOG_EVERY_MS = 60_000;
+
+/** Seals the history, and logs a checkpoint now and then. Any number may run at once. */
+export function startSealer(db: Database, log: Log): Periodic {
+  let logged = { size: 0, at: 0 };
+  return new Periodic(INTERVAL_MS, log, async () => {
+    const { head, outcome } = await sealRound(db);
+    if (head.size !== logged.size && Date.now() - logged.at >= LOG_EVERY_MS) {
+      logged = { size: head.size, at: Date.now() };
+      log.info({ checkpoint: formatCheckpoint(head) }, "history sealed");
+    }
+    return outcome === "more" ? 0 : undefined;
+  });
+}
 
 export interface Round {
   head: SealHead;

@@ -1,22 +1,17 @@
 import type { Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
-import { arrayOf, type IdRange, microseconds, type StoredEvent } from "./events.js";
+import type { seals } from "../db/schema/index.js";
+import { arrayOf, microseconds, type StoredEvent } from "./events.js";
+
+type SealRow = typeof seals.$inferSelect;
 
 /** What the next seal goes on from. sql/tables/seals.sql explains the fields. */
-export interface SealHead {
-  size: number;
+export interface SealHead extends Pick<SealRow, "size" | "issued" | "open" | "peaks"> {
   /** Microseconds since 1970. */
   at: number;
-  issued: number;
-  open: IdRange[];
-  peaks: Uint8Array;
 }
 
-export interface Seal extends SealHead {
-  position: number;
-  leaves: Uint8Array;
-  salts: Uint8Array;
-}
+export interface Seal extends SealHead, Pick<SealRow, "position" | "leaves" | "salts"> {}
 
 export interface Horizon {
   at: number;

@@ -1,11 +1,15 @@
 import { createHash, randomBytes } from "node:crypto";
+import { and, eq, getTableColumns, sql } from "drizzle-orm";
 import { z } from "zod";
-import type { Database } from "../db/database.js";
+import { build, type Database } from "../db/database.js";
+import { apiKeys } from "../db/schema/index.js";
+import { fromNow } from "../db/statement.js";
 import { parseInput } from "../errors.js";
 import { identifier, scope } from "../text.js";
 import { duration, LONGEST_WAIT_MS } from "../units.js";
-import { findLiveKey, insertKey } from "./key-store.js";
 import type { Verdict } from "./visitor.js";
+
+export type ApiKey = Omit<typeof apiKeys.$inferSelect, "hash">;
 
 const KEY = /^tl_([0-9a-f]{8})_[\w-]{43}$/;
 
@@ -33,15 +37,40 @@ export async function createKey(
   const { owner, scopes, expires } = parseInput(keyRequest, request, "key");
   const id = randomBytes(4).toString("hex");
   const key = `tl_${id}_${randomBytes(32).toString("base64url")}`;
-  await insertKey(db, { id, hash: hashOf(key), owner, scopes, expiresInMs: expires });
+  const expiresAt = fromNow(expires ?? null);
+  await db.run(build.insert(apiKeys).values({ id, hash: hashOf(key), owner, scopes, expiresAt }));
   return key;
 }
 
 export async function verifyKey(db: Database, key: string): Promise<Verdict> {
-  const found = await findLiveKey(db, hashOf(key));
+  const { hash, owner, scopes, expiresAt, revokedAt } = apiKeys;
+  const live = sql`${revokedAt} is null and (${expiresAt} is null or ${expiresAt} > now())`;
+  const [found] = await db.run(
+    build
+      .select({ owner, scopes, expiresAt })
+      .from(apiKeys)
+      .where(and(eq(hash, hashOf(key)), live)),
+  );
   if (!found) return { refused: "API key: it is unknown, expired or revoked" };
   return {
     caller: { owner: found.owner, scopes: found.scopes },
     expiresAt: found.expiresAt?.getTime(),
   };
+}
+
+export function listKeys(db: Database): Promise<ApiKey[]> {
+  const { hash, ...shown } = getTableColumns(apiKeys);
+  return db.run(build.select(shown).from(apiKeys).orderBy(shown.createdAt));
+}
+
+/** Returns false when there is no such key. */
+export async function revokeKey(db: Database, id: string): Promise<boolean> {
+  const revoked = await db.run(
+    build
+      .update(apiKeys)
+      .set({ revokedAt: sql`coalesce(${apiKeys.revokedAt}, now())` })
+      .where(eq(apiKeys.id, id))
+      .returning({ id: apiKeys.id }),
+  );
+  return revoked.length > 0;
 }

@@ -1,8 +1,9 @@
+import { and, between, eq, sql } from "drizzle-orm";
 import { inChunks } from "../db/chunks.js";
-import type { Database } from "../db/database.js";
-import type { TaskStatus } from "../db/schema/statuses.js";
+import { build, type Database } from "../db/database.js";
+import { childOutcomes } from "../db/schema/index.js";
+import { anyOf } from "../db/statement.js";
 import type { Lease } from "../queue/lease.js";
-import type { ToolResult } from "../task/result.js";
 
 export interface Children {
   name: string;
@@ -31,16 +32,36 @@ export async function startChildren(
   return true;
 }
 
-export interface ChildOutcome {
-  index: number;
-  childId: string;
-  status: TaskStatus;
-  /** Why it counts as failed, if it does. */
-  failure: string | null;
-  result: ToolResult | null;
-}
+export type ChildOutcome = Omit<typeof childOutcomes.$inferSelect, "taskId" | "name">;
 
 const SMALL_BYTES = 512;
+
+const { index, childId, status, failure, result } = childOutcomes;
+const resultBytes = sql<number | null>`octet_length(${result}::text)`;
+const ofCall = and(
+  eq(childOutcomes.taskId, sql.placeholder("id")),
+  eq(childOutcomes.name, sql.placeholder("name")),
+);
+
+const OUTCOMES = build
+  .select({
+    index,
+    childId,
+    status,
+    failure,
+    bytes: resultBytes.as("bytes"),
+    result: sql<ChildOutcome["result"]>`
+      case when ${resultBytes} <= ${SMALL_BYTES} then ${result} end`.as("result"),
+  })
+  .from(childOutcomes)
+  .where(and(ofCall, between(index, sql.placeholder("first"), sql.placeholder("last"))))
+  .orderBy(index);
+
+const RESULTS = build
+  .select({ result })
+  .from(childOutcomes)
+  .where(and(ofCall, anyOf(index, sql.placeholder("indexes"))))
+  .orderBy(index);
 
 /** The outcomes of the children from index `first` to `last`, in order. */
 export async function readOutcomes(
@@ -49,22 +70,14 @@ export async function readOutcomes(
   name: string,
   [first, last]: [number, number],
 ): Promise<ChildOutcome[]> {
-  const outcomes = await db.query<ChildOutcome & { bytes: number | null }>(
-    `select index, child_id, status, failure, octet_length(result::text) as bytes,
-       case when octet_length(result::text) <= ${SMALL_BYTES} then result end as result
-     from taskledger.child_outcomes
-     where task_id = $1 and name = $2 and index between $3 and $4 order by index`,
-    [id, name, first, last],
-    (last - first) * SMALL_BYTES,
-  );
+  const outcomes = await db.run(OUTCOMES, {
+    values: { id, name, first, last },
+    returnsBytes: (last - first) * SMALL_BYTES,
+  });
   const large = outcomes.filter(({ bytes }) => (bytes ?? 0) > SMALL_BYTES);
   for (const { items, bytes } of inChunks(large, (outcome) => outcome.bytes ?? 0)) {
-    const rows = await db.query<Pick<ChildOutcome, "result">>(
-      `select result from taskledger.child_outcomes
-       where task_id = $1 and name = $2 and index = any ($3::int[]) order by index`,
-      [id, name, items.map(({ index }) => index)],
-      bytes,
-    );
+    const values = { id, name, indexes: items.map((outcome) => outcome.index) };
+    const rows = await db.run(RESULTS, { values, returnsBytes: bytes });
     for (const [n, outcome] of items.entries()) outcome.result = rows[n]?.result ?? null;
   }
   return outcomes;

@@ -1,17 +1,16 @@
 import type { Database } from "../db/database.js";
+import type { tasks } from "../db/schema/index.js";
 import type { TaskStatus } from "../db/schema/statuses.js";
 
-export interface TreeNode {
+export interface TreeNode
+  extends Pick<
+    typeof tasks.$inferSelect,
+    "id" | "parentId" | "tool" | "status" | "isError" | "statusMessage"
+  > {
   /** How far below the task that was asked for it is. */
   level: number;
-  id: string;
-  parentId: string | null;
   step: string | null;
   index: number | null;
-  tool: string;
-  status: TaskStatus;
-  isError: boolean;
-  statusMessage: string | null;
   /** All its children by status, whether they are listed or not. */
   counts: Partial<Record<TaskStatus, number>>;
 }

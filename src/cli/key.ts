@@ -1,6 +1,5 @@
 import { Command } from "commander";
-import { type ApiKey, listKeys, revokeKey } from "../auth/key-store.js";
-import { createKey, keyIdOf } from "../auth/keys.js";
+import { type ApiKey, createKey, keyIdOf, listKeys, revokeKey } from "../auth/keys.js";
 import { LedgerError } from "../errors.js";
 import { withDatabase } from "./environment.js";
 import { table } from "./terminal.js";

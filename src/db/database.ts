@@ -1,5 +1,4 @@
 import type { SQL } from "drizzle-orm";
-import { PgDialect } from "drizzle-orm/pg-core";
 import { drizzle } from "drizzle-orm/pg-proxy";
 import { isOutage, LedgerError, messageOf } from "../errors.js";
 import type { Log } from "../log.js";
@@ -10,6 +9,7 @@ import { Hints } from "./hints.js";
 import { checkMigrations, migrate } from "./migrate.js";
 import { openPglite } from "./pglite.js";
 import { connectPostgres } from "./postgres.js";
+import { compile, type RunOptions, runOn, type Statement, valueOn } from "./statement.js";
 
 export { translateError };
 
@@ -19,15 +19,10 @@ export { translateError };
  */
 export const build = drizzle(() => Promise.reject(new Error("Pass statements to Database.run")));
 
-const dialect = new PgDialect();
-
-interface Statement<Rows> extends PromiseLike<Rows> {
-  toSQL(): { sql: string; params: unknown[] };
-}
-
 export interface Database
   extends Pick<Driver, "location" | "query" | "urgentQuery" | "transaction" | "reserve" | "close"> {
-  run<Rows>(statement: Statement<Rows>): Promise<Rows>;
+  /** Throws if a key of the selection is not its column's name, or its alias, in camelCase. */
+  run<Rows>(statement: Statement<Rows>, options?: RunOptions): Promise<Rows>;
   /** For a select that may return megabytes: it is measured first, and gets time for its size. */
   runLarge<Rows>(statement: Statement<Rows>): Promise<Rows>;
   /** The value of an expression, such as a function call. `params` go with one that is text. */
@@ -81,26 +76,16 @@ export function databaseOn(driver: Driver, log: Log): Database {
     transaction: (work) => driver.transaction((inside, script) => work(guard(inside), script)),
     reserve: (work, signal) => driver.reserve((tx, inside) => work(tx, guard(inside)), signal),
     hints,
-    run<Rows>(statement: Statement<Rows>) {
-      const { sql, params } = statement.toSQL();
-      return query(sql, params) as Promise<Rows>;
-    },
+    run: (statement, options) => runOn(query, statement, options),
     async runLarge<Rows>(statement: Statement<Rows>) {
-      const { sql, params } = statement.toSQL();
+      const { sql, params } = compile(statement);
       const [size] = await query<{ bytes: number | null }>(
         `select sum(octet_length(selected::text)) as bytes from (${sql}) as selected`,
         params,
       );
       return query(sql, params, size?.bytes ?? 0) as Promise<Rows>;
     },
-    async value<Value>(expression: string | SQL<Value>, params?: unknown[]) {
-      const built =
-        typeof expression === "string"
-          ? { sql: expression, params }
-          : dialect.sqlToQuery(expression);
-      const [row] = await query<{ value: Value }>(`select ${built.sql} as value`, built.params);
-      return row?.value as Value;
-    },
+    value: (expression, params) => valueOn(query, expression, params),
     async close() {
       await hints.close();
       await driver.close();

@@ -1,12 +1,13 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Database } from "../db/database.js";
+import { and, eq, gt, lte, max, ne, or, sql } from "drizzle-orm";
+import { alias } from "drizzle-orm/pg-core";
+import { build, type Database } from "../db/database.js";
+import { fileRemovals, taskFiles, tasks } from "../db/schema/index.js";
 import { isTaskId } from "../task/id.js";
 import { type FileKey, OUTPUT } from "./names.js";
 
-export interface FileSummary {
-  name: string;
-  mimeType: string;
-  size: number;
+export interface FileSummary
+  extends Pick<typeof taskFiles.$inferSelect, "name" | "mimeType" | "size"> {
   /** It will not change again. */
   whole: boolean;
 }
@@ -47,12 +48,15 @@ export async function hasTask(db: Database, reach: Reach, id: string): Promise<b
 }
 
 export function listFiles(db: Database, taskId: string): Promise<FileSummary[]> {
-  return db.query(
-    `select f.name, f.mime_type, f.size, ${IS_WHOLE} as whole
-    from taskledger.task_files f join taskledger.tasks t on t.id = f.task_id
-    where f.task_id = $1 and (f.size > 0 or f.name <> '${OUTPUT}')
-    order by f.created_at, f.name`,
-    [taskId],
+  const [f, t] = [alias(taskFiles, "f"), alias(tasks, "t")];
+  const whole = sql<boolean>`${sql.raw(IS_WHOLE)}`.as("whole");
+  return db.run(
+    build
+      .select({ name: f.name, mimeType: f.mimeType, size: f.size, whole })
+      .from(f)
+      .innerJoin(t, eq(t.id, f.taskId))
+      .where(and(eq(f.taskId, taskId), or(gt(f.size, 0), ne(f.name, OUTPUT))))
+      .orderBy(f.createdAt, f.name),
   );
 }
 
@@ -100,8 +104,14 @@ export function removeChunks(db: Database): Promise<boolean> {
 
 /** Resolves once nothing is left of the files that have been deleted so far. */
 export async function finishRemovals(db: Database): Promise<void> {
-  const last = await db.value("(select max(id) from taskledger.file_removals)");
-  while (await db.value("exists (select from taskledger.file_removals where id <= $1)", [last])) {
+  const { id } = fileRemovals;
+  const [newest] = await db.run(build.select({ id: max(id).as("id") }).from(fileRemovals));
+  const left = build
+    .select({ id })
+    .from(fileRemovals)
+    .where(lte(id, newest?.id ?? 0))
+    .limit(1);
+  while ((await db.run(left)).length > 0) {
     // Another process may hold the rest.
     if (!(await removeChunks(db))) await delay(20);
   }

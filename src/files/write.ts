@@ -1,16 +1,14 @@
 // What a worker stores for `ctx.attach` and `ctx.emit`. Undefined stands for a lost lease or a lock.
-import type { Database } from "../db/database.js";
+
+import { and, eq, not } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { taskFiles } from "../db/schema/index.js";
 import type { Lease } from "../queue/lease.js";
 
 /** Large enough that a statement's own cost is small beside it. */
 export const CHUNK_BYTES = 512 * 2 ** 10;
 
-interface BegunFile {
-  contentId: string;
-  mimeType: string;
-  size: number;
-  whole: boolean;
-}
+type BegunFile = Pick<typeof taskFiles.$inferSelect, "contentId" | "mimeType" | "size" | "whole">;
 
 /** Emitted text, with where in its handler it came from. */
 export interface Piece {
@@ -46,9 +44,9 @@ export async function appendChunk(
 }
 
 export async function dropPartialFile(db: Database, contentId: string): Promise<void> {
-  await db.query("delete from taskledger.task_files where content_id = $1 and not whole", [
-    contentId,
-  ]);
+  await db.run(
+    build.delete(taskFiles).where(and(eq(taskFiles.contentId, contentId), not(taskFiles.whole))),
+  );
 }
 
 /** For each `seq`, the highest `count` that the output holds. */

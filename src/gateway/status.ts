@@ -1,19 +1,10 @@
 // The state of other MCP servers, kept where every replica's console can read it.
-import { eq } from "drizzle-orm";
+import { eq, getTableColumns, gt, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { servers } from "../db/schema/index.js";
 
-export type ServerState = "starting" | "up" | "down" | "skipped";
-
-export interface ServerStatus {
-  name: string;
-  state: ServerState;
-  message: string | null;
-  stderr: string;
-  tools: number;
-  restarts: number;
-  since: Date;
-}
+export type ServerStatus = Omit<typeof servers.$inferSelect, "process" | "aliveUntil">;
+export type ServerState = ServerStatus["state"];
 
 /** Also removes what processes that died have left. */
 export async function announceServers(
@@ -45,8 +36,12 @@ export async function retireServers(db: Database, process: string): Promise<void
 
 /** One row for each server and live process. */
 export function readServers(db: Database): Promise<(ServerStatus & { process: string })[]> {
-  return db.query(`
-    select process, name, state, message, stderr, tools, restarts, since
-    from taskledger.servers where alive_until > now()
-    order by name, process`);
+  const { aliveUntil, ...shown } = getTableColumns(servers);
+  return db.run(
+    build
+      .select(shown)
+      .from(servers)
+      .where(gt(aliveUntil, sql`now()`))
+      .orderBy(shown.name, shown.process),
+  );
 }

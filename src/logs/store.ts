@@ -1,4 +1,4 @@
-import { eq, getTableColumns } from "drizzle-orm";
+import { and, eq, getTableColumns, isNull, sql } from "drizzle-orm";
 import { batched } from "../db/batch.js";
 import { build, type Database } from "../db/database.js";
 import { taskLogs } from "../db/schema/index.js";
@@ -38,14 +38,22 @@ export function createLogWriter(db: Database): LogWriter {
 
 export type KeptLine = Pick<NewLine, "key" | "attempt" | "position"> & { dropped: number | null };
 
+const KEPT_LINES = build
+  .select({
+    key: taskLogs.key,
+    attempt: taskLogs.attempt,
+    position: taskLogs.position,
+    dropped: sql<number | null>`
+      case ${taskLogs.key} when ${DROPPED} then (${taskLogs.fields} ->> 'dropped')::float8 end`.as(
+      "dropped",
+    ),
+  })
+  .from(taskLogs)
+  .where(and(eq(taskLogs.taskId, sql.placeholder("id")), isNull(taskLogs.stack)));
+
 /** What a replay needs to know of the lines that earlier runs have logged. */
 export function readKeptLines(db: Database, id: string): Promise<KeptLine[]> {
-  return db.query(
-    `select key, attempt, position,
-       case key when '${DROPPED}' then (fields ->> 'dropped')::float8 end as dropped
-     from taskledger.task_logs where task_id = $1 and stack is null`,
-    [id],
-  );
+  return db.run(KEPT_LINES, { values: { id } });
 }
 
 /** Oldest first. */

@@ -5,16 +5,9 @@ import type { Target } from "../task/change.js";
 import { isTaskId } from "../task/id.js";
 
 /** A task's tool, as the process that started last described it. */
-export interface Recipient {
-  tool: string;
-  messageSchema: object | null;
-  requiredScopes: string[] | null;
-}
+export type Recipient = NonNullable<Awaited<ReturnType<typeof readRecipient>>>;
 
-export async function readRecipient(
-  db: Database,
-  { id, owner }: Target,
-): Promise<Recipient | undefined> {
+export async function readRecipient(db: Database, { id, owner }: Target) {
   if (!isTaskId(id)) return undefined;
   const { messageSchema, requiredScopes } = tools;
   const [row] = await db.run(

@@ -1,6 +1,8 @@
 // Cancelling, retrying or resuming all the tasks that a filter matches.
+
 import { and, type SQL, sql } from "drizzle-orm";
-import { build, type Database } from "../db/database.js";
+import { asActor } from "../db/actor.js";
+import type { Database } from "../db/database.js";
 import { byColumns, byText, type TaskFilter, UNFINISHED } from "./filter.js";
 import { findTasks } from "./find.js";
 
@@ -44,14 +46,9 @@ export async function changeSelected(
       const batch = sql`array(select t.id from taskledger.tasks t where ${and(listed, byColumns(filter))})`;
       const change =
         action === "cancel"
-          ? sql<number>`taskledger._cancel_all(${batch})`
-          : sql<number>`taskledger._retry_all(${batch}, ${action === "resume"}::boolean)`;
-      const [row] = await db.run(
-        build
-          .select({ changed: change.as("changed") })
-          .from(sql`set_config('taskledger.actor', ${actor}, true)`),
-      );
-      count += row?.changed ?? 0;
+          ? sql`taskledger._cancel_all(${batch})`
+          : sql`taskledger._retry_all(${batch}, ${action === "resume"}::boolean)`;
+      count += await db.value(asActor<number>(actor, change));
     }
   }
   return count;

@@ -1,4 +1,5 @@
 import { and, eq, type SQL, sql } from "drizzle-orm";
+import { alias } from "drizzle-orm/pg-core";
 import { build, type Database } from "../db/database.js";
 import { tasks } from "../db/schema/index.js";
 import { isTaskId } from "../task/id.js";
@@ -20,13 +21,7 @@ interface Found {
   stoppedAt?: { id: string; createdAt: Date };
 }
 
-interface Seen {
-  id: string;
-  createdAt: Date;
-  previous: string;
-  matches: true | null;
-}
-
+const t = alias(tasks, "t");
 const TIME_IS_UP = sql`clock_timestamp() > statement_timestamp() + interval '0.5 s'`;
 
 /** The ids of the tasks that match, in order. A search through text stops after half a second. */
@@ -49,15 +44,25 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
     byColumns(filter),
     where,
   );
-  const rows = (await db.run(
+  const seen = build
+    .select({
+      id: t.id,
+      createdAt: t.createdAt,
+      previous: sql<string>`${previous}`.as("previous"),
+      matches: sql<boolean | null>`${matches}`.as("matches"),
+    })
+    .from(t)
+    .where(conditions)
+    .orderBy(order)
+    .as("seen");
+  const rows = await db.run(
     build
-      .select({ all: sql`*` })
-      .from(sql`(
-        select t.id, t.created_at, ${previous} as previous, ${matches} as matches
-        from taskledger.tasks t where ${conditions} order by ${order}) as seen`)
-      .where(sql`matches is not false`)
+      .select()
+      .from(seen)
+      .where(sql`${seen.matches} is not false`)
+      // A literal, so that a generic plan still knows how few rows are wanted.
       .limit(sql.raw(String(limit)) as never),
-  )) as unknown as Seen[];
+  );
   const unread = rows.find((row) => !row.matches);
   return {
     ids: rows.slice(0, unread && rows.indexOf(unread)).map((row) => row.id),

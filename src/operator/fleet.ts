@@ -1,25 +1,35 @@
 // The workers and tools that processes have registered, as an operator reads them.
-import type { Database } from "../db/database.js";
 
-export interface WorkerLoad {
-  id: string;
-  tools: string[];
-  concurrency: number;
-  running: number;
-  alive: boolean;
-  startedAt: Date;
-  seenAt: Date;
-}
+import { count, desc, eq, isNotNull, sql } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { tasks, tools, workers } from "../db/schema/index.js";
 
-export function readWorkers(db: Database): Promise<WorkerLoad[]> {
-  return db.query(`
-    select id, tools, concurrency, coalesce(running, 0) as running, alive_until > now() as alive,
-      started_at, alive_until - taskledger._ms(lease_ms) as seen_at
-    from taskledger.workers
-    left join (
-      select worker as id, count(*) as running from taskledger.tasks
-      where worker is not null group by worker) as held using (id)
-    order by alive desc, started_at`);
+export type WorkerLoad = Awaited<ReturnType<typeof readWorkers>>[number];
+
+export function readWorkers(db: Database) {
+  const held = build
+    .select({ worker: tasks.worker, tasks: count().as("tasks") })
+    .from(tasks)
+    .where(isNotNull(tasks.worker))
+    .groupBy(tasks.worker)
+    .as("held");
+  const { id, concurrency, startedAt, aliveUntil, leaseMs } = workers;
+  const alive = sql<boolean>`${aliveUntil} > now()`.as("alive");
+  return db.run(
+    build
+      .select({
+        id,
+        tools: workers.tools,
+        concurrency,
+        running: sql<number>`coalesce(${held.tasks}, 0)`.as("running"),
+        alive,
+        startedAt,
+        seenAt: sql<Date>`${aliveUntil} - taskledger._ms(${leaseMs})`.as("seen_at"),
+      })
+      .from(workers)
+      .leftJoin(held, eq(held.worker, id))
+      .orderBy(desc(alive), startedAt),
+  );
 }
 
 export interface ToolLimit {
@@ -30,15 +40,10 @@ export interface ToolLimit {
   group?: string;
 }
 
-export interface ToolState {
-  name: string;
-  runsOnWorker: boolean;
-  paused: boolean;
-  limits: ToolLimit[] | null;
-}
+export type ToolState = Awaited<ReturnType<typeof readTools>>[number];
 
-export function readTools(db: Database): Promise<ToolState[]> {
-  return db.query(`
-    select name, runs_on_worker, paused, taskledger._limits_of(tools)::json as limits
-    from taskledger.tools order by name`);
+export function readTools(db: Database) {
+  const { name, runsOnWorker, paused } = tools;
+  const limits = sql<ToolLimit[] | null>`taskledger._limits_of(tools)::json`.as("limits");
+  return db.run(build.select({ name, runsOnWorker, paused, limits }).from(tools).orderBy(name));
 }

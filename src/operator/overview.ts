@@ -1,53 +1,19 @@
 // What an operator reads. The same views answer in psql.
+
 import { and, desc, eq, ne, sql } from "drizzle-orm";
-import {
-  boolean,
-  doublePrecision,
-  integer,
-  pgSchema,
-  text,
-  timestamp,
-  uuid,
-} from "drizzle-orm/pg-core";
 import { z } from "zod";
 import { readTree, type TreeNode } from "../children/tree.js";
 import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps, tasks } from "../db/schema/index.js";
-import type { TaskStatus } from "../db/schema/statuses.js";
-import type { TaskError } from "../errors.js";
+import { taskOverview as overview } from "../db/schema/views.js";
 import { type FileSummary, listFiles } from "../files/store.js";
 import { readLogs, type TaskLog } from "../logs/store.js";
 import { decodeCursor, encodeCursor } from "../task/cursor.js";
 import { isTaskId } from "../task/id.js";
 import type { Question } from "../task/question.js";
-import type { ToolResult } from "../task/result.js";
 import { isFinal, type Page } from "../task/task.js";
 import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
-
-const overview = pgSchema("taskledger")
-  .view("task_overview", {
-    id: uuid("id").notNull(),
-    tool: text("tool").notNull(),
-    owner: text("owner").notNull(),
-    status: text("status").$type<TaskStatus>().notNull(),
-    phase: text("phase").notNull(),
-    note: text("note"),
-    progress: doublePrecision("progress"),
-    total: doublePrecision("total"),
-    statusMessage: text("status_message"),
-    attempt: integer("attempt").notNull(),
-    worker: text("worker"),
-    lastError: text("last_error"),
-    wakeAt: timestamp("wake_at"),
-    createdAt: timestamp("created_at").notNull(),
-    finishedAt: timestamp("finished_at"),
-    retryOf: uuid("retry_of"),
-    parentId: uuid("parent_id"),
-    schedule: text("schedule"),
-    isError: boolean("is_error").notNull(),
-  })
-  .existing();
 
 export type TaskSummary = typeof overview.$inferSelect;
 export type TaskEvent = typeof taskEvents.$inferSelect;
@@ -55,21 +21,16 @@ export type TaskStep = typeof taskSteps.$inferSelect;
 
 const RETRIES_LISTED = 100;
 
-export interface TaskRetry {
-  id: string;
-  status: TaskStatus;
-  isError: boolean;
+type TaskRow = typeof tasks.$inferSelect;
+
+export interface TaskRetry extends Pick<TaskRow, "id" | "status" | "isError"> {
   resumed: boolean;
 }
 
 /** A task without its steps and history, which have no limit in length. */
-export interface CurrentTask extends TaskSummary {
-  arguments: unknown;
-  result: ToolResult | null;
-  error: TaskError | null;
-  priority: number;
-  deadlineAt: Date | null;
-  expiresAt: Date | null;
+export interface CurrentTask
+  extends TaskSummary,
+    Pick<TaskRow, "arguments" | "result" | "error" | "priority" | "deadlineAt" | "expiresAt"> {
   /** Those that can be answered now. */
   questions: Question[];
   retries: TaskRetry[];
@@ -151,10 +112,14 @@ export async function readDetail(db: Database, id: string): Promise<TaskDetail |
 
 export async function readRetries(db: Database, id: string): Promise<TaskRetry[]> {
   if (!isTaskId(id)) return [];
-  return db.query(
-    `select id, status, is_error, origin_id is not null as resumed
-     from taskledger.tasks where retry_of = $1 order by created_at limit ${RETRIES_LISTED}`,
-    [id],
+  const resumed = sql<boolean>`${tasks.originId} is not null`.as("resumed");
+  return db.run(
+    build
+      .select({ id: tasks.id, status: tasks.status, isError: tasks.isError, resumed })
+      .from(tasks)
+      .where(eq(tasks.retryOf, id))
+      .orderBy(tasks.createdAt)
+      .limit(RETRIES_LISTED),
   );
 }
 

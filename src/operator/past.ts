@@ -1,5 +1,9 @@
 // A task's steps and events, a stretch at a time: a task can have a hundred thousand of each.
-import type { Database } from "../db/database.js";
+
+import { and, type Column, count, eq, gt, inArray, ne, type Subquery, sql } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { taskEvents, taskSteps } from "../db/schema/index.js";
+import type { Statement } from "../db/statement.js";
 import type { TaskEvent, TaskStep } from "./overview.js";
 
 export const STRETCH = 50;
@@ -16,21 +20,17 @@ export function startOfStretch(total: number, wanted = Infinity): number {
   return wanted < total ? wanted : Math.max(0, total - STRETCH);
 }
 
+/** `page` selects the rows of `all` from an offset on. */
 async function readStretch<Row>(
   db: Database,
-  id: string,
+  all: Subquery,
   wanted: number | undefined,
-  { columns, source, order }: { columns: string; source: string; order: string },
+  page: (offset: number) => Statement<Row[]>,
 ): Promise<Stretch<Row>> {
-  const total = await db.value<number>(`(select count(*) from ${source})`, [id]);
+  const [counted] = await db.run(build.select({ total: count().as("total") }).from(all));
+  const total = counted?.total ?? 0;
   const from = startOfStretch(total, wanted);
-  const rows = await db.query<Row>(
-    `select ${columns} from (
-       select * from ${source} order by ${order} offset $2 limit ${STRETCH}) as stretch
-     order by ${order}`,
-    [id, from],
-  );
-  return { rows, from, total };
+  return { rows: await db.run(page(from)), from, total };
 }
 
 export const VALUE_SHOWN = 200;
@@ -41,22 +41,42 @@ export interface StepLine extends Pick<TaskStep, "kind" | "name" | "state" | "me
 }
 
 export function readSteps(db: Database, id: string, from?: number): Promise<Stretch<StepLine>> {
-  return readStretch(db, id, from, {
-    columns: `kind, name, state, message, left(value::text, ${VALUE_SHOWN + 1}) as value`,
-    source: "taskledger.task_steps where task_id = $1 and kind <> 'defaults'",
-    order: "created_at, kind, name",
+  const steps = () =>
+    build
+      .select()
+      .from(taskSteps)
+      .where(and(eq(taskSteps.taskId, id), ne(taskSteps.kind, "defaults")));
+  return readStretch(db, steps().as("steps"), from, (offset) => {
+    // Paged first, so that the values of skipped rows are never read.
+    const page = steps()
+      .orderBy(taskSteps.createdAt, taskSteps.kind, taskSteps.name)
+      .offset(offset)
+      .limit(STRETCH)
+      .as("page");
+    const { kind, name, state, message } = page;
+    const value = sql<string | null>`left(${page.value}::text, ${VALUE_SHOWN + 1})`.as("value");
+    return build
+      .select({ kind, name, state, message, value })
+      .from(page)
+      .orderBy(page.createdAt, kind, name);
   });
 }
 
 export type EventLine = Pick<TaskEvent, "id" | "event" | "at" | "actor" | "dbUser" | "message">;
 
 export function readEvents(db: Database, id: string, from?: number): Promise<Stretch<EventLine>> {
-  return readStretch(db, id, from, {
-    columns: "id, event, at, actor, db_user, message",
-    source: "taskledger.task_events where task_id = $1",
-    order: "id",
-  });
+  const { event, at, actor, dbUser, message } = taskEvents;
+  const events = build
+    .select({ id: taskEvents.id, event, at, actor, dbUser, message })
+    .from(taskEvents)
+    .where(eq(taskEvents.taskId, id))
+    .as("events");
+  return readStretch(db, events, from, (offset) =>
+    build.select().from(events).orderBy(events.id).offset(offset).limit(STRETCH),
+  );
 }
+
+const ATTEMPT_EVENTS = ["started", "completed", "failed", "cancelled", "retrying", "lease_lapsed"];
 
 export interface AttemptLine {
   attempt: number;
@@ -71,18 +91,25 @@ export function readAttempts(
   id: string,
   from?: number,
 ): Promise<Stretch<AttemptLine>> {
-  return readStretch(db, id, from, {
-    columns: "*",
-    source: `(
-      select attempt, min(at) as started_at, min(at) filter (where event <> 'started') as ended_at,
-        (array_agg(event order by id) filter (where event <> 'started'))[1] as ending,
-        (array_agg(message order by id) filter (where event <> 'started'))[1] as message
-      from taskledger.task_events
-      where task_id = $1 and attempt > 0
-        and event in ('started', 'completed', 'failed', 'cancelled', 'retrying', 'lease_lapsed')
-      group by attempt) as attempts`,
-    order: "attempt",
-  });
+  const { attempt, at, event, message } = taskEvents;
+  const ofEnd = sql`filter (where ${event} <> 'started')`;
+  const atEnd = (column: Column) =>
+    sql<string | null>`(array_agg(${column} order by ${taskEvents.id}) ${ofEnd})[1]`;
+  const attempts = build
+    .select({
+      attempt: sql<number>`${attempt}`.as("attempt"),
+      startedAt: sql<Date>`min(${at})`.as("started_at"),
+      endedAt: sql<Date | null>`min(${at}) ${ofEnd}`.as("ended_at"),
+      ending: atEnd(event).as("ending"),
+      message: atEnd(message).as("message"),
+    })
+    .from(taskEvents)
+    .where(and(eq(taskEvents.taskId, id), gt(attempt, 0), inArray(event, ATTEMPT_EVENTS)))
+    .groupBy(attempt)
+    .as("attempts");
+  return readStretch(db, attempts, from, (offset) =>
+    build.select().from(attempts).orderBy(sql`${attempts.attempt}`).offset(offset).limit(STRETCH),
+  );
 }
 
 export interface Standing {
@@ -92,13 +119,16 @@ export interface Standing {
 }
 
 export async function readStanding(db: Database, id: string): Promise<Standing> {
-  const [standing] = await db.query<Standing>(
-    `select count(*) filter (where kind = 'step') as steps_done,
-       (array_agg(name order by blamed desc, settled_at desc)
-         filter (where kind = 'failure' and (blamed or state in ('again', 'waiting'))))[1]
-         as failed_step
-     from taskledger.task_steps where task_id = $1`,
-    [id],
+  const { kind, name, state, blamed, settledAt } = taskSteps;
+  const stepsDone = sql<number>`count(*) filter (where ${kind} = 'step')`;
+  const failedStep = sql<string | null>`
+    (array_agg(${name} order by ${blamed} desc, ${settledAt} desc)
+      filter (where ${kind} = 'failure' and (${blamed} or ${state} in ('again', 'waiting'))))[1]`;
+  const [standing] = await db.run(
+    build
+      .select({ stepsDone: stepsDone.as("steps_done"), failedStep: failedStep.as("failed_step") })
+      .from(taskSteps)
+      .where(eq(taskSteps.taskId, id)),
   );
   return standing as Standing;
 }

@@ -1,15 +1,11 @@
-import type { Database } from "../db/database.js";
+import { desc, sql } from "drizzle-orm";
+import { asActor } from "../db/actor.js";
+import { build, type Database } from "../db/database.js";
+import { pauses } from "../db/schema/views.js";
 import { parseInput } from "../errors.js";
-import { asActor } from "../schedules/store.js";
 import { identifier } from "../text.js";
 
-export interface Pause {
-  kind: "tool" | "schedule";
-  name: string;
-  /** Null once the event is pruned or erased. */
-  pausedBy: string | null;
-  pausedAt: Date | null;
-}
+export type Pause = typeof pauses.$inferSelect;
 
 export interface PauseChange extends Pick<Pause, "kind" | "name"> {
   /** False when it was so already. */
@@ -20,7 +16,7 @@ export interface PauseChange extends Pick<Pause, "kind" | "name"> {
 export type PauseTarget = { tool: string } | { schedule: string };
 
 export function readPauses(db: Database): Promise<Pause[]> {
-  return db.query("select * from taskledger.pauses order by kind desc, name");
+  return db.run(build.select().from(pauses).orderBy(desc(pauses.kind), pauses.name));
 }
 
 export async function setPaused(
@@ -31,11 +27,8 @@ export async function setPaused(
 ): Promise<PauseChange> {
   const isTool = "tool" in target;
   const name = parseInput(identifier, isTool ? target.tool : target.schedule, "name");
-  const { kind, changed } = await asActor<PauseChange>(
-    db,
-    actor,
-    "to_json(taskledger._set_paused($2, $3, $4::boolean))",
-    [isTool ? name : null, isTool ? null : name, paused],
-  );
+  const [tool, schedule] = isTool ? [name, null] : [null, name];
+  const change = sql`to_json(taskledger._set_paused(${tool}, ${schedule}, ${paused}::boolean))`;
+  const { kind, changed } = await db.value(asActor<PauseChange>(actor, change));
   return { kind, name, changed };
 }

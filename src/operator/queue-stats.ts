@@ -1,27 +1,20 @@
-import type { Database } from "../db/database.js";
+import { getViewSelectedFields, sql } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { type commonErrors, queueStats, recentOutcomes } from "../db/schema/views.js";
 
-export interface QueueStats {
-  tool: string;
-  depth: number;
-  running: number;
-  waiting: number;
-  /** Part of `waiting`. */
-  backingOff: number;
+export interface QueueStats extends Omit<typeof queueStats.$inferSelect, "oldestWait"> {
   oldestWaitMs: number | null;
-  /** In the last hour. */
-  recentCompletions: number;
-  /** Part of `recentCompletions`. */
-  recentErrorResults: number;
-  recentFailures: number;
-  liveWorkers: number;
 }
 
 export function readQueueStats(db: Database): Promise<QueueStats[]> {
-  return db.query(`
-    select tool, depth, running, waiting, date_part('epoch', oldest_wait) * 1000 as oldest_wait_ms,
-      backing_off, recent_completions, recent_error_results, recent_failures, live_workers
-    from taskledger.queue_stats
-    order by tool`);
+  const { oldestWait, ...counts } = getViewSelectedFields(queueStats);
+  const ms = sql<number | null>`date_part('epoch', ${oldestWait}) * 1000`;
+  return db.run(
+    build
+      .select({ ...counts, oldestWaitMs: ms.as("oldest_wait_ms") })
+      .from(queueStats)
+      .orderBy(counts.tool),
+  );
 }
 
 /** How many tasks had to be counted for these figures. */
@@ -31,12 +24,7 @@ export function tasksCounted(queues: QueueStats[]): number {
     .reduce((sum, count) => sum + count, 0);
 }
 
-export interface CommonError {
-  tool: string;
-  kind: "backing off" | "error result" | "failed";
-  message: string | null;
-  tasks: number;
-}
+export type CommonError = typeof commonErrors.$inferSelect;
 
 /** The three commonest of each tool and kind. */
 export function readCommonErrors(db: Database): Promise<CommonError[]> {
@@ -46,4 +34,27 @@ export function readCommonErrors(db: Database): Promise<CommonError[]> {
       from taskledger.common_errors) as ranked
     where place <= 3
     order by place`);
+}
+
+export interface Minute {
+  minutesAgo: number;
+  succeeded: number;
+  /** Includes those that returned an error result. */
+  failed: number;
+}
+
+/** Outcomes in the last hour. A minute with none is left out. */
+export function readThroughput(db: Database): Promise<Minute[]> {
+  const { at, outcome } = recentOutcomes;
+  const age = sql<number>`greatest(0, floor(date_part('epoch', now() - ${at}) / 60))::integer`;
+  return db.run(
+    build
+      .select({
+        minutesAgo: age.as("minutes_ago"),
+        succeeded: sql<number>`count(*) filter (where ${outcome} = 'succeeded')`.as("succeeded"),
+        failed: sql<number>`count(*) filter (where ${outcome} <> 'succeeded')`.as("failed"),
+      })
+      .from(recentOutcomes)
+      .groupBy(({ minutesAgo }) => minutesAgo),
+  );
 }

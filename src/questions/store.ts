@@ -1,26 +1,12 @@
 // Questions, as those who answer them from outside MCP need them.
-import { and, eq, inArray, ne, or, sql } from "drizzle-orm";
-import { pgSchema, text, timestamp, uuid } from "drizzle-orm/pg-core";
+
+import { and, eq, ne, or, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
-import { json } from "../db/schema/columns.js";
 import { taskSteps, tasks } from "../db/schema/index.js";
-import type { TaskStatus } from "../db/schema/statuses.js";
+import { approvals } from "../db/schema/views.js";
+import { anyOf } from "../db/statement.js";
 import { isTaskId } from "../task/id.js";
 import type { Form, Question } from "../task/question.js";
-
-const approvals = pgSchema("taskledger")
-  .view("approvals", {
-    taskId: uuid("task_id").notNull(),
-    rootId: uuid("root_id"),
-    name: text("name").notNull(),
-    approvers: text("approvers").notNull(),
-    tool: text("tool").notNull(),
-    owner: text("owner").notNull(),
-    askedAt: timestamp("asked_at").notNull(),
-    closesAt: timestamp("closes_at"),
-    request: json("request").$type<Form>().notNull(),
-  })
-  .existing();
 
 export type Approval = Omit<typeof approvals.$inferSelect, "request"> & Form;
 
@@ -44,7 +30,7 @@ export async function listApprovals(
       .from(approvals)
       .where(
         and(
-          approver && inArray(approvals.approvers, approver.scopes),
+          approver && anyOf(approvals.approvers, approver.scopes),
           approver && ne(approvals.owner, approver.owner),
           task ? or(eq(approvals.taskId, task), eq(approvals.rootId, task)) : undefined,
         ),
@@ -60,12 +46,10 @@ export async function listApprovals(
 }
 
 /** A question in any state, with the task that asks it. */
-export interface Asked {
-  taskId: string;
-  owner: string;
-  status: TaskStatus;
+export interface Asked
+  extends Pick<typeof tasks.$inferSelect, "owner" | "status">,
+    Pick<typeof taskSteps.$inferSelect, "taskId" | "settledBy"> {
   question: Question;
-  settledBy: string | null;
   timedOut: boolean;
 }
 

@@ -1,12 +1,14 @@
 import { createHash } from "node:crypto";
-import type { Database } from "../db/database.js";
+import { and, eq, sql } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { scheduleDeclarations, tools } from "../db/schema/index.js";
+import { fromNow } from "../db/statement.js";
 import { LedgerError, messageOf } from "../errors.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import { parseArguments, type Tools } from "../tools/tool.js";
 import type { DeclaredSchedule } from "./define.js";
 import { saveSchedules } from "./store.js";
-import { endDeclaration, isKnownTool, renewDeclaration } from "./times.js";
 
 const ACTOR = "scheduler";
 
@@ -66,4 +68,36 @@ export class DeclaredSchedules {
   async stop(): Promise<void> {
     await this.#renewer?.stop();
   }
+}
+
+/** Returns false when the declaration has been removed, and with it its schedules. */
+async function renewDeclaration(db: Database, id: string, ms: number): Promise<boolean> {
+  const renewed = await db.run(
+    build
+      .update(scheduleDeclarations)
+      .set({ aliveUntil: sql`greatest(${scheduleDeclarations.aliveUntil}, ${fromNow(ms)})` })
+      .where(eq(scheduleDeclarations.id, id))
+      .returning({ id: scheduleDeclarations.id }),
+  );
+  return renewed.length > 0;
+}
+
+/** Another process that has the same declaration brings it back with its next renewal. */
+async function endDeclaration(db: Database, id: string): Promise<void> {
+  await db.run(
+    build
+      .update(scheduleDeclarations)
+      .set({ aliveUntil: sql`now()` })
+      .where(eq(scheduleDeclarations.id, id)),
+  );
+}
+
+async function isKnownTool(db: Database, name: string): Promise<boolean> {
+  const found = await db.run(
+    build
+      .select({ name: tools.name })
+      .from(tools)
+      .where(and(eq(tools.name, name), eq(tools.runsOnWorker, true))),
+  );
+  return found.length > 0;
 }

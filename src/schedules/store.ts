@@ -1,23 +1,16 @@
-// What operators and the library do with schedules. schedule-times.ts is the scheduler's side.
+// What operators and the library do with schedules. scheduler.ts is the scheduler's side.
+
+import { and, eq, gt, sql } from "drizzle-orm";
 import { z } from "zod";
-import type { Database } from "../db/database.js";
-import type { TaskStatus } from "../db/schema/statuses.js";
+import { asActor } from "../db/actor.js";
+import { build, type Database } from "../db/database.js";
+import { scheduleOverview } from "../db/schema/views.js";
 import { parseInput } from "../errors.js";
 import { identifier } from "../text.js";
 import { readTiming } from "./cron.js";
 import type { Schedule } from "./define.js";
 
-/** A row of `schedule_overview`. */
-export interface ScheduleSummary extends Omit<Schedule, "arguments" | "scopes"> {
-  state: "active" | "paused" | "retired" | "broken";
-  nextAt: Date | null;
-  lastAt: Date | null;
-  lastTaskId: string | null;
-  lastStatus: TaskStatus | null;
-  note: string | null;
-  /** False for one that was made at run time. */
-  declared: boolean;
-}
+export type ScheduleSummary = typeof scheduleOverview.$inferSelect;
 
 export interface SchedulePage {
   schedules: ScheduleSummary[];
@@ -39,12 +32,20 @@ export const scheduleFilter = z.strictObject({
 /** By name. */
 export async function listSchedules(db: Database, filter: unknown = {}): Promise<SchedulePage> {
   const { name, tool, owner, limit, cursor } = parseInput(scheduleFilter, filter, "filter");
-  const rows = await db.query<ScheduleSummary>(
-    `select * from taskledger.schedule_overview
-     where name > $1 and name = coalesce($2, name) and tool = coalesce($3, tool)
-       and owner = coalesce($4, owner)
-     order by name limit $5`,
-    [cursor ?? "", name ?? null, tool ?? null, owner ?? null, limit + 1],
+  const rows = await db.run(
+    build
+      .select()
+      .from(scheduleOverview)
+      .where(
+        and(
+          gt(scheduleOverview.name, cursor ?? ""),
+          name ? eq(scheduleOverview.name, name) : undefined,
+          tool ? eq(scheduleOverview.tool, tool) : undefined,
+          owner ? eq(scheduleOverview.owner, owner) : undefined,
+        ),
+      )
+      .orderBy(scheduleOverview.name)
+      .limit(limit + 1),
   );
   const schedules = rows.slice(0, limit);
   const last = rows.length > limit ? schedules.at(-1) : undefined;
@@ -61,32 +62,19 @@ export async function saveSchedules(
   // The database's clock decides what is due, so it also decides what comes first.
   const now = (await db.value<Date>("now()")).getTime();
   const given = schedules.map((each) => ({ ...each, nextAt: new Date(readTiming(each)(now)) }));
-  await asActor(db, actor, "taskledger._save_schedules($2::text::json, $3, $4)::text", [
-    JSON.stringify(given),
-    declaration?.id ?? null,
-    declaration?.aliveMs ?? null,
-  ]);
+  const save = sql`taskledger._save_schedules(
+    ${JSON.stringify(given)}::text::json, ${declaration?.id ?? null}, ${declaration?.aliveMs ?? null})::text`;
+  await db.value(asActor(actor, save));
 }
 
 /** Returns false when there is no such schedule. */
 export async function unschedule(db: Database, actor: string, name: string): Promise<boolean> {
-  return asActor(db, actor, "taskledger.unschedule($2)", [parseInput(identifier, name, "name")]);
+  const checked = parseInput(identifier, name, "name");
+  return db.value(asActor<boolean>(actor, sql`taskledger.unschedule(${checked})`));
 }
 
 /** Returns the id of the task. */
 export async function runSchedule(db: Database, actor: string, name: string): Promise<string> {
-  return asActor(db, actor, "taskledger.run_schedule($2)", [parseInput(identifier, name, "name")]);
-}
-
-/** Evaluates `call`, whose own parameters start at $2, as the actor. */
-export function asActor<Value>(
-  db: Database,
-  actor: string,
-  call: string,
-  params: unknown[],
-): Promise<Value> {
-  return db.value(
-    `case when set_config('taskledger.actor', $1, true) is not null then ${call} end`,
-    [actor, ...params],
-  );
+  const checked = parseInput(identifier, name, "name");
+  return db.value(asActor<string>(actor, sql`taskledger.run_schedule(${checked})`));
 }

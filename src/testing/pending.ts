@@ -1,8 +1,9 @@
 // What a run's tasks have yet to do. The database holds no other run's.
-import type { Database } from "../db/database.js";
-import type { TaskStatus } from "../db/schema/statuses.js";
+
+import { and, eq, isNotNull } from "drizzle-orm";
+import { build, type Database } from "../db/database.js";
+import { taskSteps, tasks } from "../db/schema/index.js";
 import type { EntryKey } from "../replay/store.js";
-import type { ToolResult } from "../task/result.js";
 
 const LANES = `taskledger._open_lanes(array(select name from taskledger.tools), '{}', 1, false)`;
 const msUntil = (time: string) => `date_part('epoch', ${time} - now()) * 1000`;
@@ -29,24 +30,27 @@ export function msToNextEvent(db: Database): Promise<number | null> {
 }
 
 /** Whether a task that is running has a wait open. */
-export function waitsBesideStep(db: Database): Promise<boolean> {
-  return db.value(
-    `exists (select from taskledger.task_steps s join taskledger.tasks t on t.id = s.task_id
-       where s.state = 'waiting' and t.worker is not null)`,
+export async function waitsBesideStep(db: Database): Promise<boolean> {
+  const waits = await db.run(
+    build
+      .select({ name: taskSteps.name })
+      .from(taskSteps)
+      .innerJoin(tasks, eq(tasks.id, taskSteps.taskId))
+      .where(and(eq(taskSteps.state, "waiting"), isNotNull(tasks.worker)))
+      .limit(1),
   );
+  return waits.length > 0;
 }
 
-interface Ending {
-  status: TaskStatus;
-  message: string | null;
-  result: ToolResult | null;
-}
+type Ending = Pick<typeof tasks.$inferSelect, "status" | "statusMessage" | "result">;
 
-/** Whatever the task's TTL, which a long `advance` passes. */
+/** Ignores the task's TTL, since a long `advance` may have passed it. */
 export async function readEnding(db: Database, id: string): Promise<Ending> {
-  const text =
-    "select status, status_message as message, result from taskledger.tasks where id = $1";
-  return (await db.query<Ending>(text, [id]))[0] as Ending;
+  const { status, statusMessage, result } = tasks;
+  const [ending] = await db.run(
+    build.select({ status, statusMessage, result }).from(tasks).where(eq(tasks.id, id)),
+  );
+  return ending as Ending;
 }
 
 export interface OpenWait {

@@ -51,7 +51,7 @@ export function createTestRun(id: string, db: Database, engine: Engine, tools: T
   }
 
   async function refusal(what: string): Promise<Error> {
-    const { status, message } = await readEnding(db, id);
+    const { status, statusMessage: message } = await readEnding(db, id);
     const state = isFinal(status)
       ? `It is already ${status}${message === null ? "." : `: ${message}`}`
       : describeWaits(await readOpenWaits(db), id);
@@ -94,7 +94,7 @@ export function createTestRun(id: string, db: Database, engine: Engine, tools: T
 
     async result() {
       await engine.settle({ patient: !isFinal((await readEnding(db, id)).status) });
-      const { status, message, result } = await readEnding(db, id);
+      const { status, statusMessage: message, result } = await readEnding(db, id);
       if (!isFinal(status)) throw await refusal("The task has no result yet.");
       if (result) return result;
       const error = new TaskFailedError(message ?? `The task was ${status}`, id, status);

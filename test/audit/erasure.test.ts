@@ -1,8 +1,8 @@
+import { getTableName } from "drizzle-orm";
 import { defineTask, NonRetryableError, z } from "taskledger";
 import { expect, test } from "vitest";
-import { eraseOwner } from "../../dist/audit/erase-owner.js";
+import { ACTOR_COLUMNS, eraseOwner, OWNED_TABLES } from "../../dist/audit/erase-owner.js";
 import { eraseTask } from "../../dist/audit/erase-task.js";
-import { ACTOR_COLUMNS, OWNED_TABLES } from "../../dist/audit/personal-data.js";
 import { describeOnPostgres } from "../support/database.js";
 import { gate, reaches, startLedger } from "../support/ledger.js";
 import { ADMIN, startWithPeople } from "../support/people.js";
@@ -233,10 +233,10 @@ describeOnPostgres("an erasure", () => {
       from information_schema.columns join information_schema.tables using (table_schema, table_name)
       where table_schema = 'taskledger' and table_type = 'BASE TABLE'
         and column_name ~ '^(owner|actor|.*_by)$' and table_name <> 'task_events'`.values();
-    expect(columns.flat().sort(), "Add it to src/audit/personal-data.ts").toEqual(
+    expect(columns.flat().sort(), "Add it to src/audit/erase-owner.ts").toEqual(
       [
-        ...["tasks", ...OWNED_TABLES].map((table) => `${table}.owner`),
-        ...ACTOR_COLUMNS.map(({ table, column }) => `${table}.${column}`),
+        ...["tasks", ...OWNED_TABLES.map(getTableName)].map((table) => `${table}.owner`),
+        ...ACTOR_COLUMNS.map(({ table, column }) => `${getTableName(table)}.${column.name}`),
       ].sort(),
     );
   });

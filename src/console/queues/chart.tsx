@@ -1,5 +1,5 @@
 import type { FC } from "hono/jsx";
-import type { Minute } from "../../operator/throughput.js";
+import type { Minute } from "../../operator/queue-stats.js";
 
 const HEIGHT = 100;
 const SLOT = 10;

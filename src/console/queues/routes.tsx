@@ -2,9 +2,13 @@ import { Hono } from "hono";
 import type { Database } from "../../db/database.js";
 import { readTools } from "../../operator/fleet.js";
 import { readPauses } from "../../operator/pauses.js";
-import { readCommonErrors, readQueueStats, tasksCounted } from "../../operator/queue-stats.js";
+import {
+  readCommonErrors,
+  readQueueStats,
+  readThroughput,
+  tasksCounted,
+} from "../../operator/queue-stats.js";
 import { recounted } from "../../operator/recount.js";
-import { readThroughput } from "../../operator/throughput.js";
 import { type Env, page } from "../page.js";
 import { QueuesPage } from "./queues-page.js";
 

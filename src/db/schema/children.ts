@@ -1,6 +1,8 @@
 // Neither table has a foreign key: checking one would make a child wait for its parent's row.
+import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
 import { index, integer, primaryKey, text, uuid } from "drizzle-orm/pg-core";
 import { json, taskledger } from "./columns.js";
+import type { TaskStatus } from "./statuses.js";
 
 export const childOutcomes = taskledger.table(
   "child_outcomes",
@@ -9,9 +11,10 @@ export const childOutcomes = taskledger.table(
     childId: uuid("child_id").notNull(),
     index: integer("index").notNull(),
     name: text("name").notNull(),
-    status: text("status").notNull(),
+    status: text("status").$type<TaskStatus>().notNull(),
+    /** Why the child counts as failed, if it does. */
     failure: text("failure"),
-    result: json("result"),
+    result: json("result").$type<CallToolResult>(),
   },
   (row) => [
     primaryKey({ name: "child_outcomes_pkey", columns: [row.taskId, row.name, row.index] }),

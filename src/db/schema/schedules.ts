@@ -2,6 +2,8 @@ import { sql } from "drizzle-orm";
 import { boolean, check, index, text, uuid } from "drizzle-orm/pg-core";
 import { instant, json, names, taskledger } from "./columns.js";
 
+export const OVERLAPS = ["skip", "allow"] as const;
+
 export const schedules = taskledger.table(
   "schedules",
   {
@@ -12,7 +14,7 @@ export const schedules = taskledger.table(
     arguments: json("arguments").notNull().default(sql`'{}'`),
     owner: text("owner").notNull().default("local"),
     scopes: names("scopes"),
-    overlap: text("overlap").notNull().default("skip"),
+    overlap: text("overlap", { enum: OVERLAPS }).notNull().default("skip"),
     paused: boolean("paused").notNull().default(false),
     nextAt: instant("next_at").defaultNow(),
     lastAt: instant("last_at"),

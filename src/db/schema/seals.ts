@@ -14,7 +14,7 @@ export const seals = taskledger.table(
     issued: whole("issued").notNull(),
     firstEvent: whole("first_event"),
     lastEvent: whole("last_event"),
-    open: json("open").notNull(),
+    open: json("open").$type<[first: number, last: number][]>().notNull(),
     peaks: bytes("peaks").notNull(),
     leaves: bytes("leaves").notNull(),
     saltKeys: whole("salt_keys").array().notNull(),

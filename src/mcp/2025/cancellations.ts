@@ -1,11 +1,13 @@
 import { createHash } from "node:crypto";
 import type { RequestId } from "@modelcontextprotocol/sdk/types.js";
-import type { Database } from "../../db/database.js";
+import { and, inArray, lt, ne, sql } from "drizzle-orm";
+import { build, type Database } from "../../db/database.js";
+import { cancelledRequests } from "../../db/schema/index.js";
+import { anyOf } from "../../db/statement.js";
 import type { Log } from "../../log.js";
 import { Periodic } from "../../periodic.js";
 import type { McpRequest } from "../request.js";
 import type { Access } from "../streams.js";
-import { addCancellation, findCancellations } from "./cancellation-store.js";
 import { sessionOf } from "./session.js";
 
 const POLL_MS = 500;
@@ -79,4 +81,34 @@ function keyOf(access: Access, id: RequestId): string | undefined {
       .update(JSON.stringify([session.key, id]))
       .digest("base64url")
   );
+}
+
+/** Also deletes the cancellations that every replica has had time to see. */
+async function addCancellation(db: Database, key: string): Promise<void> {
+  const { request, cancelledAt } = cancelledRequests;
+  const stale = build
+    .select({ request })
+    .from(cancelledRequests)
+    .where(and(lt(cancelledAt, sql`now() - interval '1 minute'`), ne(request, key)))
+    .for("update", { skipLocked: true });
+  const cleared = build
+    .$with("cleared")
+    .as(build.delete(cancelledRequests).where(inArray(request, stale)));
+  await db.run(
+    build
+      .with(cleared)
+      .insert(cancelledRequests)
+      .values({ request: key, cancelledAt: sql`now()` })
+      .onConflictDoUpdate({ target: request, set: { cancelledAt: sql`now()` } }),
+  );
+}
+
+/** How many milliseconds ago each of these requests was cancelled, if it was. */
+async function findCancellations(db: Database, keys: string[]): Promise<Map<string, number>> {
+  const { request, cancelledAt } = cancelledRequests;
+  const ageMs = sql<number>`date_part('epoch', now() - ${cancelledAt}) * 1000`.as("age_ms");
+  const rows = await db.run(
+    build.select({ request, ageMs }).from(cancelledRequests).where(anyOf(request, keys)),
+  );
+  return new Map(rows.map((row) => [row.request, row.ageMs]));
 }

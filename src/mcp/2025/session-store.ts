@@ -1,12 +1,15 @@
 // Which 2025 session hears of which task, and on which of its streams. None of this gives access:
 // a stream still reads each task as its owner.
-import type { Database } from "../../db/database.js";
 
-export interface Follower {
-  taskId: string;
-  session: string;
-  progressToken?: string | number | null;
-}
+import { and, eq, sql } from "drizzle-orm";
+import { build, type Database } from "../../db/database.js";
+import { deliveries, followers as followerRows } from "../../db/schema/index.js";
+import { anyOf, fromNow } from "../../db/statement.js";
+
+export type Follower = typeof followerRows.$inferInsert;
+
+// The statements that run for each task or stream are built once, with placeholders.
+const given = sql.placeholder;
 
 export async function addFollowers(db: Database, followers: Follower[]): Promise<void> {
   // The foreign key waits for a task that is locked, which must not hold up the others.
@@ -46,9 +49,7 @@ async function insertFollowers(
 }
 
 export function followersIn(db: Database, sessions: string[]): Promise<Follower[]> {
-  return db.query("select * from taskledger.followers where session = any ($1::text[])", [
-    sessions,
-  ]);
+  return db.run(build.select().from(followerRows).where(anyOf(followerRows.session, sessions)));
 }
 
 export async function progressTokensOf(
@@ -66,17 +67,34 @@ export async function progressTokensOf(
   return rows.map(({ progressToken }) => progressToken);
 }
 
+const REMOVE_FOLLOWER = build
+  .delete(followerRows)
+  .where(and(eq(followerRows.taskId, given("taskId")), eq(followerRows.session, given("session"))));
+
 export async function removeFollower(db: Database, { taskId, session }: Follower): Promise<void> {
-  await db.query("delete from taskledger.followers where task_id = $1 and session = $2", [
-    taskId,
-    session,
-  ]);
+  await db.run(REMOVE_FOLLOWER, { values: { taskId, session } });
 }
 
 /** How long a dead replica's streams keep their topics. */
 export const DELIVERY_HOLD_MS = 5_000;
 
-const HELD_UNTIL = `now() + taskledger._ms(${DELIVERY_HOLD_MS})`;
+const heldUntil = fromNow(DELIVERY_HOLD_MS);
+
+const TAKE_DELIVERY = build
+  .insert(deliveries)
+  .values({
+    taskId: given("taskId"),
+    session: given("session"),
+    topic: given("topic"),
+    stream: given("stream"),
+    heldUntil,
+  })
+  .onConflictDoUpdate({
+    target: [deliveries.taskId, deliveries.session, deliveries.topic],
+    set: { stream: sql`excluded.stream`, heldUntil },
+    setWhere: sql`${deliveries.heldUntil} < now() or ${deliveries.stream} = excluded.stream`,
+  })
+  .returning({ stream: deliveries.stream });
 
 /** Makes `stream` the one that carries a topic, unless a live stream of the session does. */
 export async function takeDelivery(
@@ -85,30 +103,29 @@ export async function takeDelivery(
   topic: string,
   stream: string,
 ): Promise<boolean> {
-  const taken = await db.query(
-    `insert into taskledger.deliveries as d (task_id, session, topic, stream, held_until)
-     values ($1, $2, $3, $4, ${HELD_UNTIL})
-     on conflict (task_id, session, topic) do update
-       set stream = excluded.stream, held_until = excluded.held_until
-       where d.held_until < now() or d.stream = excluded.stream
-     returning 1`,
-    [taskId, session, topic, stream],
-  );
+  const taken = await db.run(TAKE_DELIVERY, { values: { taskId, session, topic, stream } });
   return taken.length > 0;
 }
 
 export async function renewDeliveries(db: Database, streams: string[]): Promise<void> {
-  await db.query(
-    `update taskledger.deliveries set held_until = ${HELD_UNTIL}
-     where (task_id, session, topic) in (
-       select task_id, session, topic from taskledger.deliveries
-       where stream = any ($1::uuid[]) for update skip locked)`,
-    [streams],
+  const { taskId, session, topic, stream } = deliveries;
+  const unlocked = build
+    .select({ taskId, session, topic })
+    .from(deliveries)
+    .where(anyOf(stream, streams))
+    .for("update", { skipLocked: true });
+  await db.run(
+    build
+      .update(deliveries)
+      .set({ heldUntil })
+      .where(sql`(${taskId}, ${session}, ${topic}) in ${unlocked}`),
   );
 }
 
+const RELEASE = build.delete(deliveries).where(anyOf(deliveries.stream, given("streams")));
+
 export async function releaseDeliveries(db: Database, streams: string[]): Promise<void> {
-  await db.query("delete from taskledger.deliveries where stream = any ($1::uuid[])", [streams]);
+  await db.run(RELEASE, { values: { streams } });
 }
 
 /** Lets another stream take a topic up. */
@@ -117,8 +134,6 @@ export async function dropDelivery(
   { taskId, session }: Follower,
   topic: string,
 ): Promise<void> {
-  await db.query(
-    "delete from taskledger.deliveries where task_id = $1 and session = $2 and topic = $3",
-    [taskId, session, topic],
-  );
+  const ofFollower = and(eq(deliveries.taskId, taskId), eq(deliveries.session, session));
+  await db.run(build.delete(deliveries).where(and(ofFollower, eq(deliveries.topic, topic))));
 }
