@@ -5,7 +5,7 @@ import { ADMIN_SCOPE, type Visitor } from "./visitor.js";
 
 export const METRICS_SCOPE = "taskledger:metrics";
 
-/** Lets in an operator, or a caller with a scope that a question's `approvers` could name. */
+/** Admits an operator, or a possible approver: a caller with any scope but the metrics one. */
 export async function admitVisitor(auth: Auth, token: string | undefined): Promise<Visitor> {
   if (auth.anonymous) {
     throw new LedgerError(
@@ -24,14 +24,14 @@ export async function admitVisitor(auth: Auth, token: string | undefined): Promi
   throw Challenge.insufficientScope([ADMIN_SCOPE], needs);
 }
 
-/** Turns an approver away, and returns the name that the history will give an operator. */
+/** Refuses an approver. Returns an operator's name for the history. */
 export function admitOperator({ role, actor }: Visitor): string {
   if (role !== "approver") return actor;
   const needs = `This needs a key with the scope ${ADMIN_SCOPE}.`;
   throw Challenge.insufficientScope([ADMIN_SCOPE], needs);
 }
 
-/** The owner of a token that has this scope, or the admin's, which covers every route. */
+/** Returns the token's owner, if it has this scope or the admin scope. */
 export async function admit(auth: Auth, token: string | undefined, scope: string): Promise<string> {
   const caller = (await auth.identify(token))?.caller;
   if (!caller) throw Challenge.unauthenticated(token);

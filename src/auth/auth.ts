@@ -8,7 +8,7 @@ import { createJwtVerifier } from "./jwt.js";
 import { keyIdOf, verifyKey } from "./keys.js";
 import type { Identity, Verdict } from "./visitor.js";
 
-/** A host application's own check of a bearer token. Nothing means that the token is not valid. */
+/** A host application's own check of a bearer token. It returns nothing for an invalid token. */
 export type VerifyToken = (
   token: string,
 ) => VerifiedCaller | null | undefined | Promise<VerifiedCaller | null | undefined>;
@@ -21,7 +21,7 @@ export interface VerifiedCaller {
 const LOCAL: Identity = { caller: { owner: "local", scopes: [] } };
 const verifiedCaller = z.object({ owner: identifier, scopes: z.array(scope).default([]) });
 
-// With the streams' own check, a revocation takes hold within about three seconds.
+// With the streams' periodic check, a revocation takes effect within about three seconds.
 const CACHE_MS = 1500;
 
 /** Tells who is calling. */
@@ -31,7 +31,7 @@ export class Auth {
   readonly anonymous: boolean;
   readonly #verifyJwt: ReturnType<typeof createJwtVerifier>;
   readonly #cache = new Map<string, Promise<Verdict>>();
-  /** Cleared with the cache, so that a flood of bad tokens is no flood in the log. */
+  /** Cleared with the cache, so that many bad tokens do not flood the log. */
   readonly #logged = new Set<string>();
   #cacheUntil = 0;
 
@@ -48,7 +48,7 @@ export class Auth {
     this.anonymous = !this.required && !isLoopback(host);
   }
 
-  /** Undefined when the token is missing or not valid. Throws when that cannot be told. */
+  /** Undefined for a missing or invalid token. Throws if it cannot be checked, as in an outage. */
   async identify(token: string | undefined): Promise<Identity | undefined> {
     if (!this.required) return LOCAL;
     if (!token) return undefined;

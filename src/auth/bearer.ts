@@ -44,7 +44,7 @@ export class Challenge extends LedgerError {
 
 /** Where clients reach this server. */
 export function baseUrl(request: Request, { publicUrl }: Settings): string {
-  // What stands before our own route is where a host application has mounted us.
+  // The path before our own route is the prefix at which a host application mounted us.
   const { origin, pathname } = new URL(publicUrl ?? request.url);
   return origin + pathname.replace(publicUrl ? /(\/mcp)?\/?$/ : OWN_ROUTE, "");
 }

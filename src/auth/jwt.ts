@@ -5,7 +5,7 @@ import type { Settings } from "../settings.js";
 import { identifier, scope } from "../text.js";
 import type { Verdict } from "./visitor.js";
 
-// How far the issuer's clock may be ahead. `Auth` holds a token to its expiry, with no allowance.
+// How far the issuer's clock may be ahead. `Auth` still enforces the exact expiry.
 const CLOCK_SKEW_SECONDS = 30;
 const FIRST_PAUSE_MS = 1000;
 const LONGEST_PAUSE_MS = 16_000;
@@ -64,7 +64,7 @@ export function createJwtVerifier(
 }
 
 function scopesIn(payload: JWTPayload, claims: string[] | undefined): string[] {
-  // A dotted name is a path, as in realm_access.roles, unless it is a claim's own, as a URL is.
+  // A dotted name is a path, as in realm_access.roles, unless a claim has that exact name.
   const read = (name: string): unknown =>
     payload[name] ??
     name.split(".").reduce<unknown>((outer, key) => (outer as JWTPayload | null)?.[key], payload);

@@ -14,7 +14,7 @@ export type ApiKey = Omit<typeof apiKeys.$inferSelect, "hash">;
 const KEY = /^tl_([0-9a-f]{8})_[\w-]{43}$/;
 
 const keyRequest = z.object({
-  // The owners of OAuth tokens have a colon, and so do the actors that are not callers.
+  // A colon is reserved for OAuth owners and for actors such as `operator:ann`.
   owner: identifier.regex(/^[^:\s]*$/, "must not contain a colon or a space"),
   scopes: z.array(scope),
   expires: duration.pipe(z.number().min(1).max(LONGEST_WAIT_MS)).optional(),

@@ -7,12 +7,12 @@ export interface Identity {
   expiresAt?: number;
 }
 
-/** Whose a token is, or why it is nobody's, in words for the log. */
+/** A token's identity, or why it was refused, for the log. */
 export type Verdict = Identity | { refused: string };
 
 /** Someone who comes through the API, the console or the library. */
 export interface Visitor extends Caller {
-  /** Who the history will name. */
+  /** The name that the history records. */
   actor: string;
   /**
    * An approver answers the questions for their scopes, and an operator also those for a task's

@@ -49,7 +49,7 @@ export function apiRoutes(
     return parseInput(schema, await readJson(c.req.raw, settings), "body");
   }
 
-  /** Answers with the task as the change left it. */
+  /** Responds with the task's state after the change. */
   function change(
     action: string,
     apply: (operator: Operator, id: string, c: Context<Env>) => Promise<boolean>,
@@ -75,14 +75,14 @@ export function apiRoutes(
     const id = c.req.param("id");
     const given = await readJson(c.req.raw, settings);
     const body = () => parseInput(bodies.answer, given, "body");
-    // A caller who may not answer hears that first.
+    // For an approver, permission is checked before the body is validated.
     const name = visitor.role === "approver" ? String(Object(given).name) : body().name;
     await answerAs(db, visitor, id, name, body);
     if (visitor.role === "approver") return c.json({ id, name, by: visitor.owner });
     return c.json(await new Operator(db, settings, visitor.actor).show(id));
   });
 
-  // An approver reaches nothing from here on.
+  // The routes below are closed to approvers.
   api.use(async (c, next) => {
     c.set("operator", new Operator(db, settings, admitOperator(c.var.visitor)));
     await next();

@@ -15,7 +15,7 @@ interface AppParts {
   monitoring: Hono;
 }
 
-/** Its middleware is bound to its own paths, so that it can be mounted in another app. */
+/** The middleware covers only our own paths, so that the app can be mounted in another. */
 export function createApp({ service, db, sessions, monitoring }: AppParts): Hono {
   const { settings, auth, log } = service;
   const origins = checkOrigins(settings, auth);

@@ -6,7 +6,7 @@ import { nestsDeeperThan } from "../task/payload.js";
 const PARSE_ERROR = -32700;
 
 /**
- * Reads a JSON body within the limits. A refusal carries both its JSON-RPC code and its status.
+ * Reads a JSON body within the limits. Its errors have a JSON-RPC code and an HTTP status.
  * With `whenEmpty`, the request may have no body.
  */
 export async function readJson(
@@ -16,7 +16,7 @@ export async function readJson(
 ): Promise<unknown> {
   const refusal = (status: number, message: string, code = INVALID_REQUEST): RpcError =>
     new RpcError({ code, message }, status);
-  // A browser sends this type to another origin only after a preflight.
+  // Against CSRF: a browser sends this type to another origin only after a preflight.
   const isJson = isJsonContentType(request.headers.get("content-type"));
   const wrongType = (): RpcError => refusal(415, "Content-Type must be application/json.");
   if (!isJson && !whenEmpty) throw wrongType();

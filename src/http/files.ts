@@ -39,7 +39,7 @@ export function fileRoutes(db: Database, { auth, streams, settings, log }: Servi
     const access = await identify(c.req.raw);
     const file = await openFile(db, access.reach, c.req.param("taskId"), c.req.param("name"));
     const openStream: OpenStream = () => {
-      // It is there to be counted, and ended by a revocation or a shutdown. Its events go nowhere.
+      // A dummy stream, so that the download counts as one, and ends on revocation or shutdown.
       const stream = streams.open(access);
       stream.response.body
         ?.pipeTo(new WritableStream(), { signal: c.req.raw.signal })

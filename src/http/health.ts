@@ -1,7 +1,7 @@
 import { Hono } from "hono";
 import type { Database } from "../db/database.js";
 
-/** Open to any Host, since probes come by address. They tell nothing about tasks. */
+/** No Host check, since probes connect by IP address. These routes reveal nothing about tasks. */
 export function healthRoutes(db: Database | undefined, isStopping: () => boolean): Hono {
   return new Hono()
     .get("/healthz", (c) => c.json({ status: "ok" }))

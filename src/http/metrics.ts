@@ -76,7 +76,7 @@ export function createMetrics(db: Database | undefined, streams: Streams, tools:
     buckets: SECONDS,
   });
 
-  // A series that first appears at 1 shows no rise, so an alert would miss the first event.
+  // Prometheus sees no increase in a series that starts at 1, so alerts would miss the first event.
   const started = new Set<string>();
   function startAtZero(): void {
     for (const { name: tool, kind } of tools.values()) {
@@ -111,7 +111,7 @@ export function createMetrics(db: Database | undefined, streams: Streams, tools:
     }
     for (const { gauge } of counts) gauge.reset();
     oldest.reset();
-    // Shortest first, so that the longest wait is the one left under a shared label.
+    // Sorted, so that the longest wait is written last when tools share a label.
     for (const row of stats?.sort((a, b) => (a.oldestWaitMs ?? 0) - (b.oldestWaitMs ?? 0)) ?? []) {
       const labels = { tool: labelOf(row.tool) };
       for (const { figure, gauge } of counts) gauge.inc(labels, row[figure]);
@@ -140,7 +140,7 @@ export function metricsRoutes(metrics: Metrics, { auth, settings, log }: Service
     try {
       await admit(auth, token, METRICS_SCOPE);
     } catch (error) {
-      // A key cannot be checked without the database. /readyz tells anyone as much as this.
+      // A key cannot be checked in an outage. Reporting the outage is safe: /readyz is public.
       if (isOutage(error) && token && keyIdOf(token)) return DATABASE_DOWN;
       throw error;
     }

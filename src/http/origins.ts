@@ -7,7 +7,7 @@ import { isLoopback, type Settings } from "../settings.js";
 
 /**
  * Checks Host and Origin, against DNS rebinding and other sites' pages, and answers CORS.
- * `byAddress` also lets any IP address be the Host: rebinding needs a name.
+ * `byAddress` also accepts any IP address as the Host, since rebinding needs a DNS name.
  */
 export function checkOrigins(
   settings: Settings,
@@ -20,7 +20,7 @@ export function checkOrigins(
     host.toLowerCase(),
   );
   const local = isLoopback(settings.host);
-  // On a network, the names that lead here are unknown unless they are given.
+  // Off loopback, our host names are unknown unless they are configured.
   const anyHost = !local && !allowedHosts;
   const allowCors = cors({
     origin: allowedOrigins,
@@ -33,7 +33,7 @@ export function checkOrigins(
     if (origin === ownUrl?.origin) return true;
     const url = URL.canParse(origin) ? new URL(origin) : undefined;
     if (local && url && isLoopback(url.hostname)) return true;
-    // A rebound page matches any Host, but has no credentials.
+    // After DNS rebinding, Origin equals Host too. So this needs authentication or a Host check.
     return url?.host === host && (auth.required || !anyHost);
   }
 

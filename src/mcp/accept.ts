@@ -2,7 +2,7 @@ import { parseAccept } from "hono/utils/accept";
 
 interface Accepted {
   json: boolean;
-  /** Only when named: a client that sends a bare wildcard, as curl does, expects to read JSON. */
+  /** Only if Accept names SSE: a client that sends a bare wildcard, as curl does, expects JSON. */
   events: boolean;
 }
 

@@ -1,4 +1,4 @@
-// Tasks for clients without task support. None of these answers a question: that is for a person.
+// Task tools for clients without task support. None answers a question, since a person must.
 import { z } from "zod";
 import { json } from "../task/result.js";
 import { toSdkTask } from "../task/sdk-task.js";

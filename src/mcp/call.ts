@@ -1,4 +1,4 @@
-// tools/call, as far as it is the same on both wires.
+// The part of tools/call that both protocol versions share.
 import type { ProgressToken } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { Challenge } from "../auth/bearer.js";
@@ -49,7 +49,7 @@ export interface Call {
   showsStatus?: boolean;
 }
 
-/** Finds the tool and checks the caller's scopes. No code of the tool has run by then. */
+/** Finds the tool and checks the caller's scopes, before any of the tool's code runs. */
 export function admit(
   service: Service,
   params: z.output<typeof callParams>,
@@ -87,7 +87,7 @@ export function admit(
   };
 }
 
-/** A step between checking a call's arguments and making its task. It may answer in its place. */
+/** Runs after validation, before the task is created. If it returns a response, no task is. */
 export type Prelude = (args: unknown) => Promise<object | undefined>;
 
 /** A call whose client expects a tool result, not a task. */
@@ -101,7 +101,7 @@ export async function callPlainly(
   try {
     args = await parseArguments(call.tool, call.request.arguments);
   } catch (error) {
-    // As a result, which the model reads and can act on.
+    // An error result, not a protocol error, so that the model can correct its arguments.
     return errorResult(messageOf(error));
   }
   const { tool } = call;
@@ -109,14 +109,14 @@ export async function callPlainly(
 
   const early = await prelude?.(args);
   if (early) return early;
-  // Opened first, so that a call refused for its stream makes no task.
+  // Opened first, so that a call over the stream limit creates no task.
   const stream = holdOpen(service, incoming);
   const task = await service.tasks.start(tool, args, call.request);
   const report = progressSender(() => stream, call.progressToken);
   const { builtinTools, callWait } = service.settings;
   return awaitResult(service.tasks, task, incoming.caller, {
     signal: stream.signal,
-    // With no task_wait to come back to, a receipt would be a dead end.
+    // A receipt is useless without task_wait, so then the call waits to the end.
     waitMs: builtinTools ? callWait : undefined,
     onChange: (changed) => report({ ...changed, message: changed.statusMessage }),
     hasOutputSchema: tool.listing.outputSchema !== undefined,
@@ -124,7 +124,7 @@ export async function callPlainly(
   });
 }
 
-/** Opens the stream of a call that waits for a task. Its signal asks for the receipt. */
+/** Opens a waiting call's stream. It aborts before the token expires, in time for a receipt. */
 function holdOpen({ settings }: Service, incoming: McpRequest): Stream {
   const stream = incoming.stream();
   const leftMs =
@@ -150,7 +150,7 @@ async function callInline(
     get signal() {
       return incoming.signal;
     },
-    // One more open stream: counted, kept alive and ended by a revocation.
+    // Like any stream, it counts towards the limit, gets keep-alives and ends on revocation.
     holdOpen: () => holdOpen(service, incoming).signal,
     progress: async (progress) =>
       running && !incoming.signal.aborted ? report(progress) : undefined,

@@ -1,12 +1,12 @@
-/** An empty elicitation capability means forms, in both generations. */
+/** An empty elicitation capability means forms, in both protocol versions. */
 export function acceptsForms(capabilities: unknown): boolean {
   const { elicitation } = (capabilities ?? {}) as { elicitation?: unknown };
   return elicitation instanceof Object && ("form" in elicitation || !("url" in elicitation));
 }
 
 /**
- * MCP Inspector's CLI cannot be asked, prints no status and polls for ever. An error is the only
- * way to tell its user of a question. No capability sets it apart from clients that show a status.
+ * MCP Inspector's CLI has no elicitation, prints no status and polls for ever, so only an error
+ * tells its user of a question. It is detected by name, since no capability identifies it.
  */
 export function showsNoStatus(clientInfo: unknown): boolean {
   const { name } = (clientInfo ?? {}) as { name?: unknown };

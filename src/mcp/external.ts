@@ -1,4 +1,4 @@
-// External tools: taskledger keeps the record, and asks the tool how it is going.
+// External tools: taskledger stores the task, and polls the tool for its status.
 import { isOutage, LedgerError, messageOf, NonRetryableError, taskNotFound } from "../errors.js";
 import { type Caller, isFinal, type StatusChange, type Task } from "../task/task.js";
 import {
@@ -33,7 +33,7 @@ export function startExternal(
         made.push(task);
         return task;
       }
-      // A repeated start. The tool is left waiting, so that it cannot begin its work again.
+      // A duplicate call. The tool's promise never resolves, so its work cannot start twice.
       resolve(task);
       return new Promise(() => {});
     };
@@ -78,7 +78,7 @@ export async function syncExternal(
       try {
         change.result = await fetchResult();
       } catch (error) {
-        // A failed job may have no result. A completed one is asked again, unless that is no use.
+        // A failed job may have no result. A completed one's is retried, unless the error is final.
         if (change.status === "completed" && !(error instanceof NonRetryableError)) throw error;
         if (change.status === "completed")
           Object.assign(change, { status: "failed", message: messageOf(error) });
@@ -87,7 +87,7 @@ export async function syncExternal(
     await bound.update(task.id, change);
     return (await records.get(task.id, caller.owner, withResult)) ?? Promise.reject(taskNotFound());
   } catch (error) {
-    // The stored outcome outlives the external job.
+    // The external job may be gone by now, so serve the stored outcome.
     if (isFinal(task.status)) return task;
     // Never "invalid params", which makes clients give a task up.
     throw isOutage(error) ? error : blame(tool, error);
@@ -117,7 +117,7 @@ function bind(
         if (change.status === "completed" && change.result) await checkResult(tool, change.result);
         return await records.update(id, owner, change);
       } catch (error) {
-        // Nobody may be there to catch this, so an unfit result ends the task with the cause.
+        // The tool may not catch a throw, so an invalid result fails the task with the cause.
         if (!(error instanceof NonRetryableError)) throw error;
         return records.update(id, owner, { status: "failed", message: error.message });
       }

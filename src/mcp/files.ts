@@ -1,4 +1,4 @@
-// Tasks' files as MCP resources, the same on both wires. Other URIs are the passthrough's.
+// Tasks' files as MCP resources, in both protocol versions. Other URIs go to the passthrough.
 import { isUtf8 } from "node:buffer";
 import { z } from "zod";
 import { baseUrl } from "../auth/bearer.js";

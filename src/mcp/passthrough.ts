@@ -1,10 +1,10 @@
-// The resources and prompts of other servers, which both wires hand on.
+// The resources and prompts of other servers, forwarded in both protocol versions.
 
 import type { Method, Passthrough } from "./request.js";
 import { RpcError } from "./rpc.js";
 import type { Stream } from "./stream.js";
 
-// What MCP 2026 requires of a list or a resource. Scopes decide what a caller sees.
+// MCP 2026 requires cache hints on lists and resources. Ours vary by caller, so none is cached.
 export const UNCACHED = { ttlMs: 0, cacheScope: "private" };
 
 export function passthroughMethods(

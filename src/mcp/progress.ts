@@ -7,7 +7,7 @@ interface Report {
   message?: string | null;
 }
 
-// New words with no new amount must still rise, but by too little to overtake the real amounts.
+// Progress must rise even when only the message changes. This is too small to pass a real value.
 const LEAST_RISE = 1e-6;
 
 /** Sends progress that only rises, as MCP requires: a retry or a replay starts low again. */
@@ -33,7 +33,7 @@ export function progressSender(
     lastTotal = total ?? (amount === reported ? lastTotal : undefined);
     lastMessage = message;
     reported = amount;
-    // Words after the end would show as more than all of the work.
+    // At 100%, a new message would push progress above the total, so it is dropped.
     if (sent > amount && amount === lastTotal) return;
 
     stream().update(report, {

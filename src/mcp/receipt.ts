@@ -31,7 +31,7 @@ export async function awaitResult(
   const task = await tasks
     .wait(from, caller, enough.signal, (changed) => {
       if (!isFinal(changed.status)) onChange(changed);
-      // A new question is for a person, who will hear of it only if the model does.
+      // Return early on a new question, so that the model can tell the user.
       const tells = waitMs !== undefined || !showsStatus;
       return tells && changed.questions.some(({ name }) => !known.has(name));
     })
@@ -46,12 +46,12 @@ export async function awaitResult(
     throw withTaskId(signal.reason, task);
   }
   const receipt = text(receiptText(task));
-  // A client that validates output accepts nothing else in place of the tool's own data.
+  // A client that validates output would reject the receipt, unless it is an error result.
   if (hasOutputSchema) return { ...receipt, isError: true };
   return { ...receipt, structuredContent: { taskId: task.id, status: task.status } };
 }
 
-/** In place of the status of a task that asks, for a client that would never show it. */
+/** Reports a task's open questions as an error, for a client that shows no status. */
 export function needsAnswer({ id, questions }: Task): LedgerError {
   const asked = questions.map(({ message }) => JSON.stringify(message)).join(" and ");
   return new LedgerError(
@@ -60,7 +60,7 @@ export function needsAnswer({ id, questions }: Task): LedgerError {
   );
 }
 
-/** The task goes on, and its caller has not been told the id. */
+/** Adds the task's id to an error, since the task continues and the caller lacks its id. */
 function withTaskId({ kind, message }: LedgerError, { id }: Task): LedgerError {
   return new LedgerError(kind, `${message.replace(/\.?$/, ".")} The task's id is ${id}.`);
 }

@@ -24,23 +24,23 @@ export interface NewTask {
 }
 
 /**
- * What the MCP task methods need of the place where tasks are kept. It is the one seam that a
- * custom task store plugs into, so it does not grow: any other feature takes the `Database`.
+ * The storage behind the MCP task methods. A custom task store implements it, so it must stay
+ * small: any other feature takes the `Database`.
  */
 export interface TaskRecords {
-  /** The database that they are in, unless they are a custom store's. */
+  /** Undefined for a custom store. */
   readonly db?: Database;
-  /** Also sees to it that a queued tool is run. */
+  /** For a queued tool, it also arranges for the task to run. */
   create(tool: TaskTool, request: NewTask): Promise<Submitted>;
   get(id: string, owner: string, withResult: boolean): Promise<Task | undefined>;
   argumentsOf(task: Task): Promise<unknown>;
   list(owner: string, cursor?: string): Promise<Page<Task>>;
-  /** Returns false when the task had already finished, and throws when the owner has none such. */
+  /** Returns false when the task had already finished, and throws if the owner has no such task. */
   update(id: string, owner: string, change: StatusChange): Promise<boolean>;
   answer(task: Task, name: string, answer: Answer): Promise<unknown>;
   /**
-   * Reports what differs from `task`, and returns the way to stop. An outage is waited out, and
-   * `onError` hears of an error that will not pass.
+   * Reports changes since `task`, and returns a function that stops watching. It keeps trying
+   * through an outage, and calls `onError` for a permanent error.
    */
   watch(task: Task, listener: TaskListener, onError?: (error: unknown) => void): () => void;
   close(): Promise<void>;
@@ -80,7 +80,7 @@ export function ledgerRecords(db: Database, settings: Settings, log: Log): TaskR
       answerQuestion(db, { id, owner, actor: owner }, name, answer),
 
     watch(task, listener, onError) {
-      // Not before: a process that only submits needs no listening connection.
+      // Started lazily, since a process that only submits needs no LISTEN connection.
       if (!listening)
         for (const kind of ["changed", "ended"] as const) db.hints.on(kind, watcher.hint);
       listening = true;

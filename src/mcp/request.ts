@@ -26,11 +26,11 @@ export interface Passthrough {
     caller: Caller,
     signal: AbortSignal,
   ): Promise<{ result: object } | { error: TaskError }>;
-  /** Returns the way to stop listening. */
+  /** Returns a function that unsubscribes. */
   onChange(listener: (list: string) => void): () => void;
 }
 
-/** What both wires work with. */
+/** What the handlers of both protocol versions share. */
 export interface Service {
   tools: Catalog;
   tasks: Tasks;
@@ -50,7 +50,7 @@ export interface McpRequest extends Access {
   takesEvents: boolean;
   /** Aborts when the client leaves or cancels, or its token is revoked. */
   readonly signal: AbortSignal;
-  /** What a task that this request starts goes on from: the request's span, or its caller's. */
+  /** The trace parent for a task that this request starts: its span, or else its caller's. */
   traceparent(): string | undefined;
   stream(): Stream;
   /** Ends the request with no answer, as MCP asks after `notifications/cancelled`. */
@@ -114,14 +114,14 @@ export function respond(
         if (over) throw new LedgerError("conflict", "The request is over.");
         stream = service.streams.open(access, (reason) => abort(reason, true));
         if (takesEvents) resolve(stream.response);
-        // Still a stream to us: counted, ended by a revocation, and closed when the client leaves.
+        // Drain it for a JSON-only client, so that limits, revocation and disconnects still apply.
         else
           stream.response.body
             ?.pipeTo(new WritableStream(), { signal: request.signal })
             .catch(() => {});
         return stream;
       },
-      // A response in JSON cannot be empty.
+      // A JSON response cannot be empty, so a JSON-only client gets an error.
       cancel: () => abort(new LedgerError("forbidden", "The request was cancelled."), !takesEvents),
     };
     inSpan(span, () => answer(incoming))

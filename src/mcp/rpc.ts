@@ -26,11 +26,11 @@ const CODES: Record<RefusalKind, number> = {
   conflict: INVALID_PARAMS,
   forbidden: INVALID_REQUEST,
   limit: -32005,
-  // Never "not found": clients give a task up when they hear that.
+  // Never "not found", which makes clients abandon a task.
   unavailable: INTERNAL_ERROR,
 };
 
-/** With a `log`, it also reports what the client is not told. */
+/** With a `log`, it also logs the errors whose cause is hidden from the client. */
 export function toRpcError(thrown: unknown, log?: Log): TaskError {
   if (thrown instanceof RpcError) return thrown.error;
   if (thrown instanceof LedgerError) return { code: CODES[thrown.kind], message: thrown.message };

@@ -1,9 +1,10 @@
 import { setMaxListeners } from "node:events";
 import { LedgerError } from "../errors.js";
 
-// Messages leave in pieces of this size, so that a slow reader of a large one is seen to read.
+// Messages are sent in pieces, so that a slow reader of a large one does not look stalled.
 const PIECE_BYTES = 64 * 1024;
-// More than one subscriptions/listen can have. Past it the oldest news goes, which a poll makes up for.
+// Above what one subscriptions/listen can have. Past it the oldest update is dropped, and the
+// client gets it by polling.
 const MAX_HELD_TOPICS = 2000;
 const MAX_UNREAD_KEEP_ALIVES = 6;
 
@@ -11,13 +12,13 @@ const encoder = new TextEncoder();
 const KEEP_ALIVE = encoder.encode(": keep-alive\n\n");
 
 /**
- * One response of server-sent events, which goes at its reader's pace. Whoever sends without end
- * uses `update`, and whoever has many large messages awaits `caughtUp` before making each.
+ * One response of server-sent events, with backpressure. Use `update` for unbounded updates, and
+ * await `caughtUp` before making each of many large messages.
  */
 export class Stream {
   readonly response: Response;
   readonly #stop = new AbortController();
-  /** Aborts when the stream has closed, or is about to and wants its last message. */
+  /** Aborts when the stream has closed, or when it is time to send the last message. */
   readonly signal = this.#stop.signal;
   #body: ReadableStreamDefaultController<Uint8Array> | undefined;
   #unread: Uint8Array[] = [];
@@ -28,7 +29,7 @@ export class Stream {
   #unreadKeepAlives = 0;
   #closed = false;
 
-  /** `onGone` is called once nothing is kept for the reader any more. */
+  /** `onGone` is called once the stream has ended and its buffer is read or dropped. */
   constructor(private readonly onGone: () => void) {
     const body = new ReadableStream<Uint8Array>(
       {
@@ -43,7 +44,7 @@ export class Stream {
         },
         cancel: () => this.#release(),
       },
-      // The queue is ours, so that it can be dropped.
+      // We buffer messages ourselves, so that we can drop them.
       { highWaterMark: 0 },
     );
     // One listener for each task that it carries.

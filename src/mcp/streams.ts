@@ -43,7 +43,7 @@ export class Streams {
     return [...this.#byOwner.values()].reduce((sum, owned) => sum + owned.size, 0);
   }
 
-  /** `onRevoked` is for ending a request whose method does not heed the stream's signal. */
+  /** `onRevoked` ends a request whose method ignores the stream's signal. */
   open({ caller, token }: Access, onRevoked: Opened["onRevoked"] = () => {}): Stream {
     const { owner } = caller;
     const owned = this.#byOwner.get(owner) ?? new Set();
@@ -74,13 +74,13 @@ export class Streams {
 
   async #checkCredentials(): Promise<void> {
     if (!this.auth.required) return;
-    // Settled, not all: where validity cannot be told, the stream stays.
+    // If a token cannot be checked, as in an outage, its stream stays open.
     await Promise.allSettled(
       this.#all().map(async ({ stream, token, onRevoked }) => {
         if (await this.auth.identify(token)) return;
         const reason = new LedgerError("forbidden", "The token has expired or was revoked.");
         stream.interrupt(reason);
-        // After the method's own last word, which may be a receipt.
+        // Deferred, so that the method can send its last message, such as a receipt.
         setImmediate(onRevoked, reason);
       }),
     );

@@ -15,7 +15,7 @@ export async function addTaskSend({ tools, settings, log }: Service, db: Databas
   let listed = "";
   async function update(): Promise<void> {
     const schemas = describeSchemas(tools);
-    // Replacing is itself a change.
+    // `replace` fires this listener again, so this check ends the loop.
     if (schemas === listed) return;
     listed = schemas;
     await tools.replace(SOURCE, schemas ? [taskSend(messages, schemas)] : []);

@@ -8,7 +8,7 @@ import { missingScopes, type TaskTool, type Tools } from "../tools/tool.js";
 import { startExternal, syncExternal } from "./external.js";
 import type { NewTask, TaskRecords } from "./records.js";
 
-/** What a caller can do with tasks. Every wire translates to this. */
+/** What a caller can do with tasks. Both protocol versions call this. */
 export class Tasks {
   constructor(
     private readonly records: TaskRecords,
@@ -50,7 +50,7 @@ export class Tasks {
     return this.records.update(id, caller.owner, { status: "cancelled" });
   }
 
-  /** Keeps the valid answers, ignores those to no open question, and then refuses the rest. */
+  /** Stores the valid answers, ignores those to no open question, and throws if any is invalid. */
   async answer(id: string, caller: Caller, answers: Record<string, unknown>): Promise<void> {
     const task = await this.get(id, caller, false);
     const { accepted, refusal } = sortAnswers(task.questions, answers);
@@ -66,7 +66,7 @@ export class Tasks {
   ): () => void {
     const unwatch = this.records.watch(task, listener, onError);
     if (this.tools.get(task.tool)?.kind !== "external") return unwatch;
-    // Such a record moves only when its tool is asked.
+    // An external task changes only when its tool is polled.
     const poller = new Periodic(Math.max(task.pollIntervalMs, 100), this.log, async () => {
       await this.get(task.id, caller, false).catch(() => {});
     });
@@ -77,8 +77,8 @@ export class Tasks {
   }
 
   /**
-   * Resolves with the task once it is final, with its result; or as it stands, when `signal`
-   * aborts or `onChange` returns true. Rejects if the task cannot be read, and waiting is no use.
+   * Resolves with the task and its result once it is final, or with its current state when `signal`
+   * aborts or `onChange` returns true. Rejects on a permanent error in reading it.
    */
   async wait(
     task: Task,

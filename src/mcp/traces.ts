@@ -9,7 +9,7 @@ interface Params {
   _meta?: { traceparent?: unknown } | null;
 }
 
-// These are the caller's mistakes, and no error of the server's.
+// These codes are the caller's mistakes, so they do not mark the span as failed.
 const NOT_ERRORS = [-32700, -32600, -32601, -32602, -32002];
 
 /** The caller's span. `_meta` wins over the header, since it belongs to this very message. */
@@ -32,9 +32,10 @@ export function startRequestSpan(
   if (!tracer) return undefined;
   const { name, _meta } = (rpc.params ?? {}) as Params;
   const isCall = rpc.method === "tools/call";
-  // Only a known name, since a caller could otherwise make span names without end.
+  // Only known tools, so that callers cannot create unbounded span names.
   const tool = isCall ? tools.get(name ?? "")?.name : undefined;
-  // An instrumented HTTP server has continued the header already. Under `_meta`, its span is a link.
+  // An instrumented HTTP server's span already continues the header's trace. If `_meta` names a
+  // parent, that span becomes a link.
   const http = trace.getActiveSpan()?.spanContext();
   const inMeta = parseTraceparent(_meta?.traceparent);
   const parent = inMeta ?? http ?? remoteParent(rpc, request);

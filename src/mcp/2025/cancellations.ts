@@ -13,11 +13,11 @@ import { sessionOf } from "./session.js";
 const POLL_MS = 500;
 
 /**
- * Brings `notifications/cancelled` to the request that it names. The two may reach different
- * replicas, so a replica with open requests looks in the database for what the others have heard.
+ * Applies `notifications/cancelled` to the request that it names. The two may reach different
+ * replicas, so a replica with open requests polls the database for cancellations.
  */
 export class Cancellations {
-  /** Each open request, with the time at which it came. */
+  /** Each open request, with its start time. */
   readonly #open = new Map<McpRequest, number>();
   readonly #keys = new WeakMap<McpRequest, string | undefined>();
   readonly #poller: Periodic | undefined;
@@ -54,14 +54,14 @@ export class Cancellations {
   }
 
   async #poll(db: Database): Promise<void> {
-    // Most requests are over by then, and cost nothing.
+    // Only slow requests are looked up, so most cost no query.
     const slow = [...this.#open].filter(([, since]) => performance.now() - since > POLL_MS / 2);
     const keys = slow.flatMap(([incoming]) => this.#keyOf(incoming) ?? []);
     if (keys.length === 0) return;
     const ages = await findCancellations(db, keys);
     for (const [incoming, since] of slow) {
       const ageMs = ages.get(this.#keyOf(incoming) ?? "");
-      // An older one was meant for an earlier request with the same id.
+      // A cancellation older than the request was for an earlier one with the same id.
       if (ageMs !== undefined && ageMs <= performance.now() - since) incoming.cancel();
     }
   }
@@ -72,7 +72,7 @@ export class Cancellations {
   }
 }
 
-/** Undefined outside a session, where an id could as well be another client's. */
+/** Undefined without a session, since request ids are unique only within one. */
 function keyOf(access: Access, id: RequestId): string | undefined {
   const session = sessionOf(access);
   return (

@@ -1,4 +1,4 @@
-// Tool calls and tasks as MCP 2025-11-25 has them.
+// The tool and task methods of MCP 2025-11-25.
 import { RELATED_TASK_META_KEY } from "@modelcontextprotocol/sdk/types.js";
 import { z } from "zod";
 import { LedgerError, parseInput } from "../../errors.js";
@@ -50,7 +50,7 @@ export function methods2025(
       incoming.caller,
       false,
     );
-    // The task may have been started elsewhere, and this client may only ever poll.
+    // A client that only polls must get the questions too, whichever session made the task.
     const session = task.questions.length > 0 ? sessionOf(incoming) : undefined;
     if (session && !session.showsStatus) throw needsAnswer(task);
     if (session?.canBeAsked) sessionStreams?.follow(session, task.id);

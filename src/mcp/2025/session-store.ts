@@ -1,5 +1,5 @@
-// Which 2025 session hears of which task, and on which of its streams. None of this gives access:
-// a stream still reads each task as its owner.
+// Which tasks each 2025 session follows, and which of its streams delivers each topic. These rows
+// grant no access: a stream still reads each task as its owner.
 
 import { and, eq, sql } from "drizzle-orm";
 import { build, type Database } from "../../db/database.js";
@@ -12,12 +12,12 @@ export type Follower = typeof followerRows.$inferInsert;
 const given = sql.placeholder;
 
 export async function addFollowers(db: Database, followers: Follower[]): Promise<void> {
-  // The foreign key waits for a task that is locked, which must not hold up the others.
+  // The foreign key check waits for a locked task, so those are added apart from the batch.
   const locked = await insertFollowers(db, followers, "skip locked");
   for (const follower of locked) insertFollowers(db, [follower], "").catch(() => {});
 }
 
-/** Returns those that are left to add. */
+/** Returns the followers that were skipped because their task is locked. */
 async function insertFollowers(
   db: Database,
   followers: Follower[],
@@ -128,7 +128,7 @@ export async function releaseDeliveries(db: Database, streams: string[]): Promis
   await db.run(RELEASE, { values: { streams } });
 }
 
-/** Lets another stream take a topic up. */
+/** Releases a topic, so that another stream can deliver it. */
 export async function dropDelivery(
   db: Database,
   { taskId, session }: Follower,

@@ -11,11 +11,11 @@ import type { Session } from "./session.js";
 import * as store from "./session-store.js";
 import { questionTopic, TaskNotifier } from "./task-notifier.js";
 
-// A client that opens tasks/result does so on its next poll. The GET stream is for the others.
+// How long the GET stream holds a question back, in case the client opens tasks/result for it.
 const GET_DEFERS_MS = 1500;
 const POLL_MS = 1000;
 
-/** A session's GET stream, with the way to stop watching each task that it carries. */
+/** A session's GET stream, with an unwatch function for each of its tasks. */
 interface Listener {
   session: Session;
   caller: Caller;
@@ -24,8 +24,8 @@ interface Listener {
 }
 
 /**
- * Brings news of tasks to 2025 sessions. A session's streams may be open on several replicas, so
- * the database decides which one carries a question, or a task's progress.
+ * Sends task updates to 2025 sessions. A session may have streams on several replicas, so the
+ * database decides which one delivers a question, or a task's progress.
  */
 export class SessionStreams {
   readonly #listeners = new Set<Listener>();
@@ -60,14 +60,14 @@ export class SessionStreams {
     this.#add({ taskId, session: session.key, progressToken }).catch(() => {});
   }
 
-  /** For a `tasks/result` stream. Returns the function to give each change of the task to. */
+  /** For a `tasks/result` stream. Call the returned function with each change of the task. */
   async carry(session: Session, stream: Stream, task: Task): Promise<TaskNotifier["tell"]> {
     const follower = { taskId: task.id, session: session.key };
     const progressToken = await this.#tokenOf(follower);
     return this.#notifier(session, stream, task, progressToken, 0).tell;
   }
 
-  /** Lets the session's next stream ask a question whose answer was of no use. */
+  /** Lets the session's next stream ask a question again, after an invalid answer. */
   reopen(session: Session, taskId: string, name: string): Promise<void> {
     return store.dropDelivery(this.db, { taskId, session: session.key }, questionTopic(name));
   }
@@ -96,7 +96,7 @@ export class SessionStreams {
   }
 
   async #findTasks(): Promise<void> {
-    // A session with several GET streams hears on its newest.
+    // Of a session's GET streams, only the newest is used.
     const listeners = new Map([...this.#listeners].map((each) => [each.session.key, each]));
     if (listeners.size === 0) return;
     const followers = await store.followersIn(this.db, [...listeners.keys()]);

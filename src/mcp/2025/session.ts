@@ -8,7 +8,7 @@ import type { Access } from "../streams.js";
 export const SESSION_HEADER = "mcp-session-id";
 
 export interface Session {
-  /** What the database knows it by: bound to the owner, and no use as a header. */
+  /** Its key in the database: a hash that includes the owner, and is not valid as a session id. */
   key: string;
   canBeAsked: boolean;
   showsStatus: boolean;

@@ -12,7 +12,7 @@ interface Route {
   canBeAsked: boolean;
   /** How long a question is left for another stream to take. */
   deferMs: number;
-  /** Whether this stream is the one, of its session's, that carries the topic. */
+  /** Claims the topic for this stream. False if another stream of the session has it. */
   take(topic: string): Promise<boolean>;
 }
 
@@ -65,7 +65,7 @@ export class TaskNotifier {
     for (const [name, requestId] of this.#asked) {
       if (this.#isOpen(name)) continue;
       this.#asked.delete(name);
-      // In case someone else answered, or time ran out: the client can close its form.
+      // If someone else answered or the question timed out, this lets the client close its form.
       this.route.stream.send({
         method: "notifications/cancelled",
         params: { requestId, reason: "The question is settled", _meta: this.#related },
@@ -84,7 +84,7 @@ export class TaskNotifier {
     });
   }
 
-  /** Returns false while a question is left that this stream may yet have to ask. */
+  /** Returns false if this stream may still have to ask a question later. */
   async #deliver(): Promise<boolean> {
     const { stream, progressToken, canBeAsked, take } = this.route;
     if (stream.signal.aborted || isFinal(this.#task.status)) return true;

@@ -1,5 +1,5 @@
 // Streamable HTTP up to 2025-11-25. The SDK serves the handshake and whatever is malformed. Its
-// task wiring is bound to a session and polls, so calls and tasks are answered in front of it.
+// task support is tied to a session and polls, so we answer calls and task methods ourselves.
 import { Server } from "@modelcontextprotocol/sdk/server/index.js";
 import { WebStandardStreamableHTTPServerTransport } from "@modelcontextprotocol/sdk/server/webStandardStreamableHttp.js";
 import {
@@ -30,7 +30,7 @@ export interface Sessions {
 
 interface Wire2025 {
   post(access: Access, body: unknown): Promise<Response>;
-  /** The stream on which a session hears of its tasks, if it can have one. */
+  /** Opens a session's GET stream for task updates. Undefined if it cannot have one. */
   get(access: Access): Response | undefined;
 }
 
@@ -87,7 +87,7 @@ export function wire2025(
   ): Promise<Response> {
     const session = sessionOf(access);
     try {
-      // An error in place of a result says only that this client could not ask.
+      // An error response only means that this client could not ask, so the question stays open.
       await service.tasks.answer(
         taskId,
         access.caller,
@@ -146,13 +146,13 @@ export function wire2025(
   };
 }
 
-/** A request that has not goes to the SDK, which words the refusal. */
+/** The SDK refuses a request with an unknown protocol version. */
 function hasKnownVersion({ headers }: Request): boolean {
   const version = headers.get("mcp-protocol-version");
   return version === null || SUPPORTED_PROTOCOL_VERSIONS.includes(version);
 }
 
-/** The SDK's transport wants both types named, though it answers only in JSON here. */
+/** The SDK's transport requires Accept to list JSON and SSE, though it sends only JSON here. */
 function acceptingBoth(request: Request): Request {
   const { json, events } = acceptedBy(request);
   if (!json && !events) return request;

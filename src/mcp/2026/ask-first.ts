@@ -1,4 +1,4 @@
-// Questions put before a task is made, over the 2026 multi round-trip requests.
+// Asks questions before a task is created, using the multi round-trip requests of 2026.
 import { createHash } from "node:crypto";
 import { LedgerError, messageOf } from "../../errors.js";
 import type { Log } from "../../log.js";
@@ -17,8 +17,8 @@ interface Round {
 /**
  * Returns the next round of questions, or puts the answers in the call's request.
  *
- * Earlier answers travel in `requestState`, so any replica can go on. They are checked again like
- * new ones, which leaves nothing to forge; the digest catches damage, and use on another call.
+ * Earlier answers travel in `requestState`, so any replica can continue. They are validated again,
+ * so it needs no signature. The digest detects corruption, and reuse on another call.
  */
 export async function askFirst(
   call: Call & { tool: QueuedTool },
@@ -34,7 +34,7 @@ export async function askFirst(
     try {
       const asked = (await call.tool.askFirst?.(args, Object.fromEntries(answers))) ?? {};
       open = Object.entries(asked)
-        // A question for approvers is never the owner's. It waits for ctx.elicit.
+        // The owner may not answer a question for approvers, so ctx.elicit asks it later.
         .filter(([name, { approvers }]) => !answers.has(name) && approvers === undefined)
         .map(([name, request]) => ({ name, ...formOf(name, request) }));
     } catch (error) {

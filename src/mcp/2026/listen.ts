@@ -1,4 +1,4 @@
-// subscriptions/listen. The SDK's own serves no task ids, and knows nothing of our limits.
+// subscriptions/listen. The SDK's version supports neither task ids nor our stream limits.
 import { once } from "node:events";
 import { SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
 import { isOutage } from "../../errors.js";
@@ -93,7 +93,7 @@ export async function listen(
   } finally {
     for (const stop of stops) stop();
   }
-  // A server that stops ends its subscriptions in order, and clients then listen again.
+  // On shutdown the subscription ends without an error, so that the client subscribes again.
   if (signal.aborted && !isOutage(signal.reason)) throw signal.reason;
   return { _meta };
 }

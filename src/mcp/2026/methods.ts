@@ -1,4 +1,4 @@
-// Tool calls and the tasks extension as MCP 2026-07-28 has them.
+// The tool methods and the tasks extension of MCP 2026-07-28.
 import { CLIENT_CAPABILITIES_META_KEY, CLIENT_INFO_META_KEY } from "@modelcontextprotocol/server";
 import { TASKS_EXTENSION_ID } from "@modelcontextprotocol/server/ext/tasks";
 import { z } from "zod";

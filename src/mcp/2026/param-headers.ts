@@ -22,7 +22,7 @@ export function decodeHeader(header: string): string | undefined {
   return encodeHeader(value) === header ? value : undefined;
 }
 
-/** The headers that these arguments call for, with the value that each repeats. */
+/** The headers that these arguments require, each with its expected value. */
 function paramHeaders(schema: object, args: unknown): [string, unknown][] {
   const { properties = {}, "x-mcp-header": name } = schema as Schema;
   if (args === undefined || args === null) return [];

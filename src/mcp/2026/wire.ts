@@ -1,5 +1,5 @@
 // Streamable HTTP of 2026-07-28. The SDK checks each request's envelope, and serves discovery, the
-// tool list and whatever is malformed. Calls and tasks are answered with no server built for them.
+// tool list and whatever is malformed. Calls and task methods bypass the SDK's server.
 import {
   classifyInboundRequest,
   createMcpHandler,
@@ -19,7 +19,7 @@ import { decodeHeader } from "./param-headers.js";
 
 const REVISION = "2026-07-28";
 
-/** The function returns nothing for a request of an earlier generation. */
+/** The returned handler gives undefined for a request of an earlier protocol version. */
 export function wire2026(
   service: Service,
 ): (access: Access, body: unknown) => Promise<Response> | undefined {
@@ -53,7 +53,7 @@ export function wire2026(
     const { headers } = access.request;
     const version = headers.get("mcp-protocol-version") ?? undefined;
     const meta = (body as { params?: { _meta?: Record<string, unknown> } } | null)?.params?._meta;
-    // Revisions are dates. With no sign of a new one, the SDK's classifier has nothing to find.
+    // Skips the SDK's classifier for a plainly older request. Versions are dates, so they sort.
     if ((version ?? "") < REVISION && meta?.[PROTOCOL_VERSION_META_KEY] === undefined)
       return undefined;
 
@@ -80,7 +80,7 @@ export function wire2026(
   };
 }
 
-/** A request that is not goes to the SDK, which refuses a wrong Mcp-Name. */
+/** False for a mismatched Mcp-Name, which the SDK then refuses. */
 function isOurs({ method, params }: RpcRequest, nameHeader: string | null): boolean {
   const { name, uri, taskId } = params as Record<string, unknown>;
   const named =
