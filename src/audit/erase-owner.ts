@@ -25,7 +25,7 @@ export const ACTOR_COLUMNS = [
   },
 ];
 
-/** An owner may have one of these names too, and then the actor is not that owner. */
+/** Built-in actors. If an owner has one of these names, the actor is still not that owner. */
 const OWN_ACTORS = [
   "sweeper",
   "library",

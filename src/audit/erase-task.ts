@@ -31,7 +31,7 @@ export async function eraseTask(db: Database, id: string, actor: string): Promis
   };
   await changeHistory(db, actor, (query) => eraseTasks(query, [], total));
 
-  // Until it has ended, a task can start others.
+  // Repeat until all have finished, since an unfinished task can start others.
   for (;;) {
     const family = await changeHistory(db, actor, (query) => readFamily(query, id));
     const unfinished = family.filter((task) => task.unfinished).map((task) => task.id);
@@ -39,7 +39,7 @@ export async function eraseTask(db: Database, id: string, actor: string): Promis
       await inBatches(unfinished, cancelTasks);
       continue;
     }
-    // From the far end, so that a second run finds what the first has left.
+    // Descendants first, so that a second run can still find what an interrupted one left.
     const ids = family.map((task) => task.id).reverse();
     await changeHistory(db, actor, (query) => eraseOutcomes(query, ids));
     await inBatches(ids, (query, batch) => eraseTasks(query, batch, total));
@@ -67,7 +67,7 @@ function readFamily(query: Query, id: string): Promise<{ id: string; unfinished:
   );
 }
 
-/** A parent that stays has a copy of its child's result. If it runs again, the child has failed. */
+/** Erases the copy of a child's result in a surviving parent. A replay sees the child as failed. */
 async function eraseOutcomes(query: Query, ids: string[]): Promise<void> {
   await runOn(
     query,

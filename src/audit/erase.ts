@@ -1,5 +1,5 @@
-// Each batch is a transaction, and what is left to do is found from the data alone. So an erasure
-// that was interrupted leaves a history that verifies, and is finished by running it again.
+// Each batch is a transaction, and the remaining work is found from the data alone. So after an
+// interrupted erasure the history still verifies, and a second run finishes it.
 import type { Query } from "../db/driver.js";
 import { arrayOf } from "./events.js";
 
@@ -20,7 +20,7 @@ export async function cancelTasks(query: Query, ids: string[]): Promise<void> {
   );
 }
 
-/** Adds what it removes to `total`. With no ids, it only refuses a role that may not erase. */
+/** Adds what it removes to `total`. With no ids, it only checks that the role may erase. */
 export async function eraseTasks(query: Query, ids: string[], total: Erased): Promise<void> {
   await cancelTasks(query, ids);
   const [erased] = await query<Erased>("select * from taskledger._erase_tasks($1::text::uuid[])", [

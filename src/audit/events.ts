@@ -42,7 +42,7 @@ const bytesOf = (column: string): string =>
   `coalesce(pg_column_size(${column})::bigint
     * case when pg_column_compression(${column}) is null then 1 else 50 end, 0)`;
 
-/** True for the first rows, up to and including the one that fills the page. */
+/** True for each row up to and including the one that reaches PAGE_BYTES. */
 const fits = (bytes: string): string =>
   `coalesce(sum(${bytes}) over (order by id rows between unbounded preceding and 1 preceding), 0)
     < ${PAGE_BYTES}`;

@@ -2,7 +2,7 @@ import type { StoredEvent } from "./events.js";
 
 /** Where a verifier reports, as it goes. */
 export interface Findings {
-  /** Something that the product would not have done. */
+  /** A sign of tampering. */
   problem(text: string): void;
   /** A prune or an erasure, which someone should be able to account for. */
   record(event: StoredEvent): void;

@@ -17,7 +17,7 @@ export interface Leaf {
   end?: End;
 }
 
-/** What a final event adds: how many events its task had before, and the hash of its payload. */
+/** What a final event adds: a count of its task's earlier events, and its payload's hash. */
 export interface End {
   earlier: number;
   payload: string;
@@ -31,7 +31,7 @@ export interface SealedLeaf extends Leaf {
 }
 
 export const SALT_BYTES = 16;
-/** In place of the hash of a payload whose task was removed before it could be sealed. */
+/** The payload hash of a task that was removed before it was sealed. */
 export const NO_PAYLOAD = "0".repeat(64);
 const ZEROS = "0".repeat(32);
 const EVENT_BYTES = 97;
@@ -43,7 +43,7 @@ export function kindOf({ event, taskId }: StoredEvent): number {
   return final && taskId !== null ? KIND.final : KIND.event;
 }
 
-// Nearly every event has the same facts as the last one of its name.
+// A cache: nearly every event has the same facts as the previous one with its name.
 const lastFacts = new Map<string, { facts: unknown[]; hash: string }>();
 
 export function hashFacts({ event, status, attempt, tool, dbUser, taskId }: StoredEvent): string {
@@ -87,7 +87,7 @@ export function closingLeaf({ at, issued, open }: Omit<SealHead, "size" | "peaks
   return Buffer.concat([Buffer.of(KIND.seal), Buffer.from(JSON.stringify([at, issued, open]))]);
 }
 
-/** The leaves of a seal's events. It stops at bytes that are no leaf, so the hashes will differ. */
+/** The leaves of a seal's events. It stops at malformed bytes, which then fail the hash check. */
 export function leavesIn(seal: Seal): SealedLeaf[] {
   const [packed, salts] = [Buffer.from(seal.leaves), Buffer.from(seal.salts)];
   const leaves: SealedLeaf[] = [];

@@ -57,7 +57,7 @@ export const proofSchema = z.strictObject({
 
 export type Proof = z.output<typeof proofSchema>;
 
-/** Reports what is wrong with a proof. Throws if the checkpoint is too old or too new to tell. */
+/** Reports what is wrong with a proof. Throws if the checkpoint is too old or new to check it. */
 export function checkProof(proof: Proof, checkpoint: Tree, findings: Findings): void {
   const own = parseCheckpoint(proof.checkpoint);
   const events = proof.events.map((event) => ({

@@ -65,7 +65,7 @@ export async function proveTask(db: Database, taskId: string): Promise<Proof> {
   };
 }
 
-/** No inner node is stored. Each is worked out again, from the seal that holds its last leaf. */
+/** Inner nodes are not stored. Each is recomputed from the seal that holds its last leaf. */
 async function hashSubtrees(query: Query, spans: Span[]): Promise<Map<string, string>> {
   const wanted = new Set(spans.map((span) => span.join()));
   const hashes = new Map<string, string>();

@@ -29,11 +29,11 @@ export function pruneOf(event: StoredEvent): Prune | undefined {
 }
 
 /**
- * Holds each prune to what it claims. It removed every event up to `through` that is older than
+ * Checks that each prune did what it claims: removed every event up to `through` that is older than
  * `before`, except the records of prunes and erasures, and the events of unfinished tasks.
  */
 export class PruneCheck {
-  /** By task, an event that a prune passed over. That is right only if the task ended later. */
+  /** By task, an event that a prune kept. That is valid only if the task ended after the prune. */
   readonly #spared = new Map<string, { leaf: Leaf; prune: Prune }>();
   readonly #forgeries = new Set<number>();
   pruned = 0;

@@ -29,7 +29,7 @@ import {
 } from "./seals.js";
 import { Tree } from "./tree.js";
 
-// Enough for the queue's own transactions, and short enough that a long one hardly holds us up.
+// Waits for open transactions: enough for the queue's own, without stalling on a long one.
 const WRITER_WAITS_MS = [5, 20, 75, 200];
 // Keeps a round under a second or so, since a process that is stopping waits for it.
 const SEALS_PER_ROUND = 20;

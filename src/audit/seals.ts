@@ -5,7 +5,7 @@ import { arrayOf, microseconds, type StoredEvent } from "./events.js";
 
 type SealRow = typeof seals.$inferSelect;
 
-/** What the next seal goes on from. sql/tables/seals.sql explains the fields. */
+/** The state that the next seal starts from. sql/tables/seals.sql explains the fields. */
 export interface SealHead extends Pick<SealRow, "size" | "issued" | "open" | "peaks"> {
   /** Microseconds since 1970. */
   at: number;
@@ -31,7 +31,7 @@ const PAGE_LEAVES = 2000;
 const HEAD = `size, ${microseconds("at")} as at, issued, open, peaks`;
 const SEAL = `select position, ${HEAD}, leaves, salts from taskledger.seals`;
 
-/** The latest seal, or the latest that starts before a position. */
+/** The latest seal, or with `before`, the latest that starts before that position. */
 export async function readHead(query: Query, before = Number.MAX_SAFE_INTEGER): Promise<SealHead> {
   const [head] = await query<SealHead>(
     `select ${HEAD} from taskledger.seals where position < $1 order by position desc limit 1`,

@@ -43,7 +43,7 @@ export class Tree {
     return Buffer.from(this.peaks.join(""), "hex");
   }
 
-  /** `onSubtree` hears of each complete subtree that ends with this leaf. */
+  /** `onSubtree` is called for each complete subtree that ends with this leaf. */
   append(leaf: Uint8Array, onSubtree?: (span: Span, hash: string) => void): void {
     const end = ++this.size;
     let peak = leafHash(leaf);

@@ -1,5 +1,5 @@
-// One pass over the seals. Each closes some event ids, and the events with those ids must be exactly
-// its leaves. So every event is read once, and memory does not grow with the history.
+// Verifies the history in one pass over the seals. Each seal covers some event ids, and those
+// events must match its leaves exactly. So every event is read once, in constant memory.
 import { z } from "zod";
 import type { Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
@@ -127,7 +127,7 @@ class Pass {
     await this.prunes.check([...sightings.values()]);
   }
 
-  /** Works the tree out again from the seal's leaves, and returns them. */
+  /** Recomputes the tree from the seal's leaves, and returns them. */
   #checkSeal(seal: Seal): SealedLeaf[] {
     const leaves = leavesIn(seal);
     const tree = new Tree(this.#head.size, this.#head.peaks);
@@ -144,7 +144,7 @@ class Pass {
       this.findings.problem(`the seal at position ${seal.position} was changed`);
     }
 
-    // Going on from what is stored reports each damaged seal once, and not all that follow it.
+    // Continue from the stored head, so that one damaged seal does not fail all later ones.
     this.#head = { size: seal.size, at: seal.at, issued: seal.issued, peaks: seal.peaks, open };
     this.#firstIssued ??= seal.issued;
     this.#counts.sealed += leaves.length;
@@ -177,7 +177,7 @@ class Pass {
 
   #checkPrune(event: StoredEvent): void {
     this.findings.record(event);
-    // One from before the first seal removed nothing sealed, and may be in an older form.
+    // A prune from before the first seal removed nothing sealed, and may have an older format.
     if (event.id > (this.#firstIssued ?? MAX_ID) && !pruneOf(event))
       this.findings.problem(
         `the prune in ${nameOf(event)} is forged: its detail is not a real one's`,

@@ -15,7 +15,7 @@ export interface Children {
   traceparent?: string;
 }
 
-/** Makes them, unless an earlier run has. Undefined when the parent's row could not be had. */
+/** Creates the children once. Undefined if the lease is lost or the parent's row is locked. */
 export async function startChildren(
   db: Database,
   { id, worker, token }: Lease,
@@ -24,7 +24,7 @@ export async function startChildren(
   const [row] = await db.query<{ started: boolean }>(
     "select taskledger._start_children($1, $2, $3, $4, $5, $6, $7::text[], $8, $9) as started",
     [id, worker, token, name, mode, tool, args, concurrency ?? null, traceparent ?? null],
-    // Making a row takes about as long as moving this many bytes.
+    // For the time limit: inserting a row takes about as long as sending 200 bytes.
     args.length * 200,
   );
   if (!row?.started) return undefined;

@@ -7,7 +7,7 @@ export interface TreeNode
     typeof tasks.$inferSelect,
     "id" | "parentId" | "tool" | "status" | "isError" | "statusMessage"
   > {
-  /** How far below the task that was asked for it is. */
+  /** Its depth below the requested task. */
   level: number;
   step: string | null;
   index: number | null;

@@ -93,7 +93,7 @@ export function databaseOn(driver: Driver, log: Log): Database {
   };
 }
 
-/** For an operator: the driver's own words, with the way out where we know one. */
+/** The message for an operator: the driver's own, or ours if it says how to fix the cause. */
 function causeOf(thrown: unknown): string {
   const error = translateError(thrown);
   return messageOf(isOutage(error) && willNotPass(error) ? error : thrown);

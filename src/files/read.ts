@@ -7,13 +7,13 @@ import { fileName, OUTPUT } from "./names.js";
 import { findFile, type Reach, readBytes, type StoredFile } from "./store.js";
 import { CHUNK_BYTES } from "./write.js";
 
-/** An operator's reach. */
+/** An operator may read any task's files. */
 export const ANY_TASK: Reach = { expired: true };
 
-// Hints only make it fast, and behind a pooler there are none.
+// Polling is the fallback: notifications can be lost, and do not work behind a pooler.
 const POLL_MS = 500;
 
-/** Another owner's file is as absent as an unknown one. */
+/** Another owner's file gives the same error as an unknown one. */
 export async function openFile(
   db: Database,
   reach: Reach,
@@ -26,7 +26,7 @@ export async function openFile(
   throw new LedgerError("not_found", "There is no such file, or its task has expired.");
 }
 
-/** The output so far is worth having, but a part of an attached file must not pass for all of it. */
+/** Refuses an incomplete attachment, which could be taken for the whole. Partial output is fine. */
 export function refusePart(file: StoredFile, following = false): void {
   if (file.whole || file.name === OUTPUT || (following && !file.taskFinished)) return;
   throw new LedgerError(
@@ -97,7 +97,7 @@ export async function* followFile(
     for (let at = from, { contentId } = first; ; ) {
       signal.throwIfAborted();
       clearTimeout(timer);
-      // Made before the read, so that no news is missed during it.
+      // Created before the read, so that a notification during it is not missed.
       const news = new Promise<void>((resolve) => {
         wake = resolve;
         timer = setTimeout(resolve, POLL_MS);

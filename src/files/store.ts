@@ -60,7 +60,7 @@ export function listFiles(db: Database, taskId: string): Promise<FileSummary[]> 
   );
 }
 
-/** A link names the task that attached the file, and also leads to a task that resumed that one. */
+/** `taskId` is the task that attached the file. The file is also found in a resume of that task. */
 export async function findFile(
   db: Database,
   reach: Reach,
@@ -82,7 +82,7 @@ export async function findFile(
   return file;
 }
 
-/** Undefined if they are not all there, because the file is being removed. */
+/** Undefined if some bytes are missing, because the file is being removed. */
 export async function readBytes(
   db: Database,
   { contentId }: StoredFile,
@@ -97,7 +97,7 @@ export async function readBytes(
   return row?.bytes.length === length ? row.bytes : undefined;
 }
 
-/** Removes a batch of what deleted files held, and returns whether there may be more. */
+/** Removes a batch of deleted files' chunks, and returns whether there may be more. */
 export function removeChunks(db: Database): Promise<boolean> {
   return db.value(`taskledger._remove_chunks(${REMOVAL_BYTES}, ${REMOVAL_ROWS})`);
 }

@@ -1,4 +1,5 @@
-// What a worker stores for `ctx.attach` and `ctx.emit`. Undefined stands for a lost lease or a lock.
+// What a worker stores for `ctx.attach` and `ctx.emit`. A function here returns undefined if the
+// lease is lost or the row is locked.
 
 import { and, eq, not } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
@@ -77,7 +78,7 @@ export async function appendOutput(
   return stored ?? undefined;
 }
 
-/** Neighbours from the same place in the handler share a row, and a long piece takes several. */
+/** Adjacent pieces with the same step and `seq` share a row, and a long piece takes several. */
 function chunksOf(pieces: Piece[]): object[] {
   const chunks: (Omit<Piece, "bytes"> & { at: number; length: number })[] = [];
   let at = 0;

@@ -6,7 +6,7 @@ import { servers } from "../db/schema/index.js";
 export type ServerStatus = Omit<typeof servers.$inferSelect, "process" | "aliveUntil">;
 export type ServerState = ServerStatus["state"];
 
-/** Also removes what processes that died have left. */
+/** Also deletes the rows of dead processes. */
 export async function announceServers(
   db: Database,
   process: string,

@@ -51,7 +51,7 @@ const KEPT_LINES = build
   .from(taskLogs)
   .where(and(eq(taskLogs.taskId, sql.placeholder("id")), isNull(taskLogs.stack)));
 
-/** What a replay needs to know of the lines that earlier runs have logged. */
+/** The lines that earlier runs have logged, so that a replay does not log them again. */
 export function readKeptLines(db: Database, id: string): Promise<KeptLine[]> {
   return db.run(KEPT_LINES, { values: { id } });
 }

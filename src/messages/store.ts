@@ -4,7 +4,7 @@ import { tasks, tools } from "../db/schema/index.js";
 import type { Target } from "../task/change.js";
 import { isTaskId } from "../task/id.js";
 
-/** A task's tool, as the process that started last described it. */
+/** A task's tool, as it was last registered. */
 export type Recipient = NonNullable<Awaited<ReturnType<typeof readRecipient>>>;
 
 export async function readRecipient(db: Database, { id, owner }: Target) {

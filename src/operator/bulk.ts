@@ -12,7 +12,7 @@ export type BulkAction = (typeof BULK_ACTIONS)[number];
 interface Selection {
   action: BulkAction;
   filter: TaskFilter;
-  /** From `readClock`. Tasks made later, such as this run's own retries, are left alone. */
+  /** From `readClock`. Tasks created later, such as this run's own retries, are skipped. */
   asOf: number;
 }
 
@@ -31,7 +31,7 @@ export async function countSelected(db: Database, selection: Selection): Promise
   return count;
 }
 
-/** Returns how many tasks it changed. Run again, it takes up those that are left. */
+/** Returns how many tasks it changed. If it is interrupted, a second run does the rest. */
 export async function changeSelected(
   db: Database,
   selection: Selection,
@@ -41,7 +41,7 @@ export async function changeSelected(
   let count = 0;
   for await (const ids of selected(db, selection)) {
     while (ids.length > 0) {
-      // A task may have moved on since it was found.
+      // The filter is applied again, since a task may have changed since it was found.
       const listed = sql`t.id = any (${sql.param(ids.splice(0, BATCH))}::text[]::uuid[])`;
       const batch = sql`array(select t.id from taskledger.tasks t where ${and(listed, byColumns(filter))})`;
       const change =

@@ -10,14 +10,14 @@ interface Search {
   /** A further condition on `t`. */
   where?: SQL;
   from: "newest" | "oldest";
-  /** The id to go on from, which is itself left out. */
+  /** The search starts after this id. */
   after: string | undefined;
   limit: number;
 }
 
 interface Found {
   ids: string[];
-  /** If time ran out: the id to go on from, and when the first unread task was created. */
+  /** If time ran out: the id to continue after, and when the first unread task was created. */
   stoppedAt?: { id: string; createdAt: Date };
 }
 
@@ -30,11 +30,11 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
   const named = await taskNamed(db, filter.search);
   const text = byText(named ? { ...filter, search: undefined } : filter);
   const [beyond, direction] = from === "newest" ? [sql`<`, sql`desc`] : [sql`>`, sql`asc`];
-  // An expression keeps the planner from looking for a few children among all tasks.
+  // Ordering by an expression keeps the planner from scanning the primary key for a few children.
   const order = sql`${filter.parent ? sql`coalesce(t.id, t.id)` : sql`t.id`} ${direction}`;
   const previous = text ? sql`lag(t.id) over (order by ${order})` : sql`null`;
-  // Once the time is up, each row passes unread as null, so the limit ends the scan at once.
-  // The first row is always read, so that a search which goes on gets further.
+  // Once time is up, every row passes untested with a null, which fills the limit and ends the
+  // scan. The first row is always tested, so that a continued search makes progress.
   const matches = text
     ? sql`case when ${TIME_IS_UP} and ${previous} is not null then null else ${text} end`
     : sql`true`;

@@ -40,7 +40,7 @@ export class Operator {
   constructor(
     private readonly db: Database,
     private readonly settings: Settings,
-    /** Who the history will name. */
+    /** The name that the history records. */
     readonly actor: string,
   ) {}
 
@@ -67,7 +67,7 @@ export class Operator {
     return changeStatus(this.db, { id, actor: this.actor }, change, this.settings);
   }
 
-  /** Also false when that signal has come before, or its wait has timed out. */
+  /** Also returns false if the signal was already sent, or its wait has timed out. */
   async signal(id: string, name: string, value: unknown): Promise<boolean> {
     parseInput(identifier, name, "signal name");
     const json = this.#encode(() => value, "The signal's value");
@@ -80,7 +80,7 @@ export class Operator {
     return retryTask(this.db, { id, actor: this.actor }, resume);
   }
 
-  /** Like `retry`, but gives an earlier retry of the same sort in place of a new one. */
+  /** Like `retry`, but returns an earlier retry with the same `resume`, if there is one. */
   async retryOnce(id: string, resume: boolean): Promise<{ id: string; isNew: boolean }> {
     const earlier = await readRetries(this.db, id);
     const retry = await retryTaskOnce(this.db, { id, actor: this.actor }, resume);
@@ -100,7 +100,7 @@ export class Operator {
       : changeSelected(this.db, selection, this.actor);
   }
 
-  /** Why a change returned false: the task is final, or else `otherwise`. */
+  /** The error for a change that returned false. `otherwise` is for an unfinished task. */
   async whyTooLate(id: string, otherwise = "The task has moved on."): Promise<LedgerError> {
     const { status } = await this.show(id);
     return new LedgerError(
@@ -109,7 +109,7 @@ export class Operator {
     );
   }
 
-  /** What would fail a handler's task is only bad input here. */
+  /** A value that cannot be stored is the caller's bad input, and does not fail the task. */
   #encode(value: () => unknown, what: string): string {
     try {
       return encodePayload(value(), what, this.settings.maxResultSize) ?? "null";

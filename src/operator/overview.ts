@@ -50,7 +50,7 @@ export const listOptions = taskFilter.extend({
 });
 
 export interface TaskList extends Page<TaskSummary> {
-  /** A search ran out of time at a task created then. `nextCursor` goes on from there. */
+  /** If a search timed out, the creation time that it had reached. `nextCursor` continues it. */
   searchedTo?: Date;
 }
 
@@ -72,7 +72,7 @@ export async function listSummaries(
 
 export async function readCurrent(db: Database, id: string): Promise<CurrentTask | undefined> {
   if (!isTaskId(id)) return undefined;
-  // The summary is read first, so that the rest is never behind a status that it shows.
+  // The summary is read first, so that the other fields are never older than its status.
   const [summary] = await db.run(build.select().from(overview).where(eq(overview.id, id)));
   if (!summary) return undefined;
   const { result, error, priority, deadlineAt, expiresAt } = tasks;

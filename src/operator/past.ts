@@ -1,4 +1,4 @@
-// A task's steps and events, a stretch at a time: a task can have a hundred thousand of each.
+// A task's steps and events, a page at a time: a task can have a hundred thousand of each.
 
 import { and, type Column, count, eq, gt, inArray, ne, type Subquery, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
@@ -15,7 +15,7 @@ export interface Stretch<Row> {
   total: number;
 }
 
-/** Without `wanted`, the last stretch. */
+/** The offset of the page. Without `wanted`, that of the last page. */
 export function startOfStretch(total: number, wanted = Infinity): number {
   return wanted < total ? wanted : Math.max(0, total - STRETCH);
 }

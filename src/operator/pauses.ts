@@ -8,7 +8,7 @@ import { identifier } from "../text.js";
 export type Pause = typeof pauses.$inferSelect;
 
 export interface PauseChange extends Pick<Pause, "kind" | "name"> {
-  /** False when it was so already. */
+  /** False if it was already in that state. */
   changed: boolean;
 }
 

@@ -1,5 +1,5 @@
-// Counts are kept nowhere, since that would cost every claim. So counting takes time in
-// proportion to the tasks counted, and a large count is shared by the requests that follow it.
+// Caches large counts. Stored counters would slow every claim, so tasks are counted on demand,
+// which takes time in proportion to their number.
 
 const LARGE = 5000;
 const TASKS_PER_MS_KEPT = 10;
@@ -7,11 +7,11 @@ const LONGEST_KEPT_MS = 30_000;
 
 export interface Counted<Value> {
   value: Value;
-  /** When it was counted, if that was not for this request. */
+  /** Set when the value comes from the cache. */
   countedAt?: Date;
 }
 
-/** A count of 100,000 tasks is kept for 10 s, and one of fewer than 5,000 not at all. */
+/** A count of 100,000 tasks is cached for 10 s, and one of fewer than 5,000 not at all. */
 export function recounted<Value>(
   count: () => Promise<Value>,
   tasksIn: (value: Value) => number,

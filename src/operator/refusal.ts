@@ -17,7 +17,7 @@ const STATUSES: Record<RefusalKind, ContentfulStatusCode> = {
   unavailable: 503,
 };
 
-/** What the routes other than /mcp may say about something thrown. */
+/** Turns an error into a response for routes other than /mcp. Internal errors are only logged. */
 export function refusalOf(thrown: unknown, log: Log): Refusal {
   if (thrown instanceof LedgerError)
     return { status: STATUSES[thrown.kind], kind: thrown.kind, message: thrown.message };

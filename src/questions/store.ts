@@ -1,4 +1,4 @@
-// Questions, as those who answer them from outside MCP need them.
+// Reads questions for those who answer outside MCP: operators and approvers.
 
 import { and, eq, ne, or, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
@@ -53,7 +53,7 @@ export interface Asked
   timedOut: boolean;
 }
 
-/** `name` is that of one of the task's own questions, or a child's id, a slash and the child's. */
+/** `name` is a question of the task, or `<child id>/<name>` for a child's question. */
 export async function findAsked(
   db: Database,
   id: string,

@@ -16,10 +16,10 @@ type NextTime = (after: number) => number;
 export function readTiming({ cron, timeZone }: Timing): NextTime {
   const offsetAt = readZone(timeZone);
   const { hour } = readPattern(cron);
-  // What runs in every hour keeps its pace through a change of the clocks.
+  // A schedule that runs in every hour keeps its interval through a daylight saving change.
   if (hour.every(Boolean)) return nextOf(new Cron(cron, { timezone: timeZone }));
 
-  // Each reading of the wall clock runs once. croner alone would skip or repeat some of them.
+  // Each local time runs once. At a daylight saving change, croner would skip or repeat some.
   const nextReading = nextOf(new Cron(cron, { utcOffset: 0 }));
   return (after) => {
     let [reading, time] = [after + offsetAt(after), after];
@@ -58,7 +58,7 @@ function nextOf(cron: Cron): NextTime {
 
 type OffsetAt = (time: number) => number;
 
-// Making a format costs as much as using it dozens of times.
+// Cached, since creating a format costs as much as dozens of uses.
 const formats = new Map<string, Intl.DateTimeFormat>();
 
 function readZone(timeZone: string): OffsetAt {
@@ -86,7 +86,7 @@ function whenClockReaches(reading: number, offsetAt: OffsetAt): number {
   return reached(early) ? early : bisect(early, late, reached);
 }
 
-/** The first value after `low` that passes. `high` does. */
+/** The first value after `low` that passes the test. `high` must pass it. */
 function bisect(low: number, high: number, passes: (value: number) => boolean): number {
   while (high - low > 1) {
     const middle = Math.floor((low + high) / 2);

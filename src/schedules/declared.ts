@@ -14,7 +14,7 @@ const ACTOR = "scheduler";
 
 /**
  * The schedules in this process's code. Old and new code disagree during a deploy, so no process
- * removes a schedule: each keeps its own alive, and one that nobody keeps alive is retired.
+ * removes a schedule: each renews its own, and one that no process renews is retired.
  */
 export class DeclaredSchedules {
   #id: string | undefined;

@@ -20,7 +20,7 @@ export interface ScheduleDefinition<Tool extends ToolReference = ToolReference> 
   /** The owner of its tasks. The default is `local`. */
   owner?: string;
   scopes?: string[];
-  /** What a time does while the last run is unfinished. The default is "skip". */
+  /** Whether a run starts while the previous one is unfinished. The default is "skip". */
   overlap?: "skip" | "allow";
 }
 
@@ -35,7 +35,7 @@ export interface Schedule extends Timing {
   overlap: "skip" | "allow";
 }
 
-// Registered, so that a definition is recognized whichever copy of this package made it.
+// A global symbol, so that a definition is recognized whichever copy of this package made it.
 const SCHEDULE = Symbol.for("taskledger.schedule");
 
 // Hundreds of schedules start their tasks in one statement.
@@ -67,7 +67,7 @@ export function isSchedule(value: unknown): value is ScheduleDefinition {
   return typeof value === "object" && value !== null && SCHEDULE in value;
 }
 
-/** A name that is not among `tools` may be another process's, whose worker checks the arguments. */
+/** A tool that is not in `tools` may be served elsewhere. Its worker then checks the arguments. */
 export async function toSchedule(definition: unknown, tools: Tools): Promise<Schedule> {
   const { name, tool: given } = Object(definition);
   const what = identifier.safeParse(name).success ? `schedule "${name}"` : "schedule";

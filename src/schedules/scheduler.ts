@@ -40,7 +40,7 @@ export function startScheduler(db: Database, log: Log): Periodic {
     const { now, due, waitMs } = await readDue(db);
     if (due.length === 0) return waitMs ?? undefined;
 
-    // Schedules for many customers tend to share their times.
+    // Cached, since many schedules tend to have the same cron expression.
     const known = new Map<string, Times>();
     const advances = due.map((each) => {
       const key = JSON.stringify([each.cron, each.timeZone, each.from]);
@@ -60,21 +60,21 @@ export function startScheduler(db: Database, log: Log): Periodic {
   return scheduler;
 }
 
-/** Of the times that were missed, only the last one runs. */
+/** After downtime, only the latest missed run starts. */
 function timesOf(schedule: DueSchedule, now: number): Times {
   try {
     const next = readTiming(schedule);
     const due = lastTimeIn(next, schedule.from, now);
     return { dueAt: due === undefined ? undefined : new Date(due), nextAt: new Date(next(now)) };
   } catch (error) {
-    // The row was written in SQL, which cannot check it.
+    // A row written through SQL has not had its cron and time zone validated.
     return { problem: messageOf(error) };
   }
 }
 
 async function readDue(db: Database): Promise<Due> {
   const [row] = await db.query<Due>(
-    // The lock ends with the statement. It passes over what another process is advancing.
+    // The lock ends with the statement. It skips rows that another process is advancing.
     `select floor(extract(epoch from now()) * 1000)::float8 as now,
        (select coalesce(json_agg(due), '[]') from (
          select name as schedule, cron, time_zone as "timeZone",

@@ -52,14 +52,14 @@ export async function listSchedules(db: Database, filter: unknown = {}): Promise
   return { schedules, ...(last && { nextCursor: Buffer.from(last.name).toString("base64url") }) };
 }
 
-/** With a `declaration`, they come from code, and run only while that is kept alive. */
+/** With a `declaration`, they come from code, and run only while a process renews it. */
 export async function saveSchedules(
   db: Database,
   actor: string,
   schedules: Schedule[],
   declaration?: { id: string; aliveMs: number },
 ): Promise<void> {
-  // The database's clock decides what is due, so it also decides what comes first.
+  // The database's clock decides what is due, so the first run is computed from it too.
   const now = (await db.value<Date>("now()")).getTime();
   const given = schedules.map((each) => ({ ...each, nextAt: new Date(readTiming(each)(now)) }));
   const save = sql`taskledger._save_schedules(

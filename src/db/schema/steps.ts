@@ -3,7 +3,7 @@ import { boolean, check, index, integer, primaryKey, text, uuid } from "drizzle-
 import { instant, json, taskledger } from "./columns.js";
 import { taskReference } from "./tasks.js";
 
-// A step's failure has a kind of its own, so that no release can read it as the step's value.
+// A step's failure is a separate kind, so that it can never be read as the step's value.
 const KINDS = [
   "step",
   "failure",
