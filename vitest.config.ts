@@ -1,19 +1,44 @@
 import { defineConfig } from "vitest/config";
 
+/** These break processes and databases, build old releases, or wait for over a minute. */
+const SLOW = ["test/{faults,upgrade}/**/*.test.ts", "test/gateway/long-call.test.ts"];
+
+const shared = {
+  // Importing the package and compiling PGlite cost seconds, so files share their processes.
+  isolate: false,
+  execArgv: ["--liftoff-only"],
+  unstubEnvs: true,
+  testTimeout: 90_000,
+  hookTimeout: 90_000,
+  expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 50 } },
+  // The built package, loaded by Node as a user's program would load it.
+  server: { deps: { external: [/\/dist\//] } },
+};
+
 export default defineConfig({
   test: {
-    include: ["{test,examples}/**/*.test.ts"],
     globalSetup: "test/support/global-setup.ts",
-    // Tests mostly wait, on processes and on the database's clock.
-    maxWorkers: 3,
-    // Importing the package and compiling PGlite cost seconds, so files share their processes.
-    isolate: false,
-    execArgv: ["--liftoff-only"],
-    unstubEnvs: true,
-    testTimeout: 90_000,
-    hookTimeout: 90_000,
-    expect: { requireAssertions: true, poll: { timeout: 30_000, interval: 25 } },
-    // The built package, loaded by Node as a user's program would load it.
-    server: { deps: { external: [/\/dist\//] } },
+    projects: [
+      {
+        test: {
+          ...shared,
+          name: "quick",
+          include: ["{test,examples}/**/*.test.ts"],
+          exclude: ["**/node_modules/**", ...SLOW],
+          // Tests spend over half of their time waiting, so it takes five to keep two cores busy.
+          maxWorkers: 5,
+        },
+      },
+      {
+        test: {
+          ...shared,
+          name: "slow",
+          include: SLOW,
+          // Fewer, and after the others, since a busy machine would let their short leases lapse.
+          maxWorkers: 3,
+          sequence: { groupOrder: 1 },
+        },
+      },
+    ],
   },
 });

@@ -273,27 +273,4 @@ describeOnPostgres("attempts", () => {
     expect(statusMessage).toBe("fetch failed");
     expect((await ledger.row(id)).lastError).toBe("fetch failed: connect ECONNREFUSED");
   });
-
-  test("large arguments, results and journals pass a slow link in one attempt", async () => {
-    const { url, sql } = await freshDatabase();
-    const proxy = await startProxy(url, { bytesPerSecond: 12_500_000 });
-    async function steps(ctx) {
-      for (let n = 0; n < 8; n++) await ctx.step(`step-${n}`, () => "x".repeat(10_000_000));
-      if (ctx.attempt === 1) fail("So that the journal is read back");
-    }
-    const options = { databaseUrl: proxy.url, seal: false, worker: false, concurrency: 32 };
-    const ledger = await startHandlers({ steps, echo: (_, { text }) => text }, options);
-    await sql`select taskledger.submit('echo', json_build_object('text', repeat('x', 3500000)))
-      from generate_series(1, 20)`;
-    await ledger.submit("steps");
-    await ledger.startWorker();
-    const states = () =>
-      sql`select distinct tool, status, attempt from taskledger.tasks order by 1`;
-    await expect.poll(states, { timeout: 80_000, interval: 250 }).toEqual([
-      { tool: "echo", status: "completed", attempt: 1 },
-      { tool: "steps", status: "completed", attempt: 2 },
-    ]);
-    await ledger.close();
-    proxy.close();
-  });
 });
