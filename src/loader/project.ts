@@ -1,14 +1,15 @@
 // Imports a project's modules with no build.
-import { realpathSync } from "node:fs";
+import { existsSync, realpathSync } from "node:fs";
 import { createRequire, register } from "node:module";
-import { resolve } from "node:path";
+import { dirname, join, resolve } from "node:path";
 import { fileURLToPath, pathToFileURL } from "node:url";
-import { MessageChannel, receiveMessageOnPort } from "node:worker_threads";
+import { MessageChannel } from "node:worker_threads";
+import pLimit from "p-limit";
 import { LedgerError, messageOf } from "../errors.js";
 import type { Log } from "../log.js";
-import { fragmentOf, type Import, isProjectFile } from "./hooks.js";
-import { lendToRequire } from "./lend.js";
-import { dropTsx, useTsx } from "./tsx.js";
+import { ImportGraph } from "./import-graph.js";
+import type { HookPorts } from "./import-hooks.js";
+import { hookRequire } from "./require-hooks.js";
 
 export interface Imported {
   file: string;
@@ -18,64 +19,72 @@ export interface Imported {
 }
 
 const require = createRequire(import.meta.url);
-const { cache } = require;
-const entries = new Set<string>();
-const helpers = new Set<string>();
-const missing = new Set<string>();
+const graphChannel = new MessageChannel();
+const graph = new ImportGraph(graphChannel.port1);
+const oneAtATime = pLimit(1);
 const esmFolders = new Set<string>();
-let edition = 0;
-
-const { port1: fromHooks, port2 } = new MessageChannel();
-let turn: Promise<unknown> = Promise.resolve();
-let hooked: Promise<void> | undefined;
+let reloads = 0;
+let configureHooks: ((tsconfig: string | undefined) => void) | undefined;
+/** The hooks follow one tsconfig.json at a time. */
+let applied: { tsconfig: string | undefined } | undefined;
 
 /** Imports `files` as part of the project that holds `folder`, after any load under way. */
 export function importFiles(folder: string, files: string[], log?: Log): Promise<Imported[]> {
-  const done = turn.then(async () => {
-    hooked ??= hook();
-    await hooked;
-    await useTsx(resolve(folder), log);
+  return oneAtATime(() => {
+    useTsconfigOf(resolve(folder), log);
     return importAll(resolve(folder), files);
   });
-  turn = done.catch(() => {});
-  return done;
 }
 
 /** The project's own files that have been imported, also by a load that failed. */
 export function importedFiles(): string[] {
-  readHooks();
-  return [...new Set([...entries, ...helpers])];
+  return [...new Set([...graph.paths("entry"), ...graph.paths("helper")])];
 }
 
 /** Where the project's imports were looked for and not found. */
 export function missingPaths(): string[] {
-  readHooks();
-  return [...missing];
+  return [...graph.paths("missing")];
 }
 
-/** Makes the next load run the project's own files afresh. Packages stay as they are. */
+/** For `serve --watch`: the next load runs the project's own files again, but not its packages. */
 export function forgetModules(): void {
-  for (const file of importedFiles()) delete cache[file];
-  for (const set of [entries, helpers, missing, esmFolders]) set.clear();
-  edition++;
-  turn = turn.then(dropTsx);
+  // This is Node's only way to reload CommonJS. ESM gets a new URL instead.
+  for (const file of importedFiles()) delete require.cache[file];
+  reloads++;
+  graph.reset();
+  esmFolders.clear();
+  applied = undefined;
 }
 
-async function hook(): Promise<void> {
-  await lendToRequire((path, importer, found) => {
-    if (isProjectFile(path) && isProjectFile(importer)) note({ path, found });
-  });
-  register("./hooks.js", import.meta.url, { data: port2, transferList: [port2] });
-}
-
-function readHooks(): void {
-  for (let next = receiveMessageOnPort(fromHooks); next; next = receiveMessageOnPort(fromHooks)) {
-    note(next.message);
+function useTsconfigOf(folder: string, log?: Log): void {
+  const tsconfig = process.env.TSX_TSCONFIG_PATH ?? findTsconfig(folder);
+  if (applied && applied.tsconfig === tsconfig) return;
+  configureHooks ??= installHooks();
+  try {
+    configureHooks(tsconfig);
+  } catch (error) {
+    // For example, it extends a dev dependency that production lacks. tsx also goes on without it.
+    log?.warn(`${tsconfig} cannot be read, so its settings do not apply: ${messageOf(error)}`);
+    configureHooks(undefined);
   }
+  applied = { tsconfig };
 }
 
-function note({ path, found }: Import): void {
-  (found ? helpers : missing).add(path);
+function findTsconfig(folder: string): string | undefined {
+  const file = join(folder, "tsconfig.json");
+  if (existsSync(file)) return file;
+  return dirname(folder) === folder ? undefined : findTsconfig(dirname(folder));
+}
+
+function installHooks(): (tsconfig: string | undefined) => void {
+  const tsconfigs = new MessageChannel();
+  const data: HookPorts = { graph: graphChannel.port2, tsconfigs: tsconfigs.port2 };
+  register("./import-hooks.js", import.meta.url, { data, transferList: Object.values(data) });
+  const configureRequire = hookRequire(graph);
+  return (tsconfig) => {
+    configureRequire(tsconfig);
+    tsconfigs.port1.postMessage(tsconfig);
+  };
 }
 
 async function importAll(folder: string, files: string[]): Promise<Imported[]> {
@@ -93,18 +102,26 @@ async function importAll(folder: string, files: string[]): Promise<Imported[]> {
       return importAll(folder, files);
     }
   }
-  readHooks();
+  const helpers = graph.paths("helper");
   return modules.map((module) => ({ ...module, isHelper: helpers.has(realpathSync(module.file)) }));
 }
 
 async function importFile(file: string, asEsm: boolean): Promise<Imported["exports"]> {
-  entries.add(file);
+  graph.addEntry(file);
   if (/\.c[jt]s$/.test(file)) return exportsOf(require(file));
-  const namespace = await import(pathToFileURL(file).href + fragmentOf(edition, asEsm));
-  const commonJs = cache[file]?.exports;
+  const namespace = await import(pathToFileURL(file).href + fragmentOf(asEsm));
+  const commonJs = require.cache[file]?.exports;
   if (commonJs === undefined || commonJs !== namespace.default) return namespace;
   // Node shows only those exports of CommonJS that it can tell from the source.
   return exportsOf(commonJs);
+}
+
+/**
+ * Node caches ESM by URL, so a new fragment loads a module again. The first load has none, so that
+ * an application and its tools share the modules that both import.
+ */
+function fragmentOf(asEsm: boolean): string {
+  return reloads > 0 || asEsm ? `#taskledger=${reloads}${asEsm ? "-esm" : ""}` : "";
 }
 
 function exportsOf(commonJs: Imported["exports"]): Imported["exports"] {
