@@ -1,6 +1,7 @@
 // The official MCP client, connected to a running server. It is slow to load, so import it late.
 import { Client, ProtocolError, StreamableHTTPClientTransport } from "@modelcontextprotocol/client";
 import { TasksClientExtension } from "@modelcontextprotocol/client/ext/tasks";
+import pLimit from "p-limit";
 import type { TaskStatus } from "../db/schema/statuses.js";
 import { LedgerError, messageOf, type TaskError } from "../errors.js";
 import type { Answer, Form } from "../task/question.js";
@@ -37,17 +38,18 @@ export async function connect(remote: Remote, prompt: Prompt): Promise<McpClient
       versionNegotiation: { mode: { pin: "2026-07-28" } },
     },
   );
-  // The client puts a round's questions all at once, and a terminal takes one at a time.
-  let asked: Promise<unknown> = Promise.resolve();
-  client.setRequestHandler("elicitation/create", ({ params }, { mcpReq }) => {
-    const answered = asked.then(async () => {
-      const answer = await prompt.ask({ ...(params as Form), name: String(mcpReq.id) });
-      if (!answer) throw new LedgerError("invalid", "The tool cannot start without an answer.");
-      return answer as never;
-    });
-    asked = answered;
-    return answered;
-  });
+  // The client asks a round's questions all at once, but a terminal can take only one at a time.
+  const oneAtATime = pLimit(1);
+  let unanswered = false;
+  client.setRequestHandler("elicitation/create", ({ params }, { mcpReq }) =>
+    oneAtATime(async () => {
+      const answer =
+        !unanswered && (await prompt.ask({ ...(params as Form), name: String(mcpReq.id) }));
+      if (answer) return answer as never;
+      unanswered = true;
+      throw new LedgerError("invalid", "The tool cannot start without an answer.");
+    }),
+  );
   const transport = new StreamableHTTPClientTransport(new URL(`${remote.base}/mcp`), {
     fetch: async (url, init) => refuseFailure(url, await remote.fetch(url, init)),
   });

@@ -1,6 +1,7 @@
 // The servers of a file, as tools in the catalog. docs/servers.md is the manual.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
+import pLimit from "p-limit";
 import type { Database } from "../db/database.js";
 import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
@@ -35,7 +36,7 @@ export class Gateway implements ServerHost {
   readonly #announcer: Periodic;
   readonly #listeners = new Set<(list: List) => void>();
   readonly #serverOf = new Map<string, Server>();
-  #serving: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = pLimit(1);
   #starting: { clashes: string[]; done(): void } | undefined;
 
   constructor(
@@ -107,7 +108,7 @@ export class Gateway implements ServerHost {
 
   /** One server at a time, so that two cannot both find a name free. */
   serve(server: Server, listings: unknown[]): Promise<number> {
-    const served = this.#serving.then(async () => {
+    return this.#oneAtATime(async () => {
       const tools = this.#withFreeNames(server, this.#toolsOf(server, listings));
       await this.tools.replace(`the server "${server.name}"`, tools);
       for (const [name, holder] of this.#serverOf)
@@ -115,8 +116,6 @@ export class Gateway implements ServerHost {
       for (const { name } of tools) this.#serverOf.set(name, server);
       return tools.length;
     });
-    this.#serving = served.catch(() => {});
-    return served;
   }
 
   #toolsOf(server: Server, given: unknown[]): Tool[] {

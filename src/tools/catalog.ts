@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { LedgerError } from "../errors.js";
 import type { Tool } from "./tool.js";
 
@@ -6,7 +7,7 @@ export class Catalog {
   #sources = new Map<string, Tool[]>();
   #tools = new Map<string, Tool>();
   readonly #listeners = new Set<() => void>();
-  #replacing: Promise<unknown> = Promise.resolve();
+  readonly #oneAtATime = pLimit(1);
 
   /** `prepare` gets new tools before anyone can call them. */
   constructor(private readonly prepare: (tools: Tool[]) => Promise<void> = async () => {}) {}
@@ -27,7 +28,7 @@ export class Catalog {
   replace(source: string, tools: Iterable<Tool>): Promise<void> {
     const given = [...tools];
     // One at a time, so that the last call wins and two sources cannot both take a name.
-    const replaced = this.#replacing.then(async () => {
+    return this.#oneAtATime(async () => {
       const sources = new Map(this.#sources).set(source, given);
       const all = byName(sources);
       await this.prepare(given);
@@ -35,8 +36,6 @@ export class Catalog {
       this.#tools = all;
       for (const listener of [...this.#listeners]) listener();
     });
-    this.#replacing = replaced.catch(() => {});
-    return replaced;
   }
 
   /** Returns the way to stop listening. */

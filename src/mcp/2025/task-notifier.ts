@@ -1,5 +1,6 @@
 import { randomBytes } from "node:crypto";
 import { type ProgressToken, RELATED_TASK_META_KEY } from "@modelcontextprotocol/sdk/types.js";
+import pLimit from "p-limit";
 import type { Question } from "../../task/question.js";
 import { toSdkTask } from "../../task/sdk-task.js";
 import { isFinal, type Task } from "../../task/task.js";
@@ -36,9 +37,9 @@ export class TaskNotifier {
   readonly #firstSeen = new Map<string, number>();
   readonly #sendProgress: ReturnType<typeof progressSender>;
   readonly #related: object;
+  readonly #oneAtATime = pLimit(1);
   #task: Task;
   #carriesProgress = false;
-  #delivering = Promise.resolve();
   #retry: NodeJS.Timeout | undefined;
 
   constructor(
@@ -77,7 +78,7 @@ export class TaskNotifier {
 
   #deliverSoon(): void {
     clearTimeout(this.#retry);
-    this.#delivering = this.#delivering.then(async () => {
+    void this.#oneAtATime(async () => {
       const done = await this.#deliver().catch(() => false);
       clearTimeout(this.#retry);
       if (!done) this.#retry = setTimeout(() => this.#deliverSoon(), RETRY_MS).unref();

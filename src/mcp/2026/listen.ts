@@ -1,6 +1,7 @@
 // subscriptions/listen. The SDK's version supports neither task ids nor our stream limits.
 import { once } from "node:events";
 import { SUBSCRIPTION_ID_META_KEY } from "@modelcontextprotocol/server";
+import pLimit from "p-limit";
 import { isOutage } from "../../errors.js";
 import { toDetailedTask } from "../../task/extension-task.js";
 import { isFinal, type Task } from "../../task/task.js";
@@ -54,14 +55,13 @@ export async function listen(
     });
 
   // Results can be large, so each is read only when the reader has taken the one before.
-  let lastResult = Promise.resolve();
+  const oneAtATime = pLimit(1);
   function pushResult(id: string): Promise<void> {
-    lastResult = lastResult.then(async () => {
+    return oneAtATime(async () => {
       await stream.caughtUp();
       const task = !signal.aborted && (await tasks.find(id, caller, true));
       if (task && !signal.aborted) push(task);
     });
-    return lastResult;
   }
 
   const stops: (() => void)[] = [];
@@ -91,6 +91,7 @@ export async function listen(
     await Promise.race([interrupted, Promise.all(known.map(follow))]);
     if (toolsListChanged || lists.length > 0) await interrupted;
   } finally {
+    oneAtATime.clearQueue();
     for (const stop of stops) stop();
   }
   // On shutdown the subscription ends without an error, so that the client subscribes again.
