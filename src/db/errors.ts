@@ -66,6 +66,7 @@ export function translateError(thrown: unknown): Error {
     return new LedgerError("forbidden", `The database role may not do this: ${said}`);
   if (state === LOCK_TIMEOUT || CONFLICTS.includes(state)) return new BusyError(options);
   if (state === CANCELLED) return new TooSlowError(said, true);
+  if (code === "QUEUE_TIMEOUT") return overloaded();
   if (POOLED.includes(state)) {
     return new SetupError(
       `Behind a transaction pooler such as PgBouncer, set TASKLEDGER_POOLER=transaction: ${said}`,

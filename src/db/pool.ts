@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import pLimit from "p-limit";
 import type postgres from "postgres";
 import { isOutage, TooSlowError } from "../errors.js";
 import type { Query } from "./driver.js";
@@ -6,7 +7,6 @@ import {
   CANCELLED,
   CONFLICTS,
   LOCK_TIMEOUT,
-  overloaded,
   READ_ONLY,
   stateOf,
   translateError,
@@ -19,7 +19,6 @@ import {
   TimeLimits,
   withinTimeLimit,
 } from "./time-limit.js";
-import { Turns } from "./turns.js";
 
 /** What the pools of one database have in common. */
 export interface Server {
@@ -52,20 +51,18 @@ const LONGEST_PAUSE_MS = 1000;
  */
 export function queryThrough(pool: postgres.Sql, server: Server): Query {
   const { max } = pool.options;
-  const connections = new Turns(max);
-  const largeOnes = new Turns(Math.ceil(max / 4));
+  const largeOnes = pLimit({ concurrency: Math.ceil(max / 4), rejectOnClear: true });
   const limits = new TimeLimits();
   let freeToWait = Math.floor(max / 2);
   let lockedOut = 0;
+  let lastOutage: unknown;
 
-  const prepared = (text: string, params: unknown[] = []) =>
-    pool.unsafe(text, params as never[], { prepare: true, simple: false });
-
-  async function send(statement: Statement): Promise<unknown> {
+  async function sendOn(connection: postgres.ReservedSql, statement: Statement): Promise<unknown> {
     const { text, params, bytes, waited } = statement;
+    const prepared = (text: string, params: unknown[] = []) =>
+      connection.unsafe(text, params as never[], { prepare: true, simple: false });
     statement.limit = limits.secondsFor(text, bytes);
-    statement.ranOut = false;
-    // Settings travel with the statement and end with it, since a pooler keeps none for us.
+    // Settings last for this statement only, since a pooler does not keep a session's settings.
     const before = [];
     if (server.otherIsolation)
       before.push(prepared("set transaction_isolation = 'read committed'"));
@@ -74,28 +71,37 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
       before.push(prepared("select set_config('lock_timeout', $1, true)", [waitMs]));
     }
     const own = prepared(text, params);
-    if (!before[0]) return withinTimeLimit(own, own, statement, server.probe);
-    const batch = pool.batch([...before, own]) as never;
-    return (await withinTimeLimit<unknown[]>(batch, before[0], statement, server.probe)).at(-1);
+    if (before.length === 0) return withinTimeLimit(own, statement, server.probe);
+    const batch = connection.batch([...before, own]) as never;
+    return (await withinTimeLimit<unknown[]>(batch, statement, server.probe)).at(-1);
   }
 
-  function sendInTurn(statement: Statement): Promise<unknown> {
-    const lateAt = performance.now() + TIME_LIMIT_S * 1000;
-    return connections.take(async () => {
-      const isSmall = statement.bytes < LARGE_BYTES;
-      if (isSmall && performance.now() > lateAt) throw overloaded();
-      statement.waited = isSmall && statement.tries === 1 && freeToWait > 0;
+  async function send(statement: Statement): Promise<unknown> {
+    let connection: postgres.ReservedSql | undefined;
+    statement.waited = statement.ranOut = false;
+    try {
+      // Reserved, so that the wait for a connection counts against the driver's `queue_timeout`
+      // and not against the statement's own time limit.
+      connection = await pool.reserve();
+      statement.waited = statement.bytes < LARGE_BYTES && statement.tries === 1 && freeToWait > 0;
       if (statement.waited) freeToWait--;
-      try {
-        return await send(statement);
-      } catch (error) {
-        // Those behind would each wait out a time-out of their own.
-        if (!stateOf(error) && isOutage(translateError(error)))
-          for (const turns of [connections, largeOnes]) turns.rejectWaiting(error);
-        throw error;
-      } finally {
-        if (statement.waited) freeToWait++;
+      return await sendOn(connection, statement);
+    } catch (error) {
+      // Fail the queued large statements now, or they would time out one after another.
+      if (!stateOf(error) && isOutage(translateError(error))) {
+        lastOutage = error;
+        largeOnes.clearQueue();
       }
+      throw error;
+    } finally {
+      if (statement.waited) freeToWait++;
+      connection?.release();
+    }
+  }
+
+  function sendLarge(statement: Statement): Promise<unknown> {
+    return largeOnes(send, statement).catch((error: Error) => {
+      throw error.name === "AbortError" ? lastOutage : error;
     });
   }
 
@@ -127,9 +133,7 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
     try {
       for (; ; statement.tries++) {
         try {
-          return (await (bytes < LARGE_BYTES
-            ? sendInTurn(statement)
-            : largeOnes.take(() => sendInTurn(statement)))) as Row[];
+          return (await (bytes < LARGE_BYTES ? send : sendLarge)(statement)) as Row[];
         } catch (error) {
           if (shouldRepeatAtOnce(error, statement)) continue;
           if (statement.ranOut && max > 1) void extendIfUp(statement);

@@ -52,14 +52,15 @@ interface Sent<Rows> extends PromiseLike<Rows> {
 }
 
 /**
- * Cancels `sent` when it has had its time, which starts once `first` has a connection.
+ * Cancels `sent` when its time is up. The driver's `query_timeout` would not do: it is one limit for
+ * a whole pool, and it includes the wait for a connection. The driver's `cancel_timeout` closes the
+ * connection if the cancel gets no answer.
  *
  * A slow link and a dead one look alike from here. So while a large statement goes on, `probe`
  * asks the database on another connection, and it is an outage only if that fails too.
  */
 export async function withinTimeLimit<Rows>(
   sent: Sent<Rows>,
-  first: object,
   statement: Timed,
   probe: () => Promise<unknown>,
 ): Promise<Rows> {
@@ -69,7 +70,6 @@ export async function withinTimeLimit<Rows>(
   const cancel = (): void => void sent.cancel().catch(() => {});
   // Ticks are counted, so that a blocked event loop uses up none of the time.
   const timer = setInterval(() => {
-    if (!(first as { state?: unknown }).state) return;
     if (++seconds === limit) cancel();
     else if (seconds % TIME_LIMIT_S === 1 && seconds > 1 && seconds < limit) {
       probe().catch((error) => {
