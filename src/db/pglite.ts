@@ -1,16 +1,15 @@
+import { existsSync } from "node:fs";
+import { mkdir, rm, writeFile } from "node:fs/promises";
 import { join, resolve } from "node:path";
 import { setImmediate } from "node:timers/promises";
 import type { PGlite, Transaction } from "@electric-sql/pglite";
 import { PgDialect } from "drizzle-orm/pg-core";
 import { LedgerError, messageOf } from "../errors.js";
 import type { Driver, DrizzleTransaction, Query } from "./driver.js";
-import { readEmptyCluster, unpackEmptyCluster } from "./empty-cluster.js";
+import { readEmptyCluster } from "./empty-cluster.js";
 import { lockFolder } from "./folder-lock.js";
 import { camelKeys } from "./reserved.js";
 import { untilAborted } from "./until-aborted.js";
-
-// Where PGlite keeps the cluster in its own file system.
-const PGDATA = "/pglite/data";
 
 export async function openPglite(dataDir: string): Promise<Driver> {
   const folder = resolve(dataDir);
@@ -28,20 +27,9 @@ export async function openPglite(dataDir: string): Promise<Driver> {
   return { ...driver, close: () => driver.close().then(unlock) };
 }
 
-/** One that goes with the process. */
 export async function startInMemory(): Promise<PGlite> {
-  const { MemoryFS, PGlite } = await import("@electric-sql/pglite");
-  class Unpacked extends MemoryFS {
-    override async initialSyncFs(): Promise<void> {
-      const { FS } = (this.pg as PGlite).Module;
-      FS.mkdirTree(PGDATA, 0o700);
-      for (const [path, content] of readEmptyCluster()) {
-        if (content) FS.writeFile(`${PGDATA}/${path}`, content);
-        else FS.mkdir(`${PGDATA}/${path}`);
-      }
-    }
-  }
-  return PGlite.create({ fs: new Unpacked() });
+  const { PGlite } = await import("@electric-sql/pglite");
+  return PGlite.create({ loadDataDir: readEmptyCluster() });
 }
 
 export function pgliteDriver(db: PGlite, location: string): Driver {
@@ -82,6 +70,13 @@ export function pgliteDriver(db: PGlite, location: string): Driver {
 
 async function start(cluster: string): Promise<PGlite> {
   const { PGlite } = await import("@electric-sql/pglite");
-  unpackEmptyCluster(cluster);
-  return PGlite.create(cluster);
+  // The marker exists while the cluster is being written, so the start after a kill begins again.
+  const marker = `${cluster}.incomplete`;
+  if (existsSync(cluster) && !existsSync(marker)) return PGlite.create(cluster);
+  await writeFile(marker, "");
+  await rm(cluster, { recursive: true, force: true });
+  await mkdir(cluster, { mode: 0o700 });
+  const db = await PGlite.create(cluster, { loadDataDir: readEmptyCluster() });
+  await rm(marker);
+  return db;
 }

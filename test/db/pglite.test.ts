@@ -1,8 +1,12 @@
+import { spawn } from "node:child_process";
+import { once } from "node:events";
+import { existsSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { CLIENTS } from "../support/clients.js";
 import { tempFolder } from "../support/files.js";
 import { cli, serve } from "../support/processes.js";
+import { ROOT } from "../support/spawn.js";
 
 const TOOL = `
 import { defineTask } from "taskledger";
@@ -28,4 +32,19 @@ test("the embedded database refuses a second process, and keeps its tasks throug
     "hello",
   );
   expect(await second.kill("SIGTERM")).toBe(0);
+});
+
+test("the embedded database starts after a kill -9 in the middle of its first start", async () => {
+  const dataDir = tempFolder();
+  const killed = spawn(process.execPath, [join(ROOT, "dist/cli/main.js"), "migrate"], {
+    env: { TASKLEDGER_DATA_DIR: dataDir },
+  });
+  onTestFinished(() => void killed.kill("SIGKILL"));
+  await expect.poll(() => existsSync(join(dataDir, "data/base")), { interval: 1 }).toBe(true);
+  killed.kill("SIGKILL");
+  await once(killed, "exit");
+
+  expect(await cli(["migrate"], { env: { TASKLEDGER_DATA_DIR: dataDir } })).toMatchObject({
+    code: 0,
+  });
 });
