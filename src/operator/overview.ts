@@ -21,16 +21,17 @@ export type TaskStep = typeof taskSteps.$inferSelect;
 
 const RETRIES_LISTED = 100;
 
-type TaskRow = typeof tasks.$inferSelect;
-
-export interface TaskRetry extends Pick<TaskRow, "id" | "status" | "isError"> {
+export interface TaskRetry extends Pick<typeof tasks.$inferSelect, "id" | "status" | "isError"> {
   resumed: boolean;
 }
 
 /** A task without its steps and history, which have no limit in length. */
 export interface CurrentTask
   extends TaskSummary,
-    Pick<TaskRow, "arguments" | "result" | "error" | "priority" | "deadlineAt" | "expiresAt"> {
+    Pick<
+      typeof tasks.$inferSelect,
+      "arguments" | "result" | "error" | "priority" | "deadlineAt" | "expiresAt"
+    > {
   /** Those that can be answered now. */
   questions: Question[];
   retries: TaskRetry[];
