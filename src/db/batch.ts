@@ -14,11 +14,11 @@ const MAX_BYTES = 2 ** 20;
 const OVERTAKE_MS = 1000;
 
 /**
- * Turns a statement over many items into a function of one. Whatever has gathered when the last
- * statement returns goes into the next, so a lone caller waits for nothing.
+ * Turns a statement over many items into a function of one item. Items that arrive while a
+ * statement runs go into the next one, so a lone caller never waits for a timer.
  *
- * `run` returns an outcome for each item, in order. `bytesOf` is about what an item sends or
- * fetches. Batches shrink after a time-out, and only an item that is too slow by itself is told so.
+ * `run` returns an outcome for each item, in order. `bytesOf` estimates what an item sends or
+ * fetches. Batches shrink after a time-out, and only an item that times out alone gets the error.
  */
 export function batched<Item, Outcome>(
   run: (items: Item[]) => Promise<Outcome[]>,
@@ -43,7 +43,7 @@ export function batched<Item, Outcome>(
 
   async function recover(batch: Batch, error: unknown): Promise<void> {
     if (isOutage(error) && !(error instanceof BusyError)) {
-      // Those behind would each wait out a time-out of their own.
+      // Fail the queued items now, or their batches would time out one after another.
       rejectAll([...batch, ...queue.splice(0)], error);
     } else if (batch.length === 1) {
       rejectAll(batch, error);
@@ -51,14 +51,14 @@ export function batched<Item, Outcome>(
         rejectAll(queue.splice(0), overloaded());
     } else if (error instanceof TooSlowError) {
       maxItems = Math.ceil(batch.length / 4);
-      // One that may have been committed is not ours to repeat.
+      // Retry only if it was rolled back. Otherwise it may have committed.
       if (error.rolledBack) enqueue(batch, "unshift");
       else rejectAll(batch, overloaded());
     } else if (error instanceof BusyError) {
-      // Each by itself and side by side, so that only the locked ones wait again.
+      // Retry each item alone and in parallel, so that only the locked ones wait again.
       await Promise.all(batch.map((waiting) => settle([waiting])));
     } else {
-      // One odd item must not fail the rest.
+      // Split the batch, so that one bad item does not fail the rest.
       await settle(batch.slice(0, batch.length >> 1));
       await settle(batch.slice(batch.length >> 1));
     }
@@ -92,7 +92,7 @@ export function batched<Item, Outcome>(
   return (item) =>
     new Promise((resolve, reject) => {
       const waiting = { item, bytes: bytesOf(item), resolve, reject };
-      // It could share with few others, and would hold up all of them.
+      // A large item goes alone, since it would slow down the rest of a batch.
       if (waiting.bytes > MAX_BYTES / 2) void settle([waiting]);
       else enqueue([waiting], "push");
     });

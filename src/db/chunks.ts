@@ -1,6 +1,6 @@
 const CHUNK_BYTES = 2 ** 20;
 
-/** Splits items into runs of about a megabyte, so that no statement moves more than it must. */
+/** Splits items into chunks of about a megabyte, to keep each statement small. */
 export function* inChunks<Item>(
   items: Iterable<Item>,
   bytesOf: (item: Item) => number,

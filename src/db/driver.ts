@@ -1,8 +1,8 @@
 import type { PgQueryResultHKT, PgTransaction } from "drizzle-orm/pg-core";
 
 /**
- * A statement gets time in proportion to the bytes that it moves. Those of `params` are counted
- * here, and `returnsBytes` says about how many come back.
+ * A statement's time limit grows with the bytes that it moves. The driver counts those of `params`,
+ * and `returnsBytes` estimates those of the result.
  */
 export type Query = <Row>(
   text: string,
@@ -26,7 +26,7 @@ export interface Driver {
   /** Connects, and refuses a database that cannot hold tasks. */
   check?(): Promise<void>;
   readonly query: Query;
-  /** On a connection that nothing else can hold up. */
+  /** Uses a dedicated connection, so a busy pool cannot delay it. */
   readonly urgentQuery: Query;
   /** A transaction with no time limit. `script` takes several statements and no parameters. */
   transaction(

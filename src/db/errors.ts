@@ -1,26 +1,29 @@
 // What a failed statement means for its caller, by Postgres's own classes of error.
 import { isOutage, LedgerError, messageOf, type RefusalKind, TooSlowError } from "../errors.js";
 
-/** Another transaction stayed in the way. The database is up, and nothing was written. */
+/** Another transaction held a lock or conflicted. The database is up, and nothing was written. */
 export class BusyError extends LedgerError {
   constructor(options?: ErrorOptions) {
     super("unavailable", "Another transaction has this locked. Try again shortly.", options);
   }
 }
 
-/** An outage that only an operator can end. Workers keep trying, and waiters are told. */
+/**
+ * An outage that only an operator can fix. Workers keep retrying, but waiting callers get the
+ * error.
+ */
 class SetupError extends LedgerError {
   constructor(message: string, options?: ErrorOptions) {
     super("unavailable", message, options);
   }
 }
 
-/** For a statement that was not tried, because those before it were slow. */
+/** For a statement that was never sent, because those ahead of it were slow. */
 export function overloaded(): LedgerError {
   return new LedgerError("unavailable", "The task database is slow to answer. Try again shortly.");
 }
 
-/** Whether it is no use to wait, and send the same statement again. */
+/** Whether the error is permanent, so that waiting and retrying cannot help. */
 export function willNotPass(error: unknown): boolean {
   return !isOutage(error) || error instanceof SetupError;
 }
@@ -38,7 +41,7 @@ const REFUSALS: Record<string, RefusalKind> = {
   TL429: "limit",
 };
 
-// A prepared statement is missing, or is there already: another connection is behind ours.
+// A prepared statement is missing or exists already: a pooler has switched the server connection.
 const POOLED = ["26000", "42P05"];
 const LOGIN_REFUSED = /^(28|3D)/;
 const UNTRUSTED = /CERT|^UNABLE_TO_VERIFY/;
@@ -52,7 +55,7 @@ export function stateOf(error: unknown): string {
   return (severity && code) || "";
 }
 
-/** Sorts a driver's error, and drops its copy of the bound values. */
+/** Classifies a driver's error, and drops its copy of the bound values. */
 export function translateError(thrown: unknown): Error {
   if (thrown instanceof LedgerError) return thrown;
   const { code, severity } = thrown as { code?: string; severity?: string };

@@ -7,7 +7,7 @@ import { join } from "node:path";
 import { LedgerError } from "../errors.js";
 
 /**
- * Keeps other processes out of a folder, and returns the way to let them in again.
+ * Locks a folder against other processes, and returns the function that unlocks it.
  *
  * The lock is a listening socket, which the kernel closes however its process dies. A pid file
  * would not do: pids are reused, and mean nothing between containers that share a volume.
@@ -40,7 +40,7 @@ export async function lockFolder(folder: string): Promise<() => Promise<void>> {
   const link = join(scratch, "d");
   try {
     await symlink(folder, link);
-    // Listening before looking means that of two rivals, at least one sees the other.
+    // Listen first, so that if two processes start together, at least one sees the other.
     await once(server.listen(join(link, name)), "listening");
     for (const other of await readdir(folder)) {
       if (!other.startsWith("lock-") || other === name) continue;

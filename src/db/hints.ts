@@ -11,11 +11,11 @@ import type { Driver } from "./driver.js";
  */
 type HintKind = "queued" | "changed" | "ended" | "followed" | "written" | "scheduled";
 
-/** No keys means any of them. */
+/** An empty `keys` means that anything may have changed. */
 type HintListener = (keys: string[]) => void;
 
 export const CHANNEL = "taskledger";
-// A payload holds 8,000 bytes.
+// A NOTIFY payload is limited to 8,000 bytes.
 const MAX_KEYS = 800;
 
 /** The random end of an id. A collision costs one needless read. */
@@ -24,10 +24,10 @@ export function hintKey(id: string): string {
 }
 
 /**
- * Wake-ups between processes. They only make things fast: every listener also polls.
+ * Wake-ups between processes. They only cut latency: every listener also polls.
  *
- * NOTIFY makes commits queue behind one lock, so hints are sent after the commit they tell of,
- * and all that gather while one statement is under way go in the next.
+ * NOTIFY makes commits queue behind one lock, so a hint is sent after its commit, and hints that
+ * arrive during one statement are sent together in the next.
  */
 export class Hints {
   readonly #sender = randomBytes(4).toString("hex");

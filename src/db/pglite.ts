@@ -36,7 +36,8 @@ export function pgliteDriver(db: PGlite, location: string): Driver {
   const queryOn =
     (client: Pick<Transaction, "query">): Query =>
     async <Row>(text: string, params?: unknown[]) => {
-      // PGlite computes on this thread; a busy worker must leave turns for requests and timers.
+      // PGlite runs on this thread, so yield first, or a busy worker would starve requests and
+      // timers.
       await setImmediate();
       const { rows } = await client.query<object>(text, params);
       return rows.map(camelKeys) as Row[];
@@ -54,7 +55,7 @@ export function pgliteDriver(db: PGlite, location: string): Driver {
         const session = new PgliteSession(client, dialect, undefined);
         const tx = new PgliteTransaction(dialect, session, undefined) as DrizzleTransaction;
         const value = await untilAborted(signal, () => work(tx, queryOn(client)));
-        // After a statement that failed, this fails too, where a commit would roll back in silence.
+        // This throws if an earlier statement failed, whereas the commit would roll back silently.
         await client.query("select");
         return value;
       });

@@ -22,11 +22,11 @@ import {
 
 /** What the pools of one database have in common. */
 export interface Server {
-  /** Whether its default is another level than read committed, which our SQL is written for. */
+  /** Whether its default isolation level is not read committed, which our SQL needs. */
   otherIsolation: boolean;
-  /** Replaces the connections, and returns false if that was done a moment ago. */
+  /** Replaces the connections. Returns false, and does nothing, if that was just done. */
   reconnect(): boolean;
-  /** Fails unless it answers on a connection that nothing holds up. */
+  /** Checks on the dedicated connection that the server answers. */
   probe(): Promise<unknown>;
 }
 
@@ -43,11 +43,11 @@ const LOCK_WAIT_MS = 100;
 const LONGEST_PAUSE_MS = 1000;
 
 /**
- * Runs statements on a pool, and tries again those that failed for a passing reason.
+ * Runs statements on a pool, and retries those that fail for a transient reason.
  *
- * No kind of statement can take the whole pool. Half of it may wait for locks as Postgres queues
- * them: any other statement gives up on a lock at once, and comes back after a pause. A quarter of
- * it may move large payloads.
+ * No kind of statement can take the whole pool. At most half the connections wait for locks: any
+ * other statement gets a short `lock_timeout`, and retries after a pause. At most a quarter move
+ * large payloads.
  */
 export function queryThrough(pool: postgres.Sql, server: Server): Query {
   const { max } = pool.options;
@@ -110,14 +110,14 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
     if (state === "40001") server.otherIsolation = true;
     // Such a connection stays read-only after the server has stopped being so.
     if (state === READ_ONLY) return server.reconnect() && tries === 1;
-    // It may only have waited for a lock. A try that waits for none tells which.
+    // The time may have gone on waiting for a lock. A retry with a short `lock_timeout` tells.
     if (error instanceof TooSlowError ? error.rolledBack : state === CANCELLED) return waited;
     // A migration has changed what it returns, and the driver will prepare it anew.
     const isStale = (error as { routine?: string }).routine === "RevalidateCachedQuery";
     return (isStale || CONFLICTS.includes(state)) && tries < MOST_TRIES;
   }
 
-  /** Not for a pool of one, where a long statement would keep the probe itself waiting. */
+  /** Skipped for a pool of one, where the probe would queue behind the long statement. */
   function extendIfUp({ text, limit }: Statement): Promise<void> {
     return server.probe().then(
       () => limits.extend(text, limit),

@@ -26,8 +26,8 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
     postgres(url, {
       ssl,
       prepare: !behindPooler,
-      // A statement that waits for a lock would hold up those behind it, and a pooler may hand its
-      // connection on after the first of several.
+      // No pipelining: a statement that waits for a lock would block those behind it, and a pooler
+      // may reassign the server connection after the first reply.
       max_pipeline: 1,
       connect_timeout: connectTimeout,
       cancel_timeout: 2,
@@ -111,7 +111,7 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
 
     listen(channel, onNotify, onListen) {
       if (behindPooler) return;
-      // A half-open connection reports nothing, so one that misses its own ping is replaced.
+      // A half-open connection raises no error, so a listener that misses our ping is replaced.
       let heard = false;
       const hear = (payload: string): void => {
         heard = true;

@@ -7,12 +7,12 @@ import { untilAborted } from "./until-aborted.js";
 
 type Pending = postgres.PendingQuery<postgres.Row[]>;
 
-// Drizzle has the client return these as text: bigint and timestamptz.
+// Drizzle makes the client return bigint and timestamptz as text, so we parse them again.
 const OUR_PARSERS = { 20: Number, 1184: (text: string) => new Date(text) };
 
 /**
- * `Driver.reserve`, on a client that is Drizzle's to alter. The transaction is begun and ended
- * here, because the driver's own would wait for a running statement before it rolled back.
+ * `Driver.reserve`, on a client of its own, since Drizzle changes a client's parsers. It does not
+ * use the driver's `begin`, which waits for a running statement before it rolls back.
  */
 export function reserveOn(
   client: postgres.Sql,
@@ -85,12 +85,12 @@ export function reserveOn(
       throw new Error("The transaction was rolled back, because one of its statements failed");
     } catch (error) {
       for (const pending of running) pending.cancel().catch(() => {});
-      // Once cancelled, a statement that gets no answer has its connection closed.
-      // If the connection is gone, that is the cause, whatever the work has made of it.
+      // The rollback cannot hang: the driver closes the connection if a cancel gets no answer. If
+      // the connection is lost, report that, and not whatever `work` threw because of it.
       if (!ended) await end("rollback").catch(fail);
       throw error;
     } finally {
-      // The driver closes a connection that comes back in a transaction, which rolls that back.
+      // If the transaction is still open, the driver closes the connection, which rolls it back.
       connection.release();
     }
   };

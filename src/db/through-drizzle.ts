@@ -25,7 +25,7 @@ export function throughDrizzle(drizzle: DrizzleDatabase): RunStatement {
   return async (build) => {
     try {
       const statement = build(db);
-      // A select has this method. Drizzle's cache cannot know what other processes change.
+      // Turn off Drizzle's cache for selects, since it cannot see what other processes change.
       (statement as { $withCache?(on: false): unknown }).$withCache?.(false);
       return await statement;
     } catch (error) {

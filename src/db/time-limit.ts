@@ -2,7 +2,7 @@ import { TooSlowError } from "../errors.js";
 import { CANCELLED, stateOf } from "./errors.js";
 
 export const TIME_LIMIT_S = 5;
-/** A statement is large if it moves this many bytes, and gets a second more for each such part. */
+/** A statement is large from this many bytes on, and gets a second more for each multiple. */
 export const LARGE_BYTES = 256 * 2 ** 10;
 
 /** About how many bytes a statement's parameters take. */
@@ -26,7 +26,7 @@ export class TimeLimits {
     return TIME_LIMIT_S + Math.floor(bytes / LARGE_BYTES) + this.#extraFor(text);
   }
 
-  /** `seconds` were not enough. */
+  /** Records that the statement did not finish in `seconds`. */
   extend(text: string, seconds: number): void {
     this.#extra.set(text, {
       seconds: Math.min(4 * seconds - TIME_LIMIT_S, MOST_EXTRA_S),
@@ -42,7 +42,7 @@ export class TimeLimits {
 
 export interface Timed {
   bytes: number;
-  /** The seconds that its latest try had, and whether they ran out. */
+  /** The time limit of its latest try, in seconds, and whether that was reached. */
   limit: number;
   ranOut: boolean;
 }

@@ -1,4 +1,4 @@
-// Reads a database URL as libpq does, where the driver does otherwise.
+// Parses a database URL as libpq does, in the cases where postgres.js differs.
 import { existsSync, readFileSync } from "node:fs";
 import { homedir } from "node:os";
 import { join } from "node:path";
@@ -70,7 +70,7 @@ function tlsOf(
   const mode = spelt ? (SPELLINGS[spelt] ?? spelt) : "prefer";
   if (!MODES.includes(mode)) refuse(`sslmode must be one of ${MODES.join(", ")}.`);
   if (mode === "disable") return false;
-  // The driver cannot fall back to plain text with files, so a URL that names one demands TLS.
+  // With certificate files the driver cannot fall back to plain text, so naming one requires TLS.
   const namesFile = ["sslrootcert", "sslcert"].some((name) => params.get(name));
   if (["allow", "prefer"].includes(mode) && !namesFile && root !== "system") return "prefer";
 

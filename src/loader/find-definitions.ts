@@ -9,7 +9,8 @@ import type { Imported } from "./project.js";
 
 /** Each definition once, however many modules export it, with its file. */
 export function findDefinitions(modules: Imported[], log?: Log): Map<Definition, string> {
-  // Among defineTool files, a lone function is more likely a script than something to publish.
+  // Beside defineTool files, a module that exports only a function is more likely a script than a
+  // tool.
   const moduleStyle =
     modules.some(declaresTool) || modules.every((module) => definitionsIn(module).length === 0);
   const served = modules.filter(
@@ -34,7 +35,7 @@ export function findDefinitions(modules: Imported[], log?: Log): Map<Definition,
 /** Each schedule once, however many modules export it, with its file. */
 export function findSchedules(modules: Imported[]): Map<ScheduleDefinition, string> {
   const found = new Map<ScheduleDefinition, string>();
-  // An index file may export another's schedule again, and the error should name its own file.
+  // Helpers first: if an index file re-exports a schedule, errors should name the defining file.
   for (const { file, exports } of modules.toSorted((a, b) => +b.isHelper - +a.isHelper)) {
     for (const definition of Object.values(exports).flat().filter(isSchedule))
       if (!found.has(definition)) found.set(definition, file);
@@ -56,7 +57,9 @@ function hasSchema({ exports }: Imported): boolean {
   return "schema" in exports || "outputSchema" in exports;
 }
 
-/** A database module may well export a `schema` and a function, so a helper needs `metadata`. */
+/**
+ * A helper counts only with `metadata`: a database module may also export `schema` and a function.
+ */
 function declaresTool(module: Imported): boolean {
   const { exports, isHelper } = module;
   return isToolModule(exports) || (!isHelper && hasSchema(module) && isHandler(exports.default));

@@ -15,7 +15,7 @@ import { findDefinitions, findSchedules } from "./find-definitions.js";
 import { moduleFiles } from "./module-files.js";
 import type { Imported } from "./project.js";
 
-/** Loaded late, since it starts a thread that a program without a tools folder has no use for. */
+/** Imported lazily: a program without a tools folder does not need tsx. */
 const loader = () => import("./project.js");
 
 /** Imports a file beside the tools `folder`, so that the two share the modules they import. */
@@ -62,7 +62,7 @@ export async function loadTools(source: ToolSource, log?: Log): Promise<LoadedTo
     throw new LedgerError("invalid", `${origins.get(conflict.tool.name)}: ${conflict.message}`);
   for (const [definition, origin] of found) {
     const alert = "onFailure" in definition && definition.onFailure;
-    // One that is given by name may be another process's.
+    // A tool that is given by name may be served by another process, so it is not checked.
     if (typeof alert !== "object" || tools.get(nameOfTool(alert) ?? "")?.kind === "queued")
       continue;
     throw new LedgerError(

@@ -112,7 +112,7 @@ async function importFile(file: string, asEsm: boolean): Promise<Imported["expor
   const namespace = await import(pathToFileURL(file).href + fragmentOf(asEsm));
   const commonJs = require.cache[file]?.exports;
   if (commonJs === undefined || commonJs !== namespace.default) return namespace;
-  // Node shows only those exports of CommonJS that it can tell from the source.
+  // The namespace has only those CommonJS exports that Node can detect statically.
   return exportsOf(commonJs);
 }
 
@@ -128,7 +128,7 @@ function exportsOf(commonJs: Imported["exports"]): Imported["exports"] {
   return commonJs?.__esModule ? commonJs : { default: commonJs, ...commonJs };
 }
 
-/** Without `"type": "module"` a file runs as CommonJS, which cannot do all that its author may. */
+/** Whether a file failed only because it ran as CommonJS, as with top-level await. */
 function needsEsm(error: unknown): boolean {
   const { code = "" } = Object(error) as NodeJS.ErrnoException;
   return (

@@ -7,7 +7,7 @@ import { importedFiles, missingPaths } from "./project.js";
 /** By path. A stamp changes whenever its file is written, replaced, made or removed. */
 export type Stamps = Map<string, string>;
 
-/** Beside each file's own, there is one for the folder, and one for each import that is missing. */
+/** One stamp for each file, one for the folder's listing, and one for each missing import. */
 export async function readStamps(folder: string, withMissing: boolean): Promise<Stamps> {
   const modules = await moduleFiles(folder).catch(() => []);
   const files = [...modules, ...importedFiles(), ...settingsFiles(resolve(folder))];
@@ -22,7 +22,7 @@ export async function readStamps(folder: string, withMissing: boolean): Promise<
   ]);
 }
 
-/** A path that only one of them has is no change: a handler may have imported it since. */
+/** A path in only one of the maps is not a change: a handler may have imported it lazily. */
 export function differ(before: Stamps, after: Stamps): boolean {
   return [...after].some(([path, stamp]) => (before.get(path) ?? stamp) !== stamp);
 }

@@ -9,7 +9,7 @@ export class Catalog {
   readonly #listeners = new Set<() => void>();
   readonly #oneAtATime = pLimit(1);
 
-  /** `prepare` gets new tools before anyone can call them. */
+  /** `prepare` runs on new tools before anyone can call them. */
   constructor(private readonly prepare: (tools: Tool[]) => Promise<void> = async () => {}) {}
 
   get(name: string): Tool | undefined {
@@ -38,7 +38,7 @@ export class Catalog {
     });
   }
 
-  /** Returns the way to stop listening. */
+  /** Returns the function that removes the listener. */
   onChange(listener: () => void): () => void {
     this.#listeners.add(listener);
     return () => this.#listeners.delete(listener);

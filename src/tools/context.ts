@@ -19,7 +19,7 @@ export interface ToolContext {
   progress(report: Progress): Promise<void>;
 }
 
-/** What a value has become after a trip through JSON. */
+/** The type of a value after a JSON round trip. */
 export type Stored<Value> = unknown extends Value
   ? Value
   : Value extends { toJSON(): infer Json }
@@ -35,7 +35,7 @@ export type Stored<Value> = unknown extends Value
             ? Record<string, never>
             : { [Key in keyof Value]: Stored<Value[Key]> };
 
-/** Lines that are kept with the task, once however often it replays. None of these throws. */
+/** Log lines that are stored with the task. A replay does not repeat them. These never throw. */
 export type TaskLogger = Record<
   "debug" | "info" | "warn" | "error",
   (message: string, fields?: object) => void
@@ -49,7 +49,10 @@ export interface StepContext {
 }
 
 export interface StepOptions {
-  /** The step's own tries, which use none of the task's attempts. The default is 3, from 1 s. */
+  /**
+   * Retries of the step, which use none of the task's attempts. The default is 3 tries, with a
+   * backoff from 1 s.
+   */
   retry?: { maxAttempts?: number; backoffMs?: number };
   /** How long one try may take. */
   timeoutMs?: number;
@@ -99,8 +102,8 @@ export type RaceWinner<Entries> = {
 }[keyof Entries];
 
 /**
- * What a task's handler gets. The handler starts from the top after a wait or a retry; steps and
- * waits that are behind it settle again as they did, by name and in the same order.
+ * What a task's handler gets. The handler starts from the top after a wait or a retry. Steps and
+ * waits that have finished are matched by name, and give their stored outcomes in the same order.
  */
 export interface TaskContext<Message = unknown> extends ToolContext {
   readonly taskId: string;

@@ -56,8 +56,9 @@ export interface TaskDefinition<
   /** A task to start when one of these fails. It gets `{ taskId, tool, owner, arguments, message }`. */
   onFailure?: ToolReference;
   /**
-   * Questions to put before the task is made, to clients that can be asked then. It is called
-   * again with the answers so far. `ctx.elicit` of the same name returns the answer, or asks.
+   * Questions to ask before the task is created, if the client supports that. It is called again
+   * with the answers so far. `ctx.elicit` with the same name returns the answer, or asks if there
+   * is none.
    */
   askFirst?(
     args: OutputOf<Schema>,
@@ -69,13 +70,13 @@ export interface TaskDefinition<
   ): HandlerResult | Promise<HandlerResult>;
 }
 
-/** A task whose record taskledger keeps, and whose work is the author's. */
+/** A task that taskledger only records. The author's own code does the work. */
 export interface TaskToolDefinition<TInput extends AnySchema = AnySchema>
   extends DescribedTask<TInput> {
   taskHandler: TaskHandler<OutputOf<TInput>>;
 }
 
-// Registered, so that a definition is recognized whichever copy of this package made it.
+// A global symbol, so that a definition is recognized whichever copy of this package made it.
 export const KIND = Symbol.for("taskledger.kind");
 
 type NoInput = z.ZodObject<Record<never, never>>;

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { identifier } from "../text.js";
 import { LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "../units.js";
 
-/** Holds tasks back, across all workers. Give `concurrency`, `rate` or both. */
+/** Limits how tasks start, across all workers. Give `concurrency`, `rate` or both. */
 export interface Limit {
   /** The most attempts that run at once. */
   concurrency?: number;
@@ -66,7 +66,9 @@ export const limits = z
   .max(16)
   .transform((given) => (given.length > 0 ? given : undefined));
 
-/** The first two tools that give one group different limits, with what to say of the second. */
+/**
+ * The first tool that gives a group other limits than an earlier tool did, with an error message.
+ */
 export function findGroupConflict<Named extends { name: string; policy?: Policy }>(
   tools: Iterable<Named>,
 ): { tool: Named; message: string } | undefined {

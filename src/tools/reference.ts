@@ -25,7 +25,7 @@ export type ArgumentsOf<Tool> = Tool extends { name: string; input?: infer Schem
   ? InputOf<Schema>
   : object;
 
-/** Those arguments as a parameter, which can be left out if none is required, and then `Rest`. */
+/** A parameter list: the arguments, which are optional if no field is required, and then `Rest`. */
 export type Given<Tool, Rest extends unknown[] = []> =
   Record<never, never> extends ArgumentsOf<Tool>
     ? [args?: ArgumentsOf<Tool>, ...Rest]

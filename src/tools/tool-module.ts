@@ -1,4 +1,5 @@
-// A module that exports `schema`, `metadata` and a function, which may leave its task to others.
+// A tool written as a module that exports `schema`, `metadata` and a function. The function may
+// hand its task off to be finished elsewhere.
 import type { ToolAnnotations } from "@modelcontextprotocol/sdk/types.js";
 import { json, type ToolResult, text } from "../task/result.js";
 import type { Caller } from "../task/task.js";
@@ -59,7 +60,7 @@ function resultOf({ outputSchema }: ToolModule, returned: unknown): unknown {
   return { ...text(String(returned)), structuredContent: { [field]: returned } };
 }
 
-/** These runs use no step or wait, so they can do without the queue. */
+/** The `run` functions made here. They use no step or wait, so they work without the queue. */
 const moduleRuns = new WeakSet<QueuedTool["run"]>();
 
 export function runOf(module: ToolModule): QueuedTool["run"] {

@@ -1,4 +1,4 @@
-// The one shape that every way of writing a tool becomes.
+// The internal form of a tool, whichever style it was written in.
 import { isDeepStrictEqual } from "node:util";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { LedgerError, NonRetryableError } from "../errors.js";
@@ -52,7 +52,9 @@ export interface InlineTool extends ToolBase {
 }
 
 export interface InlineContext extends ToolContext {
-  /** Makes a call that will wait long an open stream, and returns that stream's signal. */
+  /**
+   * Turns the response into a stream, for a call that will wait long. Returns the stream's signal.
+   */
   holdOpen(): AbortSignal;
 }
 
@@ -119,7 +121,7 @@ export async function checkResult(tool: Tool, returned: unknown): Promise<ToolRe
   if (parsed.issues !== undefined) throw mismatch(parsed.issues);
   const issues = output.clientIssues(sent);
   if (issues === undefined) return result;
-  // The schema took the value only by converting it, as z.coerce.date() does a number.
+  // The value passed only by conversion (a number in z.coerce.date()), so send the converted one.
   const structuredContent = asSent(parsed.value);
   if (output.clientIssues(structuredContent)) throw mismatch(issues);
   return { ...result, structuredContent };
@@ -130,7 +132,10 @@ function asSent(value: unknown): Record<string, unknown> {
   return JSON.parse(JSON.stringify(value));
 }
 
-/** SDK 1 checks an error's structured content too, and would report that in place of the error. */
+/**
+ * Moves an error's structured content into text. SDK 1 would validate it, and report the mismatch
+ * in place of the error.
+ */
 function withDataAsText({ structuredContent, ...result }: ToolResult): ToolResult {
   const data = JSON.stringify(structuredContent);
   if (result.content.some((block) => block.type === "text" && block.text === data)) return result;

@@ -12,12 +12,12 @@ interface JsonSchema {
   required?: string[];
 }
 
-// A schema can refer to itself with no value in between.
+// Stops a cycle of `$ref`s.
 const MAX_REFERENCES = 8;
 
 /** A copy of `args` without the nulls in fields that are optional and cannot be null. */
 export function withoutUnsetNulls(args: unknown, root: JsonSchema): unknown {
-  /** The schemas of which a value must fit one. */
+  /** The alternatives of a schema, with unions and `$ref`s flattened. */
   function choicesOf(schema: JsonSchema | undefined, depth = 0): JsonSchema[] {
     if (!(schema instanceof Object) || depth > MAX_REFERENCES) return [];
     const inner = schema.$ref ? [resolve(root, schema.$ref)] : (schema.anyOf ?? schema.oneOf);

@@ -17,7 +17,7 @@ export function compiles(pattern: string): boolean {
   }
 }
 
-/** Or older. Many leave `$schema` out, and write a tuple in the old way. */
+/** Draft 7 or older. Many schemas omit `$schema`, so an old-style tuple counts too. */
 export function isDraft7(schema: JsonSchema): boolean {
   let isOld = String(schema.$schema).includes("draft-0");
   mapSchemas(schema, (each) => {
@@ -27,7 +27,7 @@ export function isDraft7(schema: JsonSchema): boolean {
   return isOld;
 }
 
-/** `misread` holds patterns that compile, and mean something else to a client. */
+/** `misread` lists patterns that compile, but match differently in a client. */
 export function portable(schema: JsonSchema, misread = new Set<string>()): JsonSchema {
   const isUsable = (pattern: string) => compiles(pattern) && !misread.has(pattern);
   let exact = true;
@@ -57,7 +57,10 @@ function loosenPatterns(schema: JsonSchema, isUsable: (pattern: string) => boole
   }
 }
 
-/** The drafts disagree on whether `items` covers a tuple's own places, so it must allow those too. */
+/**
+ * The drafts disagree on whether `items` applies to a tuple's fixed elements, so it must allow
+ * them.
+ */
 function loosenArray(schema: JsonSchema): void {
   if (schema.minContains === 0) drop(schema, "contains", "minContains", "maxContains");
   const [places, rest = true] = Array.isArray(schema.items)
@@ -73,7 +76,7 @@ function loosenArray(schema: JsonSchema): void {
   schema.items = all.length === 0 || all.includes(true) ? {} : { anyOf: all };
 }
 
-/** The same meaning, without what makes SDK 1 refuse the whole list of tools. */
+/** An equivalent schema, without the forms that make SDK 1 reject the whole tool list. */
 function respelled(schema: JsonSchema): JsonSchema {
   drop(schema, "id");
   if (!schema.properties) return schema;
@@ -84,7 +87,7 @@ function respelled(schema: JsonSchema): JsonSchema {
   return { ...schema, properties };
 }
 
-/** Under these keywords, a part that has become looser makes the whole stricter. */
+/** Drops the keywords under which a loosened subschema would make the whole schema stricter. */
 function withoutNegations(schema: JsonSchema): JsonSchema {
   drop(schema, "not", "if", "then", "else");
   drop(schema, "maxContains", "unevaluatedProperties", "unevaluatedItems");

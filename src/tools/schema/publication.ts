@@ -1,16 +1,16 @@
-// What zod 3 and zod 4 share: where a zod schema takes more than its generated JSON Schema says.
+// Corrections for zod 3 and zod 4, where a schema accepts more than its generated JSON Schema does.
 
 import { portable } from "./portable.js";
 import type { JsonSchema } from "./subschemas.js";
 import { drop, fieldAt, mapSchemas } from "./subschemas.js";
 
 /**
- * A model writes arguments by an input's schema, so that one keeps what only guides: a format, or
- * the type that a field is converted to. Clients enforce an output's schema, so it keeps no such hint.
+ * An input schema guides the model, so it keeps hints such as a format or the type that a field is
+ * coerced to. Clients enforce an output schema, so it drops them.
  */
 export type Side = "input" | "output";
 
-/** Marks a type that no JSON value has, until it is known whether something converts to it. */
+/** Marks a type that JSON cannot hold. The mark is removed if the field turns out to be coerced. */
 const NOT_JSON = "x-taskledger-not-json";
 
 const WAYS_OUT: Record<string, string> = {
@@ -20,11 +20,11 @@ const WAYS_OUT: Record<string, string> = {
   set: "z.array()",
 };
 
-/** Without the `u` flag, these take half of an emoji. */
+/** Without the `u` flag, these match half of a surrogate pair. */
 const ANY_UNIT = /(?<!\\)(\\\\)*(\.|\[\^|\\[SWDB])/;
 const UNICODE_SYNTAX = /\\[pPu]\{|\\u[d-fD-F]|[\u{10000}-\u{10ffff}]/u;
 
-/** One zod schema on its way to clients. Each method mends a generated part in place. */
+/** The conversion of one zod schema for clients. Each method corrects a generated part in place. */
 export class Publication {
   readonly #misread = new Set<string>();
 
@@ -48,7 +48,7 @@ export class Publication {
     json.minLength = Math.ceil(json.minLength / 2);
   }
 
-  /** A field that takes other values than those of its type, by coercion or the like. */
+  /** A field that also accepts values of other types, for example by coercion. */
   converts(json: JsonSchema): void {
     const inner = mapSchemas(json, ({ [NOT_JSON]: _, ...rest }) => rest);
     drop(json, ...Object.keys(json));
@@ -74,7 +74,7 @@ export class Publication {
       if (lost && anyOf.every((choice) => choice.type === "null")) refuse(fieldAt(path), lost);
       return { ...each, anyOf };
     });
-    // A refinement, which JSON Schema does not see, may be all that tells two choices apart.
+    // oneOf becomes anyOf: two choices may differ only by a refinement, which JSON Schema lacks.
     const lenient = mapSchemas(checked, ({ oneOf, ...rest }) =>
       oneOf ? { ...rest, anyOf: oneOf } : rest,
     );

@@ -1,4 +1,4 @@
-// Every kind of schema that an author may give, as one shape.
+// Converts every kind of schema that an author may give to one internal form.
 import { z } from "zod";
 import { z as z3 } from "zod/v3";
 import { describeIssues, type Issue, LedgerError, messageOf } from "../../errors.js";
@@ -22,7 +22,7 @@ interface Zod3<Input = unknown, Output = unknown> {
 
 type Validator = Standard | Zod3;
 
-/** A schema of zod or a like library, the zod fields of an object, or plain JSON Schema. */
+/** A schema of zod or a similar library, an object of zod fields, or plain JSON Schema. */
 export type AnySchema = Validator | { readonly [fieldOrKeyword: string]: unknown };
 
 type Infer<Given, Of extends Side> =
@@ -40,9 +40,9 @@ type OptionalIfUndefined<Fields> = Partial<Fields> & {
   [Name in keyof Fields as undefined extends Fields[Name] ? never : Name]: Fields[Name];
 };
 
-/** What a schema takes. */
+/** The type that a schema accepts. */
 export type InputOf<Given> = Infer<Given, "input">;
-/** What a schema gives, after its defaults and transforms. */
+/** The type that a schema returns, after its defaults and transforms. */
 export type OutputOf<Given> = Infer<Given, "output">;
 
 /** The value, or its issues on one line. */
@@ -56,7 +56,7 @@ export interface Schema {
   clientIssues(value: unknown): string | undefined;
 }
 
-/** `what` names the schema in a refusal: `input of "report"`. */
+/** `what` names the schema in errors, as in `input of "report"`. */
 export function toSchema(given: AnySchema, what: string, side: Side = "input"): Schema {
   try {
     return convert(given, side);

@@ -6,7 +6,7 @@ const BY_NAME = /^((pattern)?[pP]roperties|dependentSchemas|dependencies|\$defs|
 const DIRECT =
   /^((additional|unevaluated)(Properties|Items)|items|prefixItems|contains|propertyNames|(all|any|one)Of|not|if|then|else)$/;
 
-/** One level down: by a keyword, and for some keywords by a name too. */
+/** One step of a path into a schema: a keyword, and for some keywords a name. */
 export interface Step {
   keyword: string;
   name?: string;
@@ -31,7 +31,7 @@ export function mapSchemas(
   return change(copy, path);
 }
 
-/** As its author would name it: `order.lines[].price`. */
+/** A field's path in readable form, such as `order.lines[].price`. */
 export function fieldAt(path: Step[]): string {
   const parts = path.map(({ keyword, name }) => {
     if (name !== undefined) return `.${name}`;

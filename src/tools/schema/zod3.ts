@@ -1,4 +1,4 @@
-// The JSON Schema of what a zod 3 schema takes.
+// Converts a zod 3 schema to the JSON Schema of its input.
 import type { z } from "zod/v3";
 import { ignoreOverride, zodToJsonSchema } from "zod-to-json-schema";
 import { Publication, type Side } from "./publication.js";
@@ -22,7 +22,7 @@ export function fromZod3(schema: z.ZodType, side: Side): JsonSchema {
   const json = zodToJsonSchema(schema, {
     pipeStrategy: "input",
     removeAdditionalStrategy: "strict",
-    // Its references would point into parts that are rewritten here, so a recursion takes anything.
+    // References would point into parts that we rewrite, so a recursive part accepts any value.
     $refStrategy: "none",
     override: (_, { currentPath }, seen) =>
       seen?.path.every((key, depth) => currentPath[depth] === key) ? {} : ignoreOverride,
@@ -41,10 +41,10 @@ function mend(def: Def, json: JsonSchema, publication: Publication): void {
   if (def.keyType && json.propertyNames) {
     mend(def.keyType._def, json.propertyNames as JsonSchema, publication);
   }
-  // A record of zod 3 needs none of its keys.
+  // In zod 3, every key of a record is optional.
   if (type === "record") drop(json, "required");
 
-  // A choice of plain types is generated at once, with no visit to each.
+  // A union of primitives is generated in one go, so this hook is not called for its members.
   const choices = type === "union" ? [...(def.options ?? [])] : [def.innerType];
   const isCoerced =
     def.coerce || (Array.isArray(json.type) && choices.some((each) => each?._def.coerce));
@@ -63,7 +63,7 @@ function mendString({ checks = [] }: Def, json: JsonSchema, publication: Publica
   }
   publication.countsUnits(json);
   if (publication.side === "input") return;
-  // The formats of zod 3 take more than their namesakes in JSON Schema.
+  // Zod 3's formats accept more than the JSON Schema formats of the same names.
   if (checks.some(({ kind }) => !/^(min|max|length|regex|uuid|date)$/.test(kind))) {
     drop(json, "format", "anyOf", "pattern", "allOf");
   }

@@ -1,4 +1,5 @@
-// The JSON Schema of what a zod 4 schema takes, for results too: they are sent as returned.
+// Converts a zod 4 schema to JSON Schema. It describes the input side even for results, since those
+// are sent unparsed.
 import { z } from "zod";
 import { Publication, type Side } from "./publication.js";
 import type { JsonSchema } from "./subschemas.js";
@@ -56,7 +57,7 @@ function isOlder(schema: z.core.$ZodType): boolean {
   return schema._zod.version.minor < z.core.version.minor;
 }
 
-/** Zod calls these fields required, and yet may take an object without them. */
+/** Whether zod marks this field as required, but may still accept an object without it. */
 function mayBeLeftOut({ _zod: { def } }: z.core.$ZodTypes, side: Side): boolean {
   const inner = (schema: z.core.$ZodType) => mayBeLeftOut(schema as z.core.$ZodTypes, side);
   if (/^(any|unknown|undefined|void|custom|optional|default)$/.test(def.type)) return true;
@@ -81,7 +82,7 @@ function mendString(schema: z.core.$ZodType, json: JsonSchema, publication: Publ
     publication.rewritten(json);
   }
   if (isOlder(schema)) publication.countsUnits(json);
-  // These are no formats of JSON Schema, and the pattern says the same.
+  // These are not JSON Schema formats, and the pattern already covers them.
   if (/_with$|^includes$|case$/.test(String(json.format))) drop(json, "format");
   if (publication.side === "input") return;
 
@@ -91,7 +92,10 @@ function mendString(schema: z.core.$ZodType, json: JsonSchema, publication: Publ
   if (!formats.every(isReadAlike)) drop(json, "format");
 }
 
-/** Whether clients take all that zod takes for this format. Their `email` and `uri` do not. */
+/**
+ * Whether clients accept every value that zod accepts for this format. For `email` and `uri` they
+ * do not.
+ */
 function isReadAlike({ format, pattern }: Check): boolean {
   if (format !== "datetime") return /^(date|uuid|guid|ipv4)$/.test(format ?? "");
   return !["2026-01-01T00:00Z", "2026-01-01T00:00:00"].some((short) => pattern?.test(short));
