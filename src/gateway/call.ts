@@ -1,5 +1,5 @@
-// A call to another server as a task. The step `send-n` is stored before the call goes out, so a
-// later run that finds it, and no `reply-n`, knows that the call may have had its effect.
+// Runs a call to another server as a task. The step `send-n` is stored before the call is sent, so
+// a replay that finds it without `reply-n` knows that the call may have taken effect.
 import { setTimeout as delay } from "node:timers/promises";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { NonRetryableError, RetryAfterError } from "../errors.js";
@@ -22,7 +22,7 @@ export interface Target {
 
 type Turn = Pick<Outgoing, "connection" | "call">;
 
-// A wait this short is cheaper in the worker than parked.
+// A wait this short is cheaper to spend in the worker than to park the task for.
 const BRIEF_WAIT_MS = 2500;
 const UNSENT_WAIT_MS = 2000;
 
@@ -49,7 +49,7 @@ export async function callAsTask(
       ...(fresh ?? stopped),
       taskId: ctx.taskId,
     }))) as Reply & { taskId: string };
-    // A resumed task runs again what the server is known to have failed.
+    // In a resumed task, a call that the server is known to have failed is sent again.
     const resumed = reply.taskId !== ctx.taskId;
 
     if (reply.kind === "asks") {
@@ -74,7 +74,7 @@ export async function callAsTask(
   }
 }
 
-/** With no task there is nowhere to wait, and nothing is sent again. */
+/** An inline call cannot park, and is never retried. */
 export async function callInline(
   target: Target,
   args: unknown,
@@ -118,7 +118,7 @@ async function takeTurn(
   }
 }
 
-/** The longer a server has been down, the less often its calls look again. */
+/** The longer a server has been down, the less often its calls retry. */
 function notYet(server: Server): RetryAfterError {
   const downMs = server.connection ? 0 : Date.now() - server.status.since.getTime();
   const why = server.connection ? "is busy with another owner's call" : "is down";
@@ -148,7 +148,7 @@ async function sendOnce(
   });
   if (reply.kind === "unanswered" && timeout?.aborted)
     return { ...reply, cause: `It timed out after ${rule.timeoutMs} ms` };
-  // So that the next calls wait, if it is a proxy that answers for a server that is down.
+  // A proxy may be answering for a server that is down. If so, later calls should wait.
   if (reply.kind === "unanswered" && "url" in server.entry.reach) void turn.connection.check();
   if ("cause" in reply) return { ...reply, cause: fitText(redact(reply.cause), 600) };
   if (reply.kind === "asks") {

@@ -26,12 +26,12 @@ interface ConnectionEvents {
   changed(list: List): void;
 }
 
-/** Takes a result as it came, where the SDK's own schemas would drop what they do not know. */
+/** Passes a result through unchanged. The SDK's own schemas would drop unknown fields. */
 export const anyResult = z.looseObject({});
 
 // npx and uvx may first have to download the server.
 const START_MS = 300_000;
-// Some 2025 servers leave a method that they do not know unanswered.
+// Some 2025 servers never answer an unknown method, such as the version probe.
 const STDIO_PROBE_MS = 3000;
 const HTTP_PROBE_MS = 20_000;
 const MAX_PAGES = 1000;
@@ -73,7 +73,7 @@ export class Connection {
     const overHttp = "url" in reach;
     this.#transport = overHttp ? httpTransport(reach) : new ChildTransport(reach, events.stderr);
     const timeoutMs = overHttp ? HTTP_PROBE_MS : mode === "auto" ? STDIO_PROBE_MS : START_MS;
-    // No sampling and no roots: the server is shared by all owners, and these are one client's.
+    // No sampling and no roots: they belong to one client, and all owners share this connection.
     this.client = new Client(
       { name: "taskledger", version: VERSION },
       {
@@ -129,7 +129,7 @@ export class Connection {
     return items.flat();
   }
 
-  /** A 2026 server tells of changes only while someone listens. */
+  /** A 2026 server sends list changes only on an open subscription. */
   async listen(): Promise<void> {
     const offered = this.client.getServerCapabilities() ?? {};
     const changing = LISTS.filter((list) => offered[list]?.listChanged);
@@ -143,7 +143,7 @@ export class Connection {
     this.#listening = false;
   }
 
-  /** Whether the server still takes this connection's requests. If not, the connection is lost. */
+  /** Whether the server still accepts requests on this connection. If not, marks it as lost. */
   async check(): Promise<boolean> {
     try {
       const options = { timeout: HTTP_PROBE_MS };
@@ -175,7 +175,7 @@ export class Connection {
     } catch (error) {
       const cause = isProbeFailure(error) ? error : (this.ending ?? error);
       await this.#transport.close();
-      // A write can fail before the exit behind it is known.
+      // A write can fail before we see the process exit, and the exit is the better explanation.
       throw cause instanceof UnsentError ? (this.ending ?? cause) : cause;
     } finally {
       signal.removeEventListener("abort", abandon);

@@ -1,4 +1,4 @@
-// Resources and prompts. They are asked of the servers each time, and nothing of them is stored.
+// Resources and prompts. Each request is forwarded to the servers, and nothing is stored.
 import { ProtocolError, UriTemplate } from "@modelcontextprotocol/client";
 import { z } from "zod";
 import { messageWithCauses, parseInput, type TaskError } from "../errors.js";
@@ -29,7 +29,7 @@ export const CONTENT_METHODS = [
   "completion/complete",
 ];
 
-// After this a server's last list is used, so that a slow one holds up no other.
+// After this long, a server's previous list is used, so a slow server does not delay the rest.
 const LIST_MS = 3000;
 const REQUEST_MS = 300_000;
 
@@ -52,7 +52,7 @@ export class Content {
     caller: Caller,
     signal: AbortSignal,
   ): Promise<Reply> {
-    // The scopes that guard all of a server's tools guard the rest of it too.
+    // Scopes that are required for all of a server's tools also guard its resources and prompts.
     const servers = this.servers.filter(({ entry }) =>
       (entry.rules.tools["*"]?.requiredScopes ?? []).every((scope) =>
         caller.scopes.includes(scope),
@@ -114,7 +114,10 @@ export class Content {
     return this.#lastLists.get(`${method} ${server.name}`) ?? [];
   }
 
-  /** The first server to list an item that `fits`. The lists are fetched if none is known to. */
+  /**
+   * The first server that lists an item that `fits`. If the cached lists have none, they are
+   * refetched.
+   */
   async #find(
     servers: Server[],
     methods: ListMethod[],

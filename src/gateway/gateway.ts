@@ -1,4 +1,4 @@
-// The servers of a file, as tools in the catalog. docs/servers.md is the manual.
+// Serves the tools of the MCP servers listed in a file. docs/servers.md is the manual.
 import { randomBytes } from "node:crypto";
 import { hostname } from "node:os";
 import pLimit from "p-limit";
@@ -19,7 +19,7 @@ import { checkListing, toolOf } from "./tools.js";
 // Many clients read the tool list only once, so it is worth a short wait to have it whole.
 const START_WAIT_MS = 5000;
 const ANNOUNCE_MS = 5000;
-// By this capability a process knows itself or a replica, whatever address or bridge led there.
+// This capability lets a process recognize itself or a replica behind any address or bridge.
 const PROCESS = "taskledger/process";
 
 export class Gateway implements ServerHost {
@@ -53,7 +53,7 @@ export class Gateway implements ServerHost {
     );
   }
 
-  /** Resolves when each server is up or down, or has had its time. The slow ones join later. */
+  /** Resolves when each server is up or down, or after `START_WAIT_MS`. Slow ones join later. */
   async start({ alone }: { alone: boolean }): Promise<void> {
     this.#announcer.runSoon();
     const clashes: string[] = [];
@@ -143,7 +143,10 @@ export class Gateway implements ServerHost {
       .map((target) => toolOf(target, rules.prefix + target.listing.name));
   }
 
-  /** A clash stops the start. Later, it must not take down what is running. */
+  /**
+   * A name clash fails the start. After the start it only drops the tool, so the process keeps
+   * running.
+   */
   #withFreeNames(server: Server, tools: Tool[]): Tool[] {
     const free = new Map<string, Tool>();
     for (const tool of tools) {

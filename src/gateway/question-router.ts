@@ -1,4 +1,5 @@
-// A 2025 server's question names no call. This finds whose it is, and refuses it rather than guess.
+// A 2025 server does not say which call a question belongs to. This works out the owner, and
+// refuses the question if that is ambiguous.
 import { AsyncLocalStorage } from "node:async_hooks";
 import { once } from "node:events";
 import type { Answer, Form } from "../task/question.js";
@@ -6,7 +7,7 @@ import type { Answer, Form } from "../task/question.js";
 /** `signal` aborts when the answer is no longer wanted. */
 export type Ask = (form: Form, signal: AbortSignal) => Promise<Answer>;
 
-/** A request that is out. Any request can make a server ask. */
+/** A request in flight. Any request can cause a question. */
 export interface Call {
   owner: string;
   /** The tool, or the method of another request. */
@@ -19,14 +20,14 @@ export interface Call {
   end(how: "well" | "badly" | "unanswered"): void;
 }
 
-// A tool that has run this long without a question is taken not to ask.
+// A tool that runs this long without a question is assumed never to ask.
 const TRIAL_MS = 2000;
 // How long a question waits for other owners' calls to end.
 const HOLD_MS = 10_000;
-// A server may go on with a call that was cancelled, and still ask.
+// How long an unanswered call stays a candidate: the server may still be running it, and ask.
 const LINGER_MS = 30_000;
 
-/** Over HTTP, a question that comes on a call's own stream is handled within that call. */
+/** Over HTTP, a question that arrives on a call's own stream finds that call here. */
 export const enclosingCall = new AsyncLocalStorage<Call>();
 
 export class QuestionRouter {
@@ -70,15 +71,16 @@ export class QuestionRouter {
     return call;
   }
 
-  /** Resolves when the calls that are out have ended. */
+  /** Resolves when the calls in flight have ended. */
   async idle(): Promise<void> {
     await Promise.all([...this.#calls].map(({ ended }) => ended));
   }
 
-  /** `known` is the call that asks, where the transport or the question itself tells. */
+  /** `known` is the asking call, if the transport or the question identifies it. */
   async route(form: Form, signal: AbortSignal, known?: Call): Promise<Answer> {
     const candidates = known ? [known] : await this.#ofOneOwner();
-    // Among one owner's calls a wrong guess costs little: if it ends well, the next one asks.
+    // A wrong guess among one owner's calls is cheap: if that call succeeds without the answer, the
+    // question moves to the next.
     for (const call of this.#likeliestFirst(candidates)) {
       if (!call.ask || !this.#calls.has(call) || signal.aborted) continue;
       if (!known) this.#asks.set(call.what, true);
@@ -97,7 +99,7 @@ export class QuestionRouter {
     throw new Error("There is no task under way that could put this question to its owner.");
   }
 
-  /** A question tends to follow its call at once, and calls of one tool ask in their order. */
+  /** A question usually comes right after its call, and calls of one tool ask in order. */
   #likeliestFirst(calls: Call[]): Call[] {
     const latest = new Map(calls.map(({ what, sentAt }) => [what, sentAt]));
     const isQuiet = ({ what }: Call): number => Number(this.#asks.get(what) === false);
@@ -109,7 +111,10 @@ export class QuestionRouter {
     );
   }
 
-  /** A call of a tool that does not ask is ruled out once it has ended well with no answer. */
+  /**
+   * Waits until the candidates have one owner. A call is ruled out when its tool is known not to
+   * ask and it has succeeded.
+   */
   async #ofOneOwner(): Promise<Call[]> {
     const candidates = new Set([...this.#calls, ...this.#lingering]);
     if (haveOneOwner(candidates)) return [...candidates];

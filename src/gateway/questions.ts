@@ -1,4 +1,4 @@
-// What a call to another server asks of people, as its task's questions.
+// Turns approvals, and another server's questions, into questions of the task.
 import { once } from "node:events";
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
 import { NonRetryableError } from "../errors.js";
@@ -47,7 +47,10 @@ export async function askBetweenRounds(
   await ctx.sleep(`pause-${round}`, EMPTY_ROUND_MS);
 }
 
-/** The call is open while the server asks. A step that runs as long keeps the task from parking. */
+/**
+ * The call stays open while the server asks, so a step runs meanwhile to keep the task from
+ * parking.
+ */
 export function askDuringCall(ctx: TaskContext, round: number): Ask {
   let count = 0;
   return async (form, withdrawn) => {

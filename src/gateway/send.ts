@@ -1,4 +1,4 @@
-// Sends one call to a server, and says what is known of it afterwards.
+// Sends one call to a server, and classifies the outcome.
 import { setTimeout as delay } from "node:timers/promises";
 import {
   isInputRequiredResult,
@@ -67,7 +67,7 @@ async function callServer(outgoing: Outgoing): Promise<Reply> {
   const outcome = await connection.tasks.callTool(params as never, {
     ...options,
     allowInputRequired: true,
-    // From the input schema the SDK makes headers. The output is for our own client to check.
+    // The SDK builds headers from the input schema. Checking the output is left to our caller.
     toolDefinition: { ...listing, outputSchema: undefined } as never,
   });
   if (outcome.kind === "task") return followTask2026(outgoing, outcome.task.taskId);
@@ -132,7 +132,7 @@ async function followTask2026(outgoing: Outgoing, taskId: string): Promise<Reply
   }
 }
 
-/** The server has taken the call, so no later request that fails makes it unsent. */
+/** The server has accepted the call, so a later failure must not count as "unsent". */
 function afterStart(error: unknown): Reply {
   return { kind: "unanswered", cause: messageWithCauses(error) };
 }
@@ -147,7 +147,9 @@ function formsOf(requests: Record<string, unknown> = {}): Record<string, Form> {
   );
 }
 
-/** Without what speaks of the connection to the server, which is not our client's connection. */
+/**
+ * Strips the fields that describe our connection to the server, which mean nothing to our client.
+ */
 export function withoutEnvelope(given: object): Record<string, unknown> {
   const { resultType: _, _meta, ...rest } = given as { resultType?: string; _meta?: object };
   const meta = Object.entries(_meta ?? {}).filter(
@@ -177,7 +179,8 @@ async function explain(error: unknown, { connection, signal }: Outgoing): Promis
     error.status < 500 &&
     error.status !== 408
   ) {
-    // It was turned away. Unless that was for this call alone, the session or the token has expired.
+    // The server did not run it. Send it later after a rate limit, or if the session or token
+    // expired.
     const forNow = error.status === 429 || !(await connection.check());
     return { kind: forNow ? "unsent" : "refused", cause: `HTTP ${error.status}: ${cause}` };
   }

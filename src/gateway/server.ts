@@ -23,9 +23,9 @@ export interface ServerHost {
 
 const FIRST_RETRY_MS = 250;
 const LONGEST_RETRY_MS = 30_000;
-// A server that has been up this long starts from the first delay again.
+// After a server has been up this long, its backoff is reset.
 const STEADY_MS = 10_000;
-// For servers that announce no change, and for those over HTTP, whose end nothing else shows.
+// Polling catches list changes that are not announced, and HTTP servers that have gone away.
 const RELIST_MS = 15_000;
 const LIST_MS = 60_000;
 
@@ -130,7 +130,7 @@ export class Server {
     }
   }
 
-  /** A server that takes no new requests may still answer those that it has. */
+  /** Lets the calls in flight finish first, since the server may still answer them. */
   async #retire(connection: Connection): Promise<void> {
     await connection.questions.idle();
     await connection.close();
@@ -187,7 +187,7 @@ export class Server {
   }
 }
 
-/** Started from the same file, it would start itself again without end. */
+/** Such an entry would read the same file of servers, and start itself again without end. */
 function startsTaskledger({ reach }: Entry): boolean {
   if (!("command" in reach)) return false;
   const line = [reach.command, ...reach.args]

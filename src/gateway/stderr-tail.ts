@@ -5,7 +5,9 @@ import type { Redact } from "./file/secrets.js";
 const KEPT_CHARS = 2000;
 const MAX_LINE_CHARS = 65_536;
 
-/** The end of what a server wrote. Secrets are hidden in whole lines, so that none is cut in two. */
+/**
+ * The tail of a server's stderr. It redacts whole lines, so a secret split across writes is caught.
+ */
 export class StderrTail {
   #lines = "";
   #partial = "";
@@ -29,7 +31,7 @@ export class StderrTail {
     }
   }
 
-  /** Takes in a last line that has no end. */
+  /** Adds a final line that has no line break. */
   flush(): void {
     this.write("\n");
   }

@@ -1,4 +1,4 @@
-// A server's tool as one of ours.
+// Wraps another server's tool as one of ours.
 import { type Tool as Listing, ToolSchema } from "@modelcontextprotocol/sdk/types.js";
 import { describeIssues } from "../errors.js";
 import { identifier } from "../text.js";
@@ -12,7 +12,10 @@ import { callAsTask, callInline, type Target } from "./call.js";
 
 const listed = ToolSchema.extend({ name: identifier.max(190) });
 
-/** The listing as it came, or why clients would refuse it, and the whole list with it. */
+/**
+ * Returns the listing, or why it is invalid. One invalid listing makes clients reject the whole
+ * list.
+ */
 export function checkListing(given: unknown): Listing | string {
   const { outputSchema, ...rest } = Object(given);
   // A 2026 server may describe any JSON here. 2025 clients take only an object.
@@ -31,7 +34,7 @@ export function toolOf(target: Target, name: string): Tool {
     : defineTask({
         ...described,
         taskSupport: "optional",
-        // It takes a second run to find out whether the call of a dead worker was sent.
+        // Allow a second attempt even so: it finds out whether a dead worker had sent the call.
         retry: retry?.maxAttempts === 1 ? undefined : retry,
         limits,
         handler: (args, ctx) => callAsTask(target, args, ctx),

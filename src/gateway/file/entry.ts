@@ -1,4 +1,4 @@
-// One server of the file. Keys that are not named here are some client's own, and are ignored.
+// One server's entry in the file. Unknown keys belong to other MCP clients, and are ignored.
 import { readFileSync } from "node:fs";
 import { resolve } from "node:path";
 import { parseEnv } from "node:util";
@@ -47,7 +47,7 @@ const fields = z.object({
 });
 type Fields = z.output<typeof fields>;
 
-// Ignored like any unknown key, these would leave a tool without its approval.
+// Misspelt or misplaced rules are refused. Ignoring them would leave a tool without its approval.
 const MISPLACED = /^(task.?le?d?ge?r?s?|approvers|requiredScopes)$/i;
 
 export function refuseMisplacedRules(keys: string[]): void {

@@ -18,7 +18,7 @@ const document = z.looseObject({
   inputs: z.array(z.object({ id: z.string(), default: z.string().optional() })).catch([]),
 });
 
-/** The rules share their groups of limits with `ownTools`. */
+/** `ownTools` is needed because their limit groups are shared with the servers' rules. */
 export function readServersFile(path: string, ownTools: Iterable<Tool> = []): Entry[] {
   const { found, inputs } = explaining(path, () => {
     const whole = parseText(readText(path));

@@ -50,7 +50,7 @@ export function matches(pattern: string, name: string): boolean {
   return new RegExp(`^${parts.join(".*")}$`, "s").test(name);
 }
 
-/** All the rules that match, as one. Where they differ, the pattern that spells out more wins. */
+/** Merges all the rules that match. Where they differ, the more specific pattern wins. */
 export function ruleFor({ tools }: Rules, name: string): Rule {
   const weight = (pattern: string): number =>
     pattern.includes("*") ? pattern.replaceAll("*", "").length : Number.MAX_SAFE_INTEGER;
@@ -59,6 +59,6 @@ export function ruleFor({ tools }: Rules, name: string): Rule {
     {},
     ...patterns.sort((a, b) => weight(a) - weight(b)).map((pattern) => tools[pattern]),
   );
-  // Or `inline` in one rule would get round the approval in another.
+  // Otherwise `inline` in one rule would bypass an approval in another.
   return TASK_KEYS.some((key) => key in merged) ? { ...merged, inline: false } : merged;
 }

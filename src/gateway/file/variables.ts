@@ -6,7 +6,7 @@ export interface Scope {
   workspace: string;
   /** The `inputs` of VS Code, which it would prompt for. */
   inputs: { id: string; default?: string }[];
-  /** Gets what the environment gave, which may be secret. */
+  /** Collects the values read from the environment, which may be secret. */
   taken: string[];
 }
 

@@ -1,4 +1,5 @@
-// MCP over a child's stdio. The SDK's transport ends only the child itself, and only while we live.
+// MCP over a child's stdio. The SDK's transport would leave grandchildren running, and the child
+// too if we are killed.
 import { type ChildProcessWithoutNullStreams, spawn } from "node:child_process";
 import { once } from "node:events";
 import { existsSync } from "node:fs";
@@ -12,10 +13,11 @@ import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import type { Program } from "../file/entry.js";
 import { UnsentError } from "./unsent.js";
 
-// Ends a process group when its own input closes, which the kernel does however we die.
+// Kills a process group when its stdin closes, which happens however our process dies.
 const WATCHDOG = `read line; kill -TERM -$0 || exit
 for i in 1 2 3 4 5 6 7 8 9 10; do sleep 0.1; kill -0 -$0 || exit; done; kill -KILL -$0`;
-// The most that a result can be set to take. One that is over the setting fails only its own task.
+// The highest value of the result size setting. A smaller message that exceeds the actual setting
+// fails only its own task.
 const MAX_MESSAGE_BYTES = 256 * 2 ** 20;
 const LAST_OUTPUT_MS = 200;
 
@@ -33,7 +35,8 @@ export class ChildTransport implements Transport {
     private readonly onStderr: (text: string) => void,
   ) {}
 
-  // By these two the SDK knows stdio, where silence on its version probe means a 2025 server.
+  // The SDK detects stdio by `pid` and `stderr`, and then takes an unanswered version probe to mean
+  // a 2025 server.
   get pid(): number | undefined {
     return this.#child?.pid;
   }
@@ -45,7 +48,7 @@ export class ChildTransport implements Transport {
   async start(): Promise<void> {
     const { command, args, env, cwd } = this.program;
     const inherited = getDefaultEnvironment();
-    // In a group of its own, which takes in what npx and uvx start.
+    // In its own process group, which also holds the processes that npx and uvx start.
     const child = spawn(command, args, { cwd, env: { ...inherited, ...env }, detached: true });
     if (child.pid === undefined) throw this.#explain((await once(child, "error"))[0]);
     this.#child = child;
@@ -71,7 +74,7 @@ export class ChildTransport implements Transport {
         `It ${signal ? `was ended by ${signal}` : `exited with code ${code}`}`,
       );
       void this.close();
-      // What it started may hold its pipes open.
+      // Its children may keep the pipes open after it exits.
       setTimeout(() => {
         child.stdout.destroy();
         child.stderr.destroy();

@@ -13,7 +13,7 @@ import { UnsentError } from "./unsent.js";
 // Node's own fetch gives up on a response after five minutes of silence.
 const patient = new Agent({ headersTimeout: 0, bodyTimeout: 0 });
 
-// What a connection fails with before it carries anything.
+// Errors that occur before any of the request is sent.
 const NEVER_CONNECTED = /^(ECONNREFUSED|ENOTFOUND|EAI_AGAIN|UND_ERR_CONNECT_TIMEOUT)$|CERT/;
 
 const patientFetch = (async (url: string | URL, init?: object) => {
@@ -32,7 +32,7 @@ class StreamableTransport extends StreamableHTTPClientTransport {
     if (!isJSONRPCRequest(message) || options?.onRequestStreamEnd)
       return super.send(message, options);
     return new Promise((_, reject) => {
-      // After a turn, in which an answer that did come settles the request first.
+      // Deferred, so that an answer that did arrive settles the request first.
       const onRequestStreamEnd = (): void =>
         void setImmediate(reject, new Error("The connection broke"));
       super.send(message, { ...options, onRequestStreamEnd }).catch(reject);
