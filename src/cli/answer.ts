@@ -32,7 +32,7 @@ async function openQuestions(remote: Remote, id: string): Promise<Question[]> {
     return (await remote.task(id)).questions as Question[];
   } catch (error) {
     if (!(error instanceof LedgerError) || error.kind !== "forbidden") throw error;
-    // An approver may not read the task.
+    // An approver cannot read the task itself, so its questions come from the approvals.
     const { approvals } = await remote.api<Inbox>(`/approvals?task=${encodeURIComponent(id)}`);
     if (approvals.length === 0) {
       throw new LedgerError(

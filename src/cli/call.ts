@@ -74,7 +74,7 @@ async function collect(
   let canAsk = true;
   for (let pauseMs = 20; ; pauseMs = Math.min(pauseMs * 2, POLL_MS)) {
     const task = await poll();
-    // After the poll, so that all that was emitted before the end or a question comes before it.
+    // After the poll, so that earlier output is printed before the result or a question.
     await output.printNew();
     if (isFinal(task.status)) output.endLine();
     if (task.result) return task.result;

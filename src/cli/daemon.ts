@@ -1,4 +1,4 @@
-// What `serve` and `worker` share: their flags, their start, and their life until a signal.
+// What `serve` and `worker` share: their flags, start-up and shutdown.
 
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
@@ -48,10 +48,10 @@ export async function loadDaemon(
   const { watch, migrate, ...given } = flags;
   const settings = readSettings({ ...given, migrate: migrate ? undefined : false });
   const log = createLog(settings.logLevel ?? "info");
-  // A handler's stray promise must not take its neighbours down.
+  // One handler's unhandled rejection must not kill the other tasks in this process.
   process.on("unhandledRejection", (err) => log.error({ err }, "unhandled promise rejection"));
 
-  // Beside other servers, a folder that happens to be called "tools" is not imported unasked.
+  // With --servers, a folder called "tools" is loaded only if it is named.
   const folder = named ?? (settings.servers ? undefined : "tools");
   if (folder === undefined) {
     if (watch) throw new LedgerError("invalid", "--watch follows a tools folder. Name one.");
@@ -59,7 +59,7 @@ export async function loadDaemon(
   }
 
   if (!settings.databaseUrl) await preparePglite();
-  // Loaded late, so that a command's --help and its refusals come at once.
+  // Imported lazily, so that --help and usage errors are fast.
   const { loadTools } = await import("../loader/load.js");
   const { openCustomStore } = await import("../adapters/custom-store/server.js");
   const watcher = watch ? new (await import("./watch.js")).ToolsWatcher(folder, log) : undefined;
@@ -71,7 +71,7 @@ export async function loadDaemon(
 async function preparePglite(): Promise<void> {
   // By default V8 optimizes much that runs only at the start, which takes a third of a start's CPU.
   setFlagsFromString("--wasm-tiering-budget=100000000");
-  // Before the tools: once their loader is on, it reads through each package that is imported.
+  // Import it before the tools: once their hooks are installed, every import is slower.
   await import("@electric-sql/pglite");
 }
 
@@ -111,7 +111,7 @@ export async function listen(
   return [server, `http://${host.includes(":") ? `[${host}]` : host}:${bound}`];
 }
 
-/** A first signal stops the process in order, and a second at once. */
+/** The first signal shuts down gracefully, and a second exits at once. */
 export function runUntilSignal({ settings, log }: Daemon, running: Running, server?: Server): void {
   let stopping = false;
   async function stop(signal: string): Promise<void> {
@@ -128,7 +128,7 @@ export function runUntilSignal({ settings, log }: Daemon, running: Running, serv
     await Promise.race([answered, graceOver]);
     await Promise.all([running.close(), flushSpans()]);
     log.info("stopped");
-    // Handlers that were handed back may still be running.
+    // Exit explicitly: the handlers of tasks that were handed back may still be running.
     process.exit(0);
   }
   process.on("SIGTERM", stop).on("SIGINT", stop);

@@ -17,7 +17,7 @@ export async function withDatabase(
   flags?: Record<string, unknown>,
 ): Promise<void> {
   const settings = readSettings(flags);
-  // A migration says what it waits for. After that, a command reports its own errors.
+  // Log while migrating, to show what it waits for. After that, a command reports its own errors.
   const log = createLog("warn");
   const db = await openDatabase(settings, log);
   log.level = "silent";

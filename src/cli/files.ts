@@ -10,7 +10,7 @@ import type { ToolResult } from "../task/result.js";
 import { outlastOutage, type Remote } from "./remote.js";
 import { oneLine, printable } from "./terminal.js";
 
-// Each range is held in memory, and is all that an outage makes us fetch again.
+// Each range is buffered in memory. After an outage, only the current range is fetched again.
 const RANGE_BYTES = 4 * 2 ** 20;
 
 async function request(remote: Remote, path: string, range?: string): Promise<Response> {
@@ -32,7 +32,7 @@ async function* download(remote: Remote, file: FileKey, at = 0): AsyncGenerator<
     const response = await request(remote, filePath(file), `bytes=${at}-${at + RANGE_BYTES - 1}`);
     if (response.status === 416) return;
     const bytes = new Uint8Array(await response.arrayBuffer());
-    // A proxy may have dropped the range.
+    // A proxy may have dropped the Range header.
     const ranged = response.status === 206;
     yield ranged ? bytes : bytes.subarray(at);
     if (!ranged || bytes.length < RANGE_BYTES) return;
@@ -76,7 +76,9 @@ export class OutputPrinter {
     }
   }
 
-  /** Before a line on standard error. Output that goes to a pipe or a file stays as it is. */
+  /**
+   * Ends the current line before a message on stderr. Output to a pipe or a file is left unchanged.
+   */
   makeRoom(): void {
     if (this.out.isTTY || this.out === process.stderr) this.endLine();
   }
@@ -93,7 +95,7 @@ export async function prepareFolder(folder: string): Promise<void> {
   });
 }
 
-/** Saves the task's own whole files, and those of other tasks that its result links to. */
+/** Saves the task's finished files, and those of other tasks that its result links to. */
 export async function saveFiles(
   remote: Remote,
   folder: string,
@@ -123,10 +125,10 @@ export async function saveFiles(
   }
 }
 
-/** The name is the tool's choice, so it must neither leave the folder nor be a dotfile in it. */
+/** The tool chose the name, so make sure that it stays in the folder and is not a dotfile. */
 function localName(name: string, taken: Set<string>): string {
   const safe = [...name.replace(/^\.|[\p{Cc}/\\:*?"<>|]/gu, "_")];
-  // File systems count bytes, and the end has the extension.
+  // File systems limit a name's bytes. Trim near the start, to keep the extension.
   while (Buffer.byteLength(safe.join("")) > 200) safe.splice(1, 1);
   let free = safe.join("");
   for (let n = 2; taken.has(free.toLowerCase()); n++) free = `${n}-${safe.join("")}`;

@@ -67,7 +67,7 @@ export async function changeMatching(
     const what = `${verb} ${countOf(counted.count, "task")}`;
     if (dryRun || counted.count === 0)
       return remote.print(counted, `This would ${what.toLowerCase()}.`);
-    // Loaded late, since `ls` has no use for what checks answers.
+    // Imported lazily, since `ls` does not need the answer validator that it loads.
     const { confirm } = await import("./prompt.js");
     await confirm(`${what}?`, "Nothing was changed.");
   }

@@ -42,7 +42,7 @@ keyCommand
   .action((given: string) =>
     withDatabase(async (db) => {
       const id = keyIdOf(given.trim()) ?? given.trim();
-      // Not quoted back: it may be most of a key.
+      // The error does not quote the id, which may be most of a secret key.
       if (!(await revokeKey(db, id)))
         throw new LedgerError(
           "not_found",

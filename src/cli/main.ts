@@ -56,7 +56,7 @@ try {
   await program.parseAsync();
 } catch (error) {
   const { LedgerError } = await import("../errors.js");
-  // A refusal explains itself. Anything else is a bug, and its stack belongs in the report.
+  // A LedgerError's message is enough. Anything else is a bug, so print its stack.
   console.error(error instanceof LedgerError ? `taskledger: ${oneLine(error.message)}` : error);
   process.exit(1);
 }

@@ -69,7 +69,7 @@ export async function connect(remote: Remote, prompt: Prompt): Promise<McpClient
         .callTool({ name, arguments: { ...args } }, { toolDefinition, timeout: LONGEST_TIMER_MS })
         .catch(rethrow);
       if (outcome.kind === "task") return { taskId: outcome.task.taskId };
-      // The client takes this field off a direct result, and leaves it on a task's.
+      // The client strips `resultType` from a direct result but not from a task's, so restore it.
       return { result: { ...outcome.result, resultType: "complete" } as ToolResult };
     },
     get: (taskId) => tasks.get(taskId).catch(rethrow) as Promise<PolledTask>,
@@ -87,7 +87,7 @@ async function refuseFailure(url: string | URL, response: Response): Promise<Res
   );
 }
 
-/** All but the server's own refusal is an outage, such as a reply that was cut off. */
+/** Anything but a refusal by the server counts as an outage, such as a truncated reply. */
 function rethrow(error: Error): never {
   const refusal = [error, error.cause].find((each) => each instanceof LedgerError);
   if (refusal) throw refusal;

@@ -5,7 +5,7 @@ import { checkAnswer } from "../questions/form.js";
 import type { Answer, Question } from "../task/question.js";
 import { oneLine, printable } from "./terminal.js";
 
-/** Puts questions on standard error, and reads the answers from standard input, a line a field. */
+/** Prints questions to stderr, and reads the answers from stdin, one line for each field. */
 export class Prompt {
   #reader: Interface | undefined;
   #lines: AsyncIterator<string> | undefined;

@@ -11,7 +11,7 @@ export interface RemoteFlags {
   json?: boolean;
 }
 
-/** A value after its trip through JSON. */
+/** The type of a value after a JSON round trip. */
 export type Sent<Value> = Value extends Date
   ? string
   : Value extends object
@@ -44,7 +44,7 @@ export class Remote {
     this.#key = parseInput(key, TASKLEDGER_KEY.trim(), "TASKLEDGER_KEY");
   }
 
-  /** With the key. The body is read here, so that one which is cut off counts as an outage. */
+  /** Sends the API key. Reads the body here, so that a truncated one counts as an outage. */
   async fetch(url: string | URL, init?: RequestInit): Promise<Response> {
     const headers = new Headers(init?.headers);
     if (this.#key) headers.set("authorization", `Bearer ${this.#key}`);
@@ -75,7 +75,7 @@ export class Remote {
       );
     });
     const { id, error } = answer as { id?: string; error?: { kind: RefusalKind; message: string } };
-    // A failed task has an `error` too.
+    // A failed task also has an `error`, so the missing `id` is what marks a refused request.
     if (error && !id) throw new LedgerError(error.kind, error.message);
     return answer as Answer;
   }

@@ -1,12 +1,12 @@
 // Tabs and line breaks are left out: they are harmless in a block of text.
 const CONTROLS = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
 
-/** Someone else's text, made unable to move the cursor or change colours. */
+/** Makes untrusted text safe for a terminal: it cannot move the cursor or change colours. */
 export function printable(text: string): string {
   return text.replaceAll("\r\n", "\n").replace(CONTROLS, "\ufffd");
 }
 
-/** The same, and unable to start a line. */
+/** Like `printable`, and also removes line breaks. */
 export function oneLine(text: string): string {
   return printable(text.replace(/[\t\r\n]\s*/g, " "));
 }

@@ -34,7 +34,7 @@ export class ToolsWatcher {
   follow(runtime: Runtime): void {
     new Periodic(POLL_MS, this.log, async () => {
       const stamps = await readStamps(this.folder, this.#failed);
-      // A save or a checkout takes several writes, so they must have stopped.
+      // A save or a checkout takes several writes, so wait until two polls agree.
       const isSettled = !differ(this.#polled, stamps);
       this.#polled = stamps;
       if (!isSettled || !differ(this.#loaded, stamps)) return;
@@ -57,10 +57,10 @@ export class ToolsWatcher {
     }
   }
 
-  /** The stamps from `before` the load win, so that a save during it causes another. */
+  /** Keeps the stamps from `before` the load, so that a save during the load triggers a reload. */
   async #remember(before: Stamps): Promise<void> {
     this.#loaded = new Map([...(await readStamps(this.folder, this.#failed)), ...before]);
-    // Only after the stamps, or a quick fix in a new file would pass for what was loaded.
+    // Report only after stamping, or a quick fix in a new file would be taken as already loaded.
     if (this.#unreported === undefined) return;
     console.error(`taskledger: ${this.#unreported}`);
     console.error("The tools stay as they were until the next save.");

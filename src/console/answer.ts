@@ -5,7 +5,7 @@ import { answerAs } from "../questions/approvals.js";
 import { findAsked } from "../questions/store.js";
 import { answerIn, type Refused } from "./question-form.js";
 
-/** Takes a question's form. Returns what happened, or the form if it must be filled in again. */
+/** Handles a submitted answer. Returns a notice, or the form if it must be corrected. */
 export async function takeAnswer(
   db: Database,
   visitor: Visitor,

@@ -105,7 +105,7 @@ export const FieldInput: FC<Props> = ({ field, id, name, values, problem, autofo
       {type !== "string" ? (
         <input {...shared} {...{ id, value, min, max }} type="number" step="any" />
       ) : long && !format ? (
-        // A parser drops the line break that follows the tag.
+        // HTML drops the first line break in a textarea, so add one to protect the value's own.
         <textarea {...shared} id={id} rows={5}>{`\n${value}`}</textarea>
       ) : (
         <input

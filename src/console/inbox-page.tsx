@@ -12,7 +12,7 @@ interface Inbox extends Mounted {
   refused?: Refused;
 }
 
-/** All that an approver sees. Each form's question is named by its task's id, a slash and its name. */
+/** The only page that an approver sees. A form names its question as "<task id>/<name>". */
 export const InboxPage: FC<Inbox> = ({ base, visitor, approvals, more, refused }) => (
   <>
     <h1>Approvals</h1>

@@ -21,7 +21,7 @@ const PAGES = [
 type Props = Mounted & {
   title: string;
   role: Visitor["role"] | undefined;
-  /** What the form that led here has done. */
+  /** The outcome of the form that redirected here. */
   notice: string | undefined;
 };
 

@@ -1,11 +1,11 @@
-// For a form whose action would happen twice if it arrived twice. It carries a random token.
+// Stops a form that is submitted twice from acting twice. Such a form carries a random token.
 import { createHash } from "node:crypto";
 
 const REMEMBERED = 1000;
 
 type Once = <Value>(form: unknown[] | undefined, act: () => Promise<Value>) => Promise<Value>;
 
-/** Makes a function that acts only on a form which this process has not acted on yet. */
+/** Returns a function that runs `act` once for each form, within this process. */
 export function oncePerForm(): Once {
   const outcomes = new Map<string, Promise<unknown>>();
   return <Value>(form: unknown[] | undefined, act: () => Promise<Value>) => {

@@ -17,7 +17,7 @@ export type Env = {
   };
 };
 
-// In a cookie, since one in the URL would stay in bookmarks, and any link could make one up.
+// The notice goes in a cookie. In the URL it would stay in bookmarks, and any link could forge one.
 const NOTICE = "taskledger_notice";
 const NOTICE_SECONDS = 30;
 const NOTICE_LENGTH = 300;

@@ -6,7 +6,7 @@ import { type Pause, setPaused } from "../operator/pauses.js";
 import type { Mounted } from "./layout.js";
 import { type Env, redirect } from "./page.js";
 
-/** Unpause is in the list of pauses, so that a second click on Pause does not undo the first. */
+/** Unpause is elsewhere, in the list of pauses, so that a double click cannot undo a pause. */
 export const PauseButton: FC<Mounted & Pick<Pause, "kind" | "name"> & { undo?: boolean }> = ({
   base,
   kind,

@@ -43,7 +43,7 @@ const CONTENT_POLICY = [
 const strictHeaders = secureHeaders({
   // With no-referrer, browsers send our own forms with `Origin: null`.
   referrerPolicy: "same-origin",
-  // That is for whoever ends TLS to decide, for the whole host.
+  // HSTS applies to the whole host, so it is left to whatever terminates TLS.
   strictTransportSecurity: false,
 });
 
@@ -76,7 +76,7 @@ export function consoleRoutes(
   app.route("/", signInRoutes(auth, settings));
   app.route("/", inboxRoutes(db));
 
-  // An approver reaches nothing from here on.
+  // Approvers cannot reach the routes below.
   app.use(async (c, next) => {
     const { base, visitor } = c.var;
     if (visitor.role === "approver" && c.req.path.replace(/\/$/, "") === base)

@@ -10,7 +10,7 @@ const live = () => [...document.querySelectorAll("[data-live]")];
 const stale = document.getElementById("stale");
 let current = new Date();
 
-// A page that answers a form has the form's address, which cannot be fetched again.
+// After a form post the address is the form's action, which cannot be fetched with GET.
 const source = live()[0]?.dataset.source;
 if (source) history.replaceState(null, "", source);
 
@@ -43,7 +43,7 @@ function patch(old, fresh) {
 async function refresh() {
   const signal = AbortSignal.timeout(GIVE_UP_MS);
   const response = await fetch(location.href, { signal, headers: { "x-refresh": "1" } });
-  // Signed out, or the task is gone: the page itself says so.
+  // Signed out, or the task is gone: reload to show the error page.
   if ([401, 403, 404].includes(response.status)) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = new DOMParser().parseFromString(await response.text(), "text/html");
@@ -65,7 +65,7 @@ document.addEventListener("visibilitychange", () => wake?.());
 while (live().length > 0) {
   await new Promise((resolve) => {
     wake = resolve;
-    // A page that is slow to make is asked for less often.
+    // A slow page is refreshed less often.
     setTimeout(resolve, Math.max(live()[0].dataset.live, Math.min(3 * tookMs, LATE_MS)));
   });
   if (document.hidden) continue;

@@ -8,13 +8,13 @@ import { LedgerError } from "../errors.js";
 import type { Settings } from "../settings.js";
 import { type Env, page } from "./page.js";
 
-// It holds the key itself, so that any replica knows the visitor and a revocation signs them out.
+// The cookie holds the key itself, so any replica can check it, and revoking the key signs out.
 const COOKIE = "taskledger_key";
 const SESSION_SECONDS = 12 * 3600;
-// A browser drops a longer cookie without a word.
+// Browsers silently drop a longer cookie.
 const LONGEST_KEY = 4096 - COOKIE.length;
 
-/** Lets nobody who has not signed in reach the routes that come after these. */
+/** The sign-in routes, and a guard that requires sign-in for all routes mounted after them. */
 export function signInRoutes(auth: Auth, settings: Settings): Hono<Env> {
   const app = new Hono<Env>();
 
@@ -48,7 +48,10 @@ export function signInRoutes(auth: Auth, settings: Settings): Hono<Env> {
   });
 }
 
-/** The page that the visitor asked for, or sent a form from. It is always one of the console's. */
+/**
+ * Where to go after sign-in: the page requested, or the one a form came from. Never outside the
+ * console.
+ */
 async function wantedPage(c: Context<Env>): Promise<string> {
   const { base } = c.var;
   const signIn = `${base}/sign-in`;
@@ -60,7 +63,7 @@ async function wantedPage(c: Context<Env>): Promise<string> {
   return pathname.startsWith(`${base}/`) && pathname !== signIn ? pathname + search : base;
 }
 
-/** It stands in for the page that was asked for. */
+/** Shown in place of the requested page, at the same address. */
 export async function signInPage(c: Context<Env>, challenge: Challenge): Promise<Response> {
   const tried = c.req.method === "POST" || getCookie(c, COOKIE) !== undefined;
   const form = (

@@ -1,4 +1,4 @@
-// What does the work: workers, other MCP servers, and the sealing of the history.
+// The page that shows the workers, other MCP servers, and the sealing of the history.
 import { Hono } from "hono";
 import type { FC } from "hono/jsx";
 import { readSealLag, type SealLag } from "../audit/lag.js";

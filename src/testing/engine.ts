@@ -33,8 +33,8 @@ export class Engine {
   ) {}
 
   /**
-   * Runs until every task waits or has ended. Unless `patient`, it also returns while a step hangs
-   * that has a time-out or a wait beside it, since only the test can end those.
+   * Runs until every task waits or has ended. Unless `patient`, it also returns when a step hangs
+   * while a time-out or a wait is open, since only the test can trigger those.
    */
   async settle({ patient = false } = {}): Promise<void> {
     await this.#prod();
@@ -59,7 +59,7 @@ export class Engine {
       const due = Math.min(leftMs, next, ...limits.map((limit) => limit.leftMs));
       const hopMs = Math.max(due, INSTANT_MS);
       leftMs -= hopMs;
-      // A deadline has passed only an instant after it is reached.
+      // A deadline applies only once the clock is past it, so overshoot and step back.
       await this.#moveClock(hopMs + INSTANT_MS);
       await applyDeadlines(this.db);
       await this.#moveClock(-INSTANT_MS);
@@ -79,7 +79,7 @@ export class Engine {
 
   async #prod(): Promise<void> {
     if (this.#worker) {
-      // A step that hung before gets a moment, in which what has happened since can reach it.
+      // Give a hanging step a few more ticks to react to what the test has just done.
       this.#quietTicks = Math.min(this.#quietTicks, HANGING_TICKS - 5);
       await wakeDueTasks(this.db, ACTOR);
       for (const kind of ["queued", "changed"] as const) this.db.hints.send(kind);

@@ -44,7 +44,7 @@ export async function testTask<Tool extends Definition>(
   task: Tool,
   ...[args, options]: Given<Tool, [options?: TestOptions]>
 ): Promise<TestRun<ResultOf<Tool>>> {
-  // The mark of the fake timers in Vitest, Jest and Sinon.
+  // The fake timers of Vitest, Jest and Sinon have a `clock` property.
   if (Object.hasOwn(setTimeout, "clock") || Object.hasOwn(setImmediate, "clock"))
     throw new Error("testTask needs real timers. Use run.advance in place of fake ones.");
   const {

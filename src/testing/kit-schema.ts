@@ -59,7 +59,7 @@ export const KIT_SCHEMA = `
       execute format('alter schema test_kit_%s rename to %I', moved.id, moved.name);
     end loop;
 
-    -- No trigger may take a swap for a change.
+    -- Turn triggers off, so that they do not treat the swap as a change to tasks.
     set local session_replication_role = replica;
     perform test_kit.swap_rows(leaving, coming);
     if coming is null then

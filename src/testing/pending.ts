@@ -1,4 +1,4 @@
-// What a run's tasks have yet to do. The database holds no other run's.
+// Queries for a test run's pending work. The database holds only this run's tasks.
 
 import { and, eq, isNotNull } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
@@ -56,7 +56,7 @@ export async function readEnding(db: Database, id: string): Promise<Ending> {
 export interface OpenWait {
   taskId: string;
   tool: string;
-  /** Null when the task itself waits: for a retry, a limit or someone outside. */
+  /** Null when no step is waiting: the task waits for a retry, a limit or an external finish. */
   kind: EntryKey["kind"] | null;
   name: string | null;
   message: string | null;
@@ -80,7 +80,7 @@ export function readOpenWaits(db: Database): Promise<OpenWait[]> {
   );
 }
 
-/** A sentence, which names a task other than `rootId` by its tool. */
+/** Describes the waits in a sentence. A task other than `rootId` is named by its tool. */
 export function describeWaits(waits: OpenWait[], rootId: string): string {
   const shown = waits.slice(0, 10).map((wait) => {
     const whose = wait.taskId === rootId ? "" : ` in ${wait.tool}`;

@@ -4,9 +4,9 @@ import type { Entry } from "../replay/store.js";
 
 /** Compares each run of a handler with the one before it. */
 export class ReplayCheck {
-  /** Set once a replay has taken another way than the run that it replays. */
+  /** Set once a replay has diverged from the run before it. */
   divergence: Error | undefined;
-  /** By task, the steps and waits that its last run called, if that ended at a wait. */
+  /** By task id, the steps and waits that its last run called, if that run ended at a wait. */
   readonly #before = new Map<string, Set<string>>();
   readonly #called = new WeakMap<Attempt, Set<string>>();
 
@@ -14,7 +14,7 @@ export class ReplayCheck {
     this.#called.set(attempt, (this.#called.get(attempt) ?? new Set<string>()).add(name));
   }
 
-  /** Whether a wait has ended within the run that began it. */
+  /** Whether a wait began and ended within this run, so that no replay has covered it yet. */
   isUnreplayed(attempt: Attempt, settled: Entry[]): boolean {
     return settled.some(({ name }) => !this.#before.get(attempt.id)?.has(name));
   }

@@ -1,5 +1,5 @@
-// PGlite takes seconds to start, so a process has one. Runs take turns at it, and each finds only
-// its own tasks, tools, tables and clock there.
+// PGlite is slow to start, so all test runs in a process share one. They take turns, and each sees
+// only its own tasks, tools, tables and clock.
 
 import { type Database, databaseOn } from "../db/database.js";
 import type { Driver, Query } from "../db/driver.js";
@@ -11,7 +11,7 @@ import { KIT_SCHEMA } from "./kit-schema.js";
 import { Tenancy } from "./tenancy.js";
 
 export interface RunDatabase extends Database {
-  /** No statement of this run is under way, or waits for its turn. */
+  /** Whether no statement of this run is running or queued. */
   isIdle(): boolean;
 }
 
@@ -73,7 +73,7 @@ export async function openRunDatabase(log: Log): Promise<RunDatabase> {
       tenant.onNotify = onNotify;
     },
     async close() {
-      // In its turn, so that the next swap has its data at hand to drop.
+      // Close during this run's turn, so that its data is swapped in and the next swap drops it.
       await inTurn(async () => {
         tenant.state = "closed";
       });

@@ -1,7 +1,10 @@
-// A run keeps its turn across the gaps between its statements, since a change of turn is costly.
+// A holder keeps its turn through short gaps between uses, since switching holders is costly.
 const LINGER_MS = 10;
 
-/** Lets one holder at a time use something, and calls `change` between two of them. */
+/**
+ * A lock that one holder at a time can use, with any number of concurrent uses. It calls `change`
+ * when the holder switches.
+ */
 export class Tenancy<Holder> {
   #holder: Holder | undefined;
   #uses = 0;

@@ -15,15 +15,17 @@ import { LONGEST_WAIT_MS } from "../units.js";
 import { ACTOR, type Engine, SETTINGS } from "./engine.js";
 import { describeWaits, type OpenWait, readEnding, readOpenWaits } from "./pending.js";
 
-/** A task under test. What changes it resolves once the task and its children wait or have ended. */
+/**
+ * A task under test. A method that changes it resolves once the task and its children wait or end.
+ */
 export interface TestRun<Result = ToolResult> {
   readonly id: string;
   /** Moves the run's clock, which otherwise stands still. */
   advance(ms: number): Promise<void>;
-  /** Accepts a question of the task or of a child. `by` is what the handler is told. */
+  /** Answers a question of the task or of a child. The handler sees `by` as who answered. */
   answer(name: string, content?: object, options?: { by?: string }): Promise<void>;
   decline(name: string): Promise<void>;
-  /** Goes to the child that waits for it, if the task itself does not. */
+  /** Signals the task, or the child that waits for this signal if the task does not. */
   signal(name: string, value?: unknown): Promise<void>;
   send(value: unknown): Promise<void>;
   cancel(): Promise<void>;
@@ -31,7 +33,9 @@ export interface TestRun<Result = ToolResult> {
   result(): Promise<Result>;
   /** The task as an operator sees it, with its questions, steps, history and logs. */
   show(): Promise<TaskDetail>;
-  /** A file of the task's by name, or any by its link's URI. What it has emitted is `output`. */
+  /**
+   * Reads a file of the task by name, or any file by its URI. Emitted text is the file `output`.
+   */
   file(nameOrUri: string): Promise<Buffer>;
   /** Runs SQL on the run's database. Rows have camelCase keys. */
   query<Row = Record<string, unknown>>(text: string, params?: unknown[]): Promise<Row[]>;
@@ -45,7 +49,7 @@ export function createTestRun(id: string, db: Database, engine: Engine, tools: T
 
   async function findWait(kind: OpenWait["kind"], name: string): Promise<OpenWait | undefined> {
     const waits = (await readOpenWaits(db)).filter((wait) => wait.kind === kind);
-    // A question is put again under a number, and a child's also goes by the child's id.
+    // A repeated question has a "#n" suffix, and a child's may be given as "<child id>/<name>".
     const namesOf = (wait: OpenWait) => [wait.name, wait.name?.replace(/#\d+$/, "")];
     return waits.find((wait) => namesOf(wait).includes(name.replace(`${wait.taskId}/`, "")));
   }
@@ -98,7 +102,7 @@ export function createTestRun(id: string, db: Database, engine: Engine, tools: T
       if (!isFinal(status)) throw await refusal("The task has no result yet.");
       if (result) return result;
       const error = new TaskFailedError(message ?? `The task was ${status}`, id, status);
-      // So that the runner shows the place in the handler.
+      // Attach the handler's stack, so that the test runner shows where it threw.
       const stack = (await readLogs(db, id)).findLast((line) => line.stack !== null)?.stack;
       if (stack) error.cause = Object.assign(new Error(stack.split("\n")[0]), { stack });
       throw error;

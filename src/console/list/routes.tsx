@@ -13,7 +13,7 @@ import { List } from "./list.js";
 
 const confirmed = z.object({ asOf: z.coerce.number().positive().max(1e11) });
 
-/** A form also sends the fields that were left empty. */
+/** Drops empty values, since a form also submits the fields that were left blank. */
 function queryOf(c: Context): Query {
   const given = Object.entries(c.req.query()).map(([name, value]) => [name, value.trim()]);
   return Object.fromEntries(given.filter(([, value]) => value));

@@ -9,7 +9,7 @@ import { listUrl } from "../task-table.js";
 interface Figure {
   label: string;
   of(queue: QueueStats): number;
-  /** The tasks behind the figure, where a filter gives them. */
+  /** The filter that lists the tasks which this figure counts, if there is one. */
   filter?: Record<string, string>;
   tone?: string;
 }
@@ -109,7 +109,7 @@ const Row: FC<Mounted & { queue: QueueStats; state: ToolState | undefined }> = (
 };
 
 function describeLimit({ concurrency, rate, perMs = 1000, by, group }: ToolLimit): string {
-  // The largest whole unit would make 90 s read as a minute.
+  // Not rounded to a larger unit, which would show 90 s as one minute.
   const period = perMs % 1000 === 0 ? `${perMs / 1000} s` : `${perMs} ms`;
   const parts = [
     concurrency && `${concurrency} at once`,

@@ -48,7 +48,7 @@ const KINDS: Kind[] = [
 
 type Props = Mounted & { queues: QueueStats[]; errors: CommonError[] };
 
-/** The largest trouble comes first. */
+/** Lists the queues' problems, with the one that affects most tasks first. */
 export const Trouble: FC<Props> = ({ base, queues, errors }) => {
   const troubles = queues
     .flatMap((queue) => KINDS.map((kind) => ({ queue, kind, count: kind.count(queue) })))

@@ -21,7 +21,7 @@ export const Cause: FC<Props> = ({ url, task, step, logs }) => {
   if (cause === undefined) return null;
   const ended = task.status === "failed" ? "Failed" : "Returned an error result";
   const lines = logs.filter(({ attempt }) => attempt === task.attempt);
-  // The task may have got past a failure, and ended for another reason.
+  // Match the stack to the cause: the task may have survived an earlier, unrelated failure.
   const stack = lines.findLast(
     (line) => line.stack && line.message.includes(cause.slice(0, 200)),
   )?.stack;

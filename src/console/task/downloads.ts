@@ -1,4 +1,4 @@
-// What is too large for a task's page, or is not text.
+// Downloads of content that is too large for a task's page, or is not text.
 import { type Context, Hono } from "hono";
 import type { Database } from "../../db/database.js";
 import { LedgerError } from "../../errors.js";

@@ -8,7 +8,7 @@ export interface Unsent {
   problem: string;
 }
 
-/** Folded away until the task has waited for a message, since most never do. */
+/** Collapsed until the task has waited for a message, since most tasks never do. */
 export const MessageForm: FC<{ action: string; steps: StepLine[]; unsent?: Unsent }> = ({
   action,
   steps,

@@ -7,7 +7,9 @@ import { State } from "../task-table.js";
 
 type Props = Mounted & { task: CurrentTask; standing: Standing; runsOnWorker: boolean };
 
-/** The ways to run a finished task again. One that was taken gives way to a link. */
+/**
+ * The buttons that resume or retry a finished task. Once used, one becomes a link to the new task.
+ */
 export const Retries: FC<Props> = ({ base, task, standing, runsOnWorker }) => {
   const { stepsDone, failedStep } = standing;
   const succeeded = task.status === "completed" && !task.isError;

@@ -98,7 +98,7 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
     const id = c.req.param("id");
     const form = new URLSearchParams(await c.req.text());
     const typed = form.get("message") ?? "";
-    // The Back button brings a token back, and a new message with it is not a repeat.
+    // The Back button restores a used token, so the text is part of the key.
     const token = form.has("token") ? [id, form.get("token"), typed] : undefined;
     try {
       await once(token, () => messages.send(id, readMessage(typed), c.var.visitor.actor));

@@ -74,7 +74,7 @@ export const TaskPage: FC<Props> = (props) => {
   );
 };
 
-// Nothing else is ever where Cancel is, so a second click on it meets no other action.
+// No other button ever takes Cancel's place, so a double click cannot trigger another action.
 const Heading: FC<{ url: string; task: CurrentTask }> = ({ url, task }) => (
   <div id="summary">
     <div class="heading">

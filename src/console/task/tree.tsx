@@ -4,7 +4,7 @@ import { byStatus } from "../../operator/count.js";
 import type { Mounted } from "../layout.js";
 import { listUrl, State, TaskLink } from "../task-table.js";
 
-// Deeper levels would leave no width. Each task's own page goes on from there.
+// Deeper levels would not fit. They are shown on each task's own page.
 const MOST_LEVELS = 5;
 
 export const Tree: FC<Mounted & { nodes: TreeNode[] }> = ({ base, nodes }) =>
