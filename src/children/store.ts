@@ -3,7 +3,7 @@ import { inChunks } from "../db/chunks.js";
 import { build, type Database } from "../db/database.js";
 import { childOutcomes } from "../db/schema/index.js";
 import { anyOf } from "../db/statement.js";
-import type { Lease } from "../queue/lease.js";
+import type { Lease } from "../queue/store.js";
 
 export interface Children {
   name: string;

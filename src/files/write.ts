@@ -4,7 +4,7 @@
 import { and, eq, not } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { taskFiles } from "../db/schema/index.js";
-import type { Lease } from "../queue/lease.js";
+import type { Lease } from "../queue/store.js";
 
 /** Large enough that a statement's own cost is small beside it. */
 export const CHUNK_BYTES = 512 * 2 ** 10;

@@ -11,7 +11,7 @@ import type { Service } from "../mcp/request.js";
 import type { Streams } from "../mcp/streams.js";
 import { readQueueStats, tasksCounted } from "../operator/queue-stats.js";
 import { recounted } from "../operator/recount.js";
-import type { Activity, Ending } from "../queue/activity.js";
+import type { Activity, Ending } from "../queue/outcome.js";
 import type { Catalog } from "../tools/catalog.js";
 import { jsonErrors } from "./json-errors.js";
 import { checkOrigins } from "./origins.js";

@@ -2,15 +2,13 @@ import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
 import type { Settings } from "../settings.js";
 import { answerQuestion, changeStatus } from "../task/change.js";
-import { listTasks } from "../task/list.js";
 import type { Answer } from "../task/question.js";
-import { createReader, readArguments } from "../task/read.js";
+import { createReader, listTasks, readArguments } from "../task/read.js";
 import type { Submitted } from "../task/submit.js";
 import { countUnfinished, createSubmitter } from "../task/submit.js";
 import type { Caller, Page, StatusChange, Task } from "../task/task.js";
 import { type TaskListener, Watcher } from "../task/watcher.js";
 import type { TaskTool } from "../tools/tool.js";
-import { createUnfinishedLimit } from "./unfinished-limit.js";
 
 export interface NewTask {
   caller: Caller;
@@ -87,5 +85,40 @@ export function ledgerRecords(db: Database, settings: Settings, log: Log): TaskR
       return watcher.watch(task, listener, onError);
     },
     close: () => watcher.stop(),
+  };
+}
+
+const SHARES = 16;
+const VALID_MS = 1000;
+
+/**
+ * Counting an owner's unfinished tasks at every start would be slow. So a replica counts once a
+ * second, and lets the owner start a sixteenth of the room that is left without counting again.
+ * The function returns false when a start must be checked exactly, under a lock.
+ */
+function createUnfinishedLimit(
+  limit: number,
+  countUnfinished: (owner: string) => Promise<number>,
+): (owner: string) => Promise<boolean> {
+  const rooms = new Map<string, Promise<{ left: number }>>();
+  let validUntil = 0;
+
+  return async (owner) => {
+    if (performance.now() > validUntil) {
+      rooms.clear();
+      validUntil = performance.now() + VALID_MS;
+    }
+    let room = rooms.get(owner);
+    if (!room) {
+      room = countUnfinished(owner).then((count) => ({
+        left: Math.floor((limit - count) / SHARES),
+      }));
+      rooms.set(owner, room);
+      room.catch(() => rooms.delete(owner));
+    }
+    const share = await room;
+    if (share.left <= 0) return false;
+    if (--share.left === 0) rooms.delete(owner);
+    return true;
   };
 }

@@ -19,10 +19,10 @@ import {
 import type { Settings } from "../settings.js";
 import type { Tools } from "../tools/tool.js";
 import { inSpan } from "../traces.js";
-import type { ClaimedTask } from "./claim.js";
-import { type Lease, lostLeases } from "./lease.js";
 import { failed, type Outcome } from "./outcome.js";
 import type { ProgressWriter } from "./progress-writer.js";
+import type { ClaimedTask } from "./store.js";
+import { type Lease, lostLeases } from "./store.js";
 import { startAttemptSpan } from "./traces.js";
 
 /** What attempts and runs need of their worker. */

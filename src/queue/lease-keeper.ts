@@ -2,7 +2,7 @@ import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import type { Attempt } from "./attempt.js";
-import { lostLeases, renewLeases } from "./lease.js";
+import { lostLeases, renewLeases } from "./store.js";
 
 // Twice a second, so that a cancel arrives within one even when its hint is lost.
 const CHECK_MS = 500;

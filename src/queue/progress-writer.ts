@@ -5,7 +5,7 @@ import { Periodic } from "../periodic.js";
 import { fitText } from "../text.js";
 import type { Progress } from "../tools/context.js";
 import type { Attempt } from "./attempt.js";
-import { type ProgressReport, saveProgress } from "./progress.js";
+import { type ProgressReport, saveProgress } from "./store.js";
 
 // Often enough to look live, however often handlers report.
 const PAUSE_MS = 100;

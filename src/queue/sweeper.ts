@@ -2,9 +2,9 @@ import type { Database } from "../db/database.js";
 import { removeChunks } from "../files/store.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
-import type { Activity } from "./activity.js";
-import { applyDeadlines, applyRetention, recoverLeases, SWEEP_BATCH } from "./sweep.js";
+import type { Activity } from "./outcome.js";
 
+const SWEEP_BATCH = 1000;
 const SWEEP_MS = 1000;
 // A transaction that stays open makes sweeps slow, and they must not take the queue's time.
 const LONGEST_PAUSE_MS = 3000;
@@ -39,4 +39,43 @@ export function startSweeper(
   });
   sweeper.runSoon();
   return sweeper;
+}
+
+interface SweptTask {
+  id: string;
+  tool: string;
+  attempt: number;
+}
+
+/** `spared` names workers that are known to be alive. */
+async function recoverLeases(
+  db: Database,
+  spared: string[],
+): Promise<(SweptTask & { retrying: boolean })[]> {
+  const tasks = await db.query<SweptTask & { retrying: boolean }>(
+    `select * from taskledger._recover_leases(${SWEEP_BATCH}, $1::text[])`,
+    [spared],
+  );
+  if (tasks.length > 0) db.hints.send("queued");
+  db.hints.send(
+    "ended",
+    tasks.map(({ id }) => id),
+  );
+  return tasks;
+}
+
+export async function applyDeadlines(db: Database): Promise<SweptTask[]> {
+  const tasks = await db.query<SweptTask>(
+    `select * from taskledger._apply_deadlines(${SWEEP_BATCH})`,
+  );
+  db.hints.send(
+    "ended",
+    tasks.map(({ id }) => id),
+  );
+  return tasks;
+}
+
+/** Marks expired tasks and removes those past retention. Returns the larger of the two counts. */
+function applyRetention(db: Database, retentionMs: number): Promise<number> {
+  return db.value(`taskledger._apply_retention($1, ${SWEEP_BATCH})`, [retentionMs]);
 }

@@ -1,10 +1,9 @@
 // A span for each time that a worker holds a task, and one for each step that really runs.
 import { context, type Span, SpanKind, trace } from "@opentelemetry/api";
 import { activeTracer, contextUnder, markFailed, markThrown, parseTraceparent } from "../traces.js";
-import type { Ending } from "./activity.js";
 import type { Attempt } from "./attempt.js";
-import type { ClaimedTask } from "./claim.js";
-import type { Outcome } from "./outcome.js";
+import type { Ending, Outcome } from "./outcome.js";
+import type { ClaimedTask } from "./store.js";
 
 const attemptSpans = new WeakSet<Span>();
 

@@ -10,14 +10,13 @@ import { Run } from "../replay/run.js";
 import { createJournalWriter, type JournalWriter } from "../replay/store.js";
 import type { Settings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
-import type { Activity } from "./activity.js";
 import { Attempt, type Host } from "./attempt.js";
-import { type ClaimedTask, claimTasks, undoClaim, wakeDueTasks } from "./claim.js";
 import { LeaseKeeper } from "./lease-keeper.js";
-import type { Outcome } from "./outcome.js";
-import { createOutcomeSaver, type SaveOutcome } from "./outcome-saver.js";
+import type { Activity, Outcome } from "./outcome.js";
+import { createOutcomeSaver, type SaveOutcome } from "./outcome.js";
 import { ProgressWriter } from "./progress-writer.js";
 import { announceWorker, retireWorker } from "./register.js";
+import { type ClaimedTask, claimTasks, undoClaim, wakeDueTasks } from "./store.js";
 import { Trial } from "./suspects.js";
 import { endAttemptSpan } from "./traces.js";
 

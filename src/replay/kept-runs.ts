@@ -1,4 +1,4 @@
-import type { ClaimedTask } from "../queue/claim.js";
+import type { ClaimedTask } from "../queue/store.js";
 import type { QueuedTool } from "../tools/tool.js";
 import type { Run } from "./run.js";
 

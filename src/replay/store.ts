@@ -5,7 +5,7 @@ import { inChunks } from "../db/chunks.js";
 import type { Database } from "../db/database.js";
 import type { Queryable } from "../db/driver.js";
 import type { taskSteps } from "../db/schema/index.js";
-import { type Lease, leaseParams } from "../queue/lease.js";
+import { type Lease, leaseParams } from "../queue/store.js";
 
 type Row = typeof taskSteps.$inferSelect;
 

@@ -1,8 +1,9 @@
 import { batched } from "../db/batch.js";
 import type { Database } from "../db/database.js";
 import type { Queryable } from "../db/driver.js";
+import { decodeCursor, toPage } from "./cursor.js";
 import { isTaskId } from "./id.js";
-import type { Task } from "./task.js";
+import type { Page, Task } from "./task.js";
 
 /**
  * The select list of a `Task`, over a row of tasks named `t`.
@@ -101,4 +102,19 @@ export async function ownerOf(db: Database, id: string): Promise<string | undefi
     [id],
   );
   return owner ?? undefined;
+}
+
+const PAGE_SIZE = 50;
+
+export async function listTasks(db: Database, owner: string, cursor?: string): Promise<Page<Task>> {
+  // The row comparison leaves tasks_by_owner as the only index that gives this order.
+  const rows = await db.query<Task>(
+    `select ${taskColumns(false)} from taskledger.tasks t
+     where t.owner >= $1 and (t.owner, t.id) < ($1, $2::uuid)
+       and t.parent_id is null and not t.expired and (t.expires_at is null or t.expires_at > now())
+     order by t.owner desc, t.id desc
+     limit ${PAGE_SIZE + 1}`,
+    [owner, decodeCursor(cursor)],
+  );
+  return toPage(rows, PAGE_SIZE);
 }

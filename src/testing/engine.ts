@@ -1,6 +1,6 @@
 import type { Log } from "../log.js";
-import { wakeDueTasks } from "../queue/claim.js";
-import { applyDeadlines } from "../queue/sweep.js";
+import { wakeDueTasks } from "../queue/store.js";
+import { applyDeadlines } from "../queue/sweeper.js";
 import { parseSettings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
 import { hasWork, msToNextEvent, waitsBesideStep } from "./pending.js";

@@ -1,8 +1,7 @@
 import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
-import type { Activity } from "../queue/activity.js";
 import type { Attempt } from "../queue/attempt.js";
-import type { Outcome } from "../queue/outcome.js";
+import type { Activity, Outcome } from "../queue/outcome.js";
 import { Worker } from "../queue/worker.js";
 import type { Entry } from "../replay/store.js";
 import type { Settings } from "../settings.js";

@@ -1,0 +1,252 @@
+// A worker's statements: it claims a task, renews the lease, reports progress and ends the attempt.
+// Each write is fenced by the lease. It gives undefined if the lease is lost or the row is locked.
+import { batched } from "../db/batch.js";
+import type { Database } from "../db/database.js";
+import type { TaskError } from "../errors.js";
+
+export interface ClaimedTask {
+  id: string;
+  tool: string;
+  owner: string;
+  scopes: string[];
+  /** Null when they are large: see `extra.argumentBytes`. */
+  arguments: unknown;
+  attempt: number;
+  /** How often it has been claimed, or 0 if there can be no journal yet. */
+  runs: number;
+  waitedMs: number;
+  extra: {
+    /** Set on a suspect: the lapses that it has had in a row. */
+    strikes?: number;
+    limitKey: string;
+    argumentBytes: number;
+    /** The first task of those that this one resumes. */
+    originId?: string;
+    /** The top of the tasks that wait for this one. */
+    rootId?: string;
+    traceparent?: string;
+    /** In milliseconds since 1970. */
+    scheduledAt?: number;
+  } | null;
+}
+
+interface ClaimRequest {
+  worker: string;
+  token: number;
+  leaseMs: number;
+  wanted: number;
+  tools: string[];
+  /** For each tool, the owner and limit key that were served last. */
+  turns: Map<string, [owner: string, limitKey: string]>;
+  lastOwner: string;
+  /** Where the last claim stopped, as it returned that. Without, each lane is read from its head. */
+  marks: unknown;
+}
+
+const CLAIM_BYTES = 4 * 2 ** 20;
+
+/**
+ * The `FOR UPDATE SKIP LOCKED` query is sql/functions/queue/pick.sql. `retryMs` says how soon a
+ * limit may let another task start.
+ */
+export async function claimTasks(
+  db: Database,
+  claim: ClaimRequest,
+): Promise<{ tasks: ClaimedTask[]; retryMs?: number; marks: unknown }> {
+  const tasks = await db.query<ClaimedTask>(
+    "select * from taskledger._claim_tasks($1, $2, $3, $4, $5::text[], $6::text::jsonb, $7, $8::text::jsonb, true, $9)",
+    [
+      claim.worker,
+      claim.token,
+      claim.leaseMs,
+      claim.wanted,
+      claim.tools,
+      JSON.stringify(Object.fromEntries(claim.turns)),
+      claim.lastOwner,
+      JSON.stringify(claim.marks ?? null),
+      Math.ceil(CLAIM_BYTES / claim.wanted),
+    ],
+  );
+  const { waitedMs, extra } = tasks.pop() as ClaimedTask;
+  return { tasks, retryMs: waitedMs ?? undefined, marks: extra };
+}
+
+export async function readLargeArguments(db: Database, task: ClaimedTask): Promise<unknown> {
+  const [row] = await db.query<{ arguments: unknown }>(
+    "select arguments from taskledger.tasks where id = $1",
+    [task.id],
+    task.extra?.argumentBytes,
+  );
+  return row?.arguments;
+}
+
+/** Hands back whatever a claim took whose reply was lost. A locked row is left to lapse. */
+export async function undoClaim(db: Database, worker: string, token: number): Promise<void> {
+  await db.query(
+    `select taskledger._hand_back(id, worker, lease_token, null, null, null) from taskledger.tasks
+     where worker = $1 and lease_token = $2`,
+    [worker, token],
+  );
+}
+
+/** Queues the tasks whose timers are due. Returns the time until the next one is. */
+export async function wakeDueTasks(db: Database, actor: string): Promise<number | undefined> {
+  const [{ woken, nextMs }] = (await db.query("select * from taskledger._wake_due($1)", [
+    actor,
+  ])) as [{ woken: string[]; nextMs: number | null }];
+  if (woken.length > 0) db.hints.send("queued");
+  db.hints.send("changed", woken);
+  return nextMs ?? undefined;
+}
+
+/** The right to write to a task. The token is the number of the worker's claim that took it. */
+export interface Lease {
+  id: string;
+  worker: string;
+  token: number;
+}
+
+/** The first three parameters of a statement over many leases of one worker. */
+export function leaseParams(leases: Lease[]): unknown[] {
+  return [leases[0]?.worker, leases.map(({ id }) => id), leases.map(({ token }) => token)];
+}
+
+/** The items at places that SQL has counted from 1. */
+function pick<Item>(items: Item[], places: { n: number }[]): Item[] {
+  return places.map(({ n }) => items[n - 1] as Item);
+}
+
+/** Returns those renewed. One that is left out is lost, or its row was locked for now. */
+export async function renewLeases<Held extends Lease>(
+  db: Database,
+  leases: Held[],
+  leaseMs: number,
+): Promise<Held[]> {
+  return pick(
+    leases,
+    await db.urgentQuery("select n from taskledger._renew($1, $2::uuid[], $3::int[], $4) n", [
+      ...leaseParams(leases),
+      leaseMs,
+    ]),
+  );
+}
+
+export async function lostLeases<Held extends Lease>(
+  db: Database,
+  leases: Held[],
+): Promise<Held[]> {
+  return pick(
+    leases,
+    await db.urgentQuery(
+      "select unnest(taskledger._lost_leases($1, $2::uuid[], $3::int[])) as n",
+      leaseParams(leases),
+    ),
+  );
+}
+
+export interface ProgressReport {
+  lease: Lease;
+  progress: number | null;
+  total: number | null;
+  message: string;
+}
+
+/** Returns those saved. */
+export async function saveProgress(
+  db: Database,
+  reports: ProgressReport[],
+): Promise<ProgressReport[]> {
+  const saved = pick(
+    reports,
+    await db.query(
+      `select n from taskledger._report_progress(
+         $1, $2::uuid[], $3::int[], $4::float8[], $5::float8[], $6::text[]) n`,
+      [
+        ...leaseParams(reports.map(({ lease }) => lease)),
+        reports.map(({ progress }) => progress),
+        reports.map(({ total }) => total),
+        reports.map(({ message }) => message),
+      ],
+    ),
+  );
+  db.hints.send(
+    "changed",
+    saved.map(({ lease }) => lease.id),
+  );
+  return saved;
+}
+
+interface Completion {
+  lease: Lease;
+  resultJson: string;
+  /** The cause, if the result has `isError`. */
+  toolError: string | null;
+}
+
+/** For one worker. */
+export function createCompleter(
+  db: Database,
+): (completion: Completion) => Promise<"completed" | undefined> {
+  return batched(
+    async (batch: Completion[]) => {
+      const leases = batch.map(({ lease }) => lease);
+      const places = await db.value<number[]>(
+        "taskledger._complete_attempts($1, $2::uuid[], $3::int[], $4::text[], $5::text[])",
+        [
+          ...leaseParams(leases),
+          batch.map(({ resultJson }) => resultJson),
+          batch.map(({ toolError }) => toolError),
+        ],
+      );
+      db.hints.send(
+        "changed",
+        leases.map(({ id }) => id),
+      );
+      const saved = new Set(places);
+      return batch.map((_, index) => (saved.has(index + 1) ? ("completed" as const) : undefined));
+    },
+    ({ resultJson }) => resultJson.length,
+  );
+}
+
+export interface Failure {
+  error: TaskError;
+  /** For operators: the message with its causes. */
+  detail: string;
+  retryable: boolean;
+}
+
+export async function failAttempt(
+  db: Database,
+  { id, worker, token }: Lease,
+  { error, detail, retryable }: Failure,
+): Promise<"retrying" | "failed" | undefined> {
+  const retrying = await db.value<boolean | null>(
+    "taskledger._record_throw($1, $2, $3, $4, $5, $6::text::json, $7)",
+    [id, worker, token, error.message, detail, JSON.stringify(error), retryable],
+  );
+  if (retrying === null) return undefined;
+  db.hints.send("changed", [id]);
+  return retrying ? "retrying" : "failed";
+}
+
+/** With no `until`, the task is queued. */
+export interface HandBack {
+  until?: "outside" | "retry_after";
+  ms?: number;
+  message?: string;
+}
+
+/** Gives the lease up at no cost in attempts. */
+export async function handBack(
+  db: Database,
+  { id, worker, token }: Lease,
+  { until, ms, message }: HandBack,
+): Promise<"released" | "waiting" | undefined> {
+  const params = [id, worker, token, until ?? null, ms ?? null, message ?? null];
+  if (!(await db.value("taskledger._hand_back($1, $2, $3, $4, $5, $6)", params))) return undefined;
+  db.hints.send("changed", [id]);
+  if (until) return "waiting";
+  db.hints.send("queued");
+  return "released";
+}
