@@ -72,7 +72,10 @@ export async function sqlDifference(sql: Sql): Promise<string[]> {
 
   const versions = new Map(before.map(({ name, version }) => [name, version]));
   const unwritten = (await objects()).filter(({ name, version }) => versions.get(name) === version);
-  // Views and triggers go before the functions that they use.
-  const drops = unwritten.map(({ name }) => `drop ${name};\n`);
-  return [...changes, ...drops.sort().reverse()];
+  const names = unwritten.map(({ name }) => name).sort();
+  const functions = names.flatMap((name) => /^function (.*)/.exec(name)?.[1] ?? []);
+  // Views and triggers go first. Functions go in one statement, since they may use each other.
+  const drops = names.filter((name) => !name.startsWith("function ")).reverse();
+  if (functions.length > 0) drops.push(`function\n  ${functions.join(",\n  ")}`);
+  return [...changes, ...drops.map((name) => `drop ${name};\n`)];
 }

@@ -4,6 +4,12 @@ CREATE SCHEMA taskledger;
 
 COMMENT ON SCHEMA taskledger IS 'Durable MCP tasks. Start with task_overview, queue_stats and history(id). Functions whose names begin with _ are internal.';
 
+CREATE FUNCTION taskledger._act_as(actor text) RETURNS text
+    LANGUAGE sql
+    RETURN set_config('taskledger.actor'::text, actor, true);
+
+COMMENT ON FUNCTION taskledger._act_as(actor text) IS 'Internal: sets the name that the history gives to the rest of this transaction.';
+
 CREATE FUNCTION taskledger._actor() RETURNS text
     LANGUAGE sql STABLE
     RETURN COALESCE(NULLIF(current_setting('taskledger.actor'::text, true), ''::text), 'sql'::text);
@@ -20,7 +26,7 @@ CREATE FUNCTION taskledger._advance_schedules(times json) RETURNS integer
 declare
   moved record;
 begin
-  perform set_config('taskledger.actor', 'scheduler', true);
+  perform taskledger._act_as('scheduler');
   with locked as materialized (
     select s.name, g.*, g."dueAt" >= s.next_at as due, s.held_up
     from json_to_recordset(times) as g (
@@ -73,8 +79,7 @@ begin
     array_agg(n.id) filter (where n.root_id is not null) as children,
     array_agg(o.waiting_for = 'turn') filter (where n.root_id is not null) as unstarted,
     array_agg(n.id) filter (where n.has_children) as parents,
-    array_agg(n.root_id) filter (where n.root_id is not null and n.attempt > 0
-      and (o.status = 'input_required' or o.status_message ^@ 'Waiting for approval')) as roots,
+    array_agg(n.root_id) filter (where n.root_id is not null and o.asked_at is not null) as roots,
     array_agg(n.id) filter (where (n.status = 'failed' or n.is_error) and n.alert_for is null)
       as failed
   into ended
@@ -253,7 +258,7 @@ CREATE FUNCTION taskledger._apply_deadlines(batch_size integer) RETURNS TABLE(id
     SET jit TO 'off'
     AS $$
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   return query
   with recursive busy (owner) as (
     select min(t.owner) from taskledger.tasks t where t.finished_at is null and t.worker is null
@@ -300,7 +305,7 @@ declare
   marked integer;
   removed integer;
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   update taskledger.tasks set expired = true
   where id = any (array(
     select id from taskledger.tasks
@@ -330,24 +335,6 @@ CREATE FUNCTION taskledger._as_result(value json) RETURNS json
     RETURN CASE json_typeof(value) WHEN 'string'::text THEN ((('{"content":[{"type":"text","text":'::text || (value)::text) || '}]}'::text))::json WHEN 'number'::text THEN ((('{"content":[{"type":"text","text":"'::text || ((value)::jsonb)::text) || '"}]}'::text))::json ELSE value END;
 
 COMMENT ON FUNCTION taskledger._as_result(value json) IS 'Internal: a string or a number as a text result.';
-
-CREATE FUNCTION taskledger._asking(id uuid, OUT status text, OUT message text) RETURNS record
-    LANGUAGE plpgsql STABLE
-    AS $$
-begin
-  select
-    case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
-    nullif(concat_ws(' | ',
-      'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
-      string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
-        || q.message, ' | ')), '')
-  into status, message
-  from (
-    select * from taskledger._questions(id) q order by q.approvers is not null, q.created_at limit 10
-  ) as q;
-end $$;
-
-COMMENT ON FUNCTION taskledger._asking(id uuid, OUT status text, OUT message text) IS 'Internal: the status and message that a task''s open questions give it.';
 
 CREATE FUNCTION taskledger._new_id() RETURNS uuid
     LANGUAGE sql
@@ -405,6 +392,7 @@ CREATE TABLE taskledger.tasks (
     schedule text,
     scheduled_at timestamp with time zone,
     traceparent text,
+    asked_at timestamp with time zone,
     CONSTRAINT state_fits_status CHECK (
 CASE
     WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
@@ -514,15 +502,17 @@ COMMENT ON COLUMN taskledger.tasks.scheduled_at IS 'The time that its schedule s
 
 COMMENT ON COLUMN taskledger.tasks.traceparent IS 'The W3C trace context that its attempts continue.';
 
+COMMENT ON COLUMN taskledger.tasks.asked_at IS 'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
+
+CREATE FUNCTION taskledger._unless_asking(task taskledger.tasks, message text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE WHEN (((task).status = 'working'::text) AND ((task).asked_at IS NULL)) THEN message ELSE (task).status_message END;
+
+COMMENT ON FUNCTION taskledger._unless_asking(task taskledger.tasks, message text) IS 'Internal: a task''s new status message, unless its present one shows an open question.';
+
 CREATE FUNCTION taskledger._attempt_failed(task taskledger.tasks, message text) RETURNS text
-    LANGUAGE plpgsql IMMUTABLE
-    AS $$
-begin
-  return case task.status
-    when 'working' then format('Attempt %s failed: %s', task.attempt, message)
-    else task.status_message
-  end;
-end $$;
+    LANGUAGE sql STABLE
+    RETURN taskledger._unless_asking(task, format('Attempt %s failed: %s'::text, (task).attempt, message));
 
 COMMENT ON FUNCTION taskledger._attempt_failed(task taskledger.tasks, message text) IS 'Internal: the status message of a task that will be tried again.';
 
@@ -663,6 +653,29 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._cancel_children(id uuid, name text, wait boolean) IS 'Internal: cancels the unfinished children that a task waits for.';
 
+CREATE FUNCTION taskledger._change_status(id uuid, status text, message text, result json) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if status = 'cancelled' and message is null then
+    return taskledger.cancel(id);
+  elsif status not in ('working', 'input_required') then
+    return taskledger._end_task(id, status, message, result);
+  elsif (taskledger._lock_task(id)).finished_at is not null then
+    return false;
+  end if;
+  update taskledger.tasks t
+  set status = _change_status.status, status_message = coalesce(message, t.status_message),
+    updated_at = now(), progress_at = clock_timestamp()
+  where t.id = _change_status.id
+    -- A handler's open question must stay in sight.
+    and not exists (select from taskledger._questions(t.id));
+  perform taskledger._hint('changed', id);
+  return true;
+end $$;
+
+COMMENT ON FUNCTION taskledger._change_status(id uuid, status text, message text, result json) IS 'Internal: gives a task any status, with a message and, if the status is final, a result.';
+
 CREATE FUNCTION taskledger._charge_rates(picked tid[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -716,24 +729,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._check_child(parent taskledger.tasks, name text, tool text) IS 'Internal: refuses a child that its parent may not start.';
 
-CREATE FUNCTION taskledger._claim(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], served_last text[], last_owner text, take_suspect boolean) RETURNS TABLE(id uuid, tool text, owner text, scopes text[], arguments json, attempt integer, suspect boolean, waited_ms double precision)
-    LANGUAGE plpgsql
-    AS $$
-begin
-  return query
-  select c.id, c.tool, c.owner, c.scopes, c.arguments, c.attempt,
-    c.extra -> 'strikes' is not null, c.waited_ms
-  from taskledger._claim_tasks(
-    worker_id, token, lease_ms, wanted, tool_names,
-    (select jsonb_object_agg(s.tool, jsonb_build_array(s.owner, ''))
-      from unnest(tool_names, served_last) as s (tool, owner)),
-    last_owner, null, take_suspect, null) as c
-  where c.id is not null;
-end $$;
-
-COMMENT ON FUNCTION taskledger._claim(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], served_last text[], last_owner text, take_suspect boolean) IS 'Internal: the claim of release 0.1''s workers.';
-
-CREATE FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, marks jsonb, take_suspect boolean, inline_bytes integer) RETURNS TABLE(id uuid, tool text, owner text, scopes text[], arguments json, attempt integer, runs integer, waited_ms double precision, extra json)
+CREATE FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, OUT tasks json, OUT retry_ms double precision) RETURNS record
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET jit TO 'off'
@@ -742,15 +738,14 @@ CREATE FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms 
     AS $$
 declare
   lanes jsonb;
-  retry_ms float8;
   picked tid[];
   ready timestamptz[];
   limited boolean;
   blocked boolean;
 begin
-  perform set_config('taskledger.actor', worker_id, true);
-  if take_suspect and exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
-    select * into picked, ready from taskledger._pick_suspect(tool_names);
+  perform taskledger._act_as(worker_id);
+  if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
+    select * into picked, ready from taskledger._pick_from_suspects(tool_names);
     limited := true;
   end if;
 
@@ -767,50 +762,47 @@ begin
     if jsonb_array_length(lanes) > 1 then
       lanes := taskledger._share_out(lanes, wanted, last_owner);
     end if;
-    select * into picked, ready, marks, blocked from taskledger._pick(lanes);
+    select * into picked, ready, marks, blocked from taskledger._pick_from_lanes(lanes);
     exit when not blocked;
   end loop;
 
   if limited then
     perform taskledger._charge_rates(picked);
   end if;
-  if picked is not null then
-    return query
+  if picked is null then
+    tasks := '[]';
+    return;
+  end if;
+  with claimed as (
     update taskledger.tasks t
     set worker = worker_id, lease_token = token, lease_until = now() + taskledger._ms(lease_ms),
-      attempt = t.failures + 1, queued_at = null, waiting_for = null, updated_at = now(),
-      -- Release 0.1 counted no runs.
-      runs = greatest(t.runs, t.attempt) + 1
+      attempt = t.failures + 1, runs = t.runs + 1, queued_at = null, waiting_for = null,
+      updated_at = now()
     from unnest(picked, ready) as chosen (row_id, ready_since)
     where t.ctid = chosen.row_id
-    returning t.id, t.tool, t.owner, t.scopes,
-      case when (octet_length(t.arguments::text) > inline_bytes) is not true then t.arguments end,
-      t.attempt,
-      -- 0 says that there is no journal to read.
-      case when t.runs = 1 and t.origin_id is null then 0 else t.runs end,
-      date_part('epoch', now() - chosen.ready_since) * 1000,
-      -- What few tasks have travels in one column.
+    returning t.id, t.tool, t.owner, t.scopes, t.attempt, t.runs,
+      case when octet_length(t.arguments::text) <= inline_bytes then t.arguments end as arguments,
+      date_part('epoch', now() - chosen.ready_since) * 1000 as "waitedMs",
+      -- Most tasks have none of these fields, and pay nothing for them.
       case when t.suspect or t.limit_key <> '' or octet_length(t.arguments::text) > inline_bytes
         or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent) > 0
       then json_strip_nulls(json_build_object(
-        'strikes', case when t.suspect then taskledger._strikes(t.id) end,
+        'failedTrials', case when t.suspect then greatest(-taskledger._strikes_left(t.id), 0) end,
         'limitKey', t.limit_key, 'argumentBytes', octet_length(t.arguments::text),
         'originId', t.origin_id, 'rootId', t.root_id, 'traceparent', t.traceparent,
         'scheduledAt', date_part('epoch', t.scheduled_at) * 1000))
-      end;
-  end if;
-  waited_ms := retry_ms;
-  extra := marks;
-  return next;
+      end as extra
+  )
+  select coalesce(json_agg(claimed), '[]') into tasks from claimed;
 end $$;
 
-COMMENT ON FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, marks jsonb, take_suspect boolean, inline_bytes integer) IS 'Internal: leases a batch of tasks to a worker.';
+COMMENT ON FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, OUT tasks json, OUT retry_ms double precision) IS 'Internal: leases a batch of tasks to a worker.';
 
 CREATE FUNCTION taskledger._commit_step(id uuid, worker text, token integer, name text, value json, seq integer, lease_ms integer) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
 begin
-  perform set_config('taskledger.actor', worker, true),
+  perform taskledger._act_as(worker),
     -- A worker that freezes before its commit must not keep the task's row locked for good.
     set_config('idle_in_transaction_session_timeout', lease_ms::text, true);
   perform from taskledger.tasks t
@@ -837,7 +829,7 @@ CREATE FUNCTION taskledger._complete_attempts(worker_id text, ids uuid[], tokens
 declare
   saved integer[];
 begin
-  perform set_config('taskledger.actor', worker_id, true);
+  perform taskledger._act_as(worker_id);
   with held as materialized (
     select * from unnest(ids, tokens, results, tool_errors)
         with ordinality as a (id, token, result, tool_error, n),
@@ -848,7 +840,7 @@ begin
     set status = 'completed', result = held.result::json,
       is_error = held.tool_error is not null, status_message = held.tool_error,
       last_error = coalesce(held.tool_error, t.last_error),
-      worker = null, lease_token = null, lease_until = null,
+      asked_at = null, worker = null, lease_token = null, lease_until = null,
       updated_at = now(), finished_at = now(), expires_at = now() + taskledger._ms(t.ttl_ms)
     from held where t.ctid = held.row_id
     returning held.n
@@ -947,7 +939,7 @@ begin
     update taskledger.tasks t
     set progress = step.total - step.children_left, total = step.total,
       progress_at = moment, updated_at = moment,
-      status_message = coalesce((taskledger._asking(id)).message,
+      status_message = coalesce((taskledger._status_from_questions(id)).message,
         taskledger._count_of(step.total - step.children_left, step.total))
     where t.id = id;
   end if;
@@ -1249,55 +1241,6 @@ $$;
 
 COMMENT ON FUNCTION taskledger._event_writers() IS 'Internal: the transactions that may hold events which are not committed yet.';
 
-CREATE FUNCTION taskledger._lock_attempt(id uuid, worker text, token integer) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-begin
-  perform set_config('taskledger.actor', worker, true);
-  perform from taskledger.tasks t
-  where t.id = _lock_attempt.id
-    and taskledger._holds(t.worker, t.lease_token, _lock_attempt.worker, token)
-  for no key update;
-  return found;
-end $$;
-
-COMMENT ON FUNCTION taskledger._lock_attempt(id uuid, worker text, token integer) IS 'Internal: locks a task if the attempt still holds it.';
-
-CREATE FUNCTION taskledger._record_throw(id uuid, worker text, token integer, message text, detail text, error json, retryable boolean) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-begin
-  if not taskledger._lock_lease(id, worker, token) then
-    return null;
-  end if;
-  update taskledger.tasks t
-  set failures = t.failures + 1, last_error = detail,
-    status_message = taskledger._attempt_failed(t, message),
-    worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
-    wake_at = now() + taskledger._ms(
-      (select taskledger._backoff_ms(p.backoff_ms, t.failures) from taskledger._policy(t.tool) p))
-  where t.id = _record_throw.id and retryable
-    and t.failures + 1 < (select p.max_attempts from taskledger._policy(t.tool) p);
-  if found then
-    -- Blame is for what ends the task, and the next attempt may get further.
-    update taskledger.task_steps s set blamed = false where s.task_id = id and s.blamed;
-    return true;
-  end if;
-  update taskledger.tasks t
-  set status = 'failed', status_message = message, last_error = detail,
-    error = _record_throw.error, failures = t.failures + 1
-  where t.id = _record_throw.id;
-  return false;
-end $$;
-
-COMMENT ON FUNCTION taskledger._record_throw(id uuid, worker text, token integer, message text, detail text, error json, retryable boolean) IS 'Internal: schedules a retry after a throw, or fails the task.';
-
-CREATE FUNCTION taskledger._fail_attempt(id uuid, worker text, token integer, message text, error json, retryable boolean) RETURNS boolean
-    LANGUAGE sql
-    RETURN CASE WHEN taskledger._lock_attempt(id, worker, token) THEN taskledger._record_throw(id, worker, token, message, message, error, retryable) ELSE NULL::boolean END;
-
-COMMENT ON FUNCTION taskledger._fail_attempt(id uuid, worker text, token integer, message text, error json, retryable boolean) IS 'Internal: records that a handler of release 0.1 threw.';
-
 CREATE FUNCTION taskledger._follow_ends(children uuid[], unstarted boolean[], others uuid[], failed uuid[]) RETURNS void
     LANGUAGE plpgsql
     SET enable_nestloop TO 'on'
@@ -1387,6 +1330,7 @@ begin
   new.queued_at := null;
   new.wake_at := null;
   new.waiting_for := null;
+  new.asked_at := null;
   new.worker := null;
   new.lease_token := null;
   new.lease_until := null;
@@ -1415,8 +1359,7 @@ begin
   end if;
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
-    status_message = case t.status when 'working' then coalesce(message, t.status_message)
-      else t.status_message end,
+    status_message = taskledger._unless_asking(t, coalesce(message, t.status_message)),
     queued_at = case when reason is null then now() end,
     wake_at = now() + taskledger._ms(ms),
     waiting_for = reason
@@ -1497,9 +1440,9 @@ begin
     least(greatest(coalesce(r."ttlMs", policy.ttl_ms), 1000), 24 * 86400000),
     coalesce(r."pollIntervalMs", policy.poll_interval_ms),
     least(greatest(now(), r."runAt") + taskledger._ms(policy.deadline_ms), parent.deadline_at),
-    case when r.outside or r."awaitsTurn" or r."runAt" > now() then null else now() end,
+    case when r.external or r."awaitsTurn" or r."runAt" > now() then null else now() end,
     case when r."runAt" > now() then r."runAt" end,
-    case when r.outside then 'outside' when r."awaitsTurn" then 'turn' end,
+    case when r.external then 'outside' when r."awaitsTurn" then 'turn' end,
     r."idempotencyKey", r."retryOf", coalesce(r.actor, parent.worker),
     case when tool.limits is null then ''
       else taskledger._limit_key(tool.limits::jsonb, r.arguments::json) end,
@@ -1509,7 +1452,7 @@ begin
     coalesce(r."alertFor", parent.alert_for), r.schedule, r."scheduledAt", r.traceparent
   from json_to_recordset(requests) as r (
     id uuid, owner text, scopes text[], tool text, arguments text, priority integer,
-    "ttlMs" numeric, "pollIntervalMs" integer, "runAt" timestamptz, outside boolean,
+    "ttlMs" numeric, "pollIntervalMs" integer, "runAt" timestamptz, external boolean,
     "idempotencyKey" text, "retryOf" uuid, actor text, "originId" uuid, step text,
     index integer, "awaitsTurn" boolean, "alertFor" uuid, schedule text, "scheduledAt" timestamptz,
     traceparent text
@@ -1593,6 +1536,12 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._is_held_up(schedule taskledger.schedules) IS 'Internal: whether a schedule''s unfinished last run forbids another.';
 
+CREATE FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN ((t).queued_at IS NOT NULL) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN ((t).waiting_for = 'sleep'::text) WHEN 'waiting for an answer'::text THEN ((t).waiting_for = 'answer'::text) WHEN 'waiting for a signal'::text THEN ((t).waiting_for = 'signal'::text) WHEN 'waiting for a message'::text THEN ((t).waiting_for = 'message'::text) WHEN 'waiting for children'::text THEN ((t).waiting_for = 'children'::text) WHEN 'waiting for its turn'::text THEN ((t).waiting_for = 'turn'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND COALESCE(((t).waiting_for = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])), true)) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (((t).waiting_for = ANY (ARRAY['backoff'::text, 'retry_after'::text])) OR (((t).failures > 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)) ELSE NULL::boolean END) END) END;
+
+COMMENT ON FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) IS 'Internal: whether a task is in the phase of this name. Null means that it is not.';
+
 CREATE FUNCTION taskledger.readable(payload json) RETURNS jsonb
     LANGUAGE sql IMMUTABLE STRICT
     RETURN (CASE WHEN (strpos((payload)::text, '\u'::text) = 0) THEN (payload)::text ELSE regexp_replace(replace((payload)::text, '\\'::text, '\u005c'::text), '\\u0000|\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..'::text, '\\ufffd'::text, 'gi'::text) END)::jsonb;
@@ -1627,37 +1576,6 @@ CREATE FUNCTION taskledger._lane_start(marks jsonb, lane text, last_queued_at ti
     RETURN CASE WHEN (((marks ->> lane))::timestamp with time zone <= last_queued_at) THEN ((marks ->> lane))::timestamp with time zone ELSE '-infinity'::timestamp with time zone END;
 
 COMMENT ON FUNCTION taskledger._lane_start(marks jsonb, lane text, last_queued_at timestamp with time zone) IS 'Internal: the time from which a claim reads a lane.';
-
-CREATE FUNCTION taskledger._lanes(tools text[], rooms integer[], served_last text[]) RETURNS TABLE(tool text, owner text, share integer)
-    LANGUAGE sql STABLE
-    AS $$
-  with recursive lane (tool, room, origin, first_owner, owner, turn) as (
-    select s.tool, s.room, s.origin, null::text, s.origin, 0
-    from unnest(tools, rooms, served_last) as s (tool, room, origin)
-    union all
-    select lane.tool, lane.room, lane.origin, coalesce(lane.first_owner, next.owner), next.owner,
-      lane.turn + 1
-    from lane cross join lateral (
-      (select t.owner from taskledger.tasks t
-        where t.tool = lane.tool and t.queued_at is not null and not t.suspect
-          and t.owner > lane.owner
-        order by t.owner limit 1)
-      union all
-      (select t.owner from taskledger.tasks t
-        where t.tool = lane.tool and t.queued_at is not null and not t.suspect
-        order by t.owner limit 1)
-      limit 1
-    ) as next
-    where lane.turn < lane.room
-      and (lane.turn = 0 or lane.owner <> lane.origin)
-      and next.owner is distinct from lane.first_owner
-  )
-  select tool, owner, ((room - turn) / count(*) over (partition by tool) + 1)::integer
-  from lane
-  where turn > 0
-$$;
-
-COMMENT ON FUNCTION taskledger._lanes(tools text[], rooms integer[], served_last text[]) IS 'Internal: shares a claim among tools and owners.';
 
 CREATE FUNCTION taskledger._limit_key(limits jsonb, arguments json) RETURNS text
     LANGUAGE plpgsql IMMUTABLE
@@ -1753,7 +1671,7 @@ CREATE FUNCTION taskledger._lock_lease(id uuid, worker text, token integer) RETU
     LANGUAGE plpgsql
     AS $$
 begin
-  perform set_config('taskledger.actor', worker, true);
+  perform taskledger._act_as(worker);
   return exists (select from taskledger._lock_held(id, worker, token));
 end $$;
 
@@ -1981,18 +1899,6 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._open_lanes(tool_names text[], turns jsonb, wanted integer, skip_locked boolean) IS 'Internal: the lanes that a claim may take from, and how much from each.';
 
-CREATE FUNCTION taskledger._open_questions(id uuid) RETURNS text
-    LANGUAGE plpgsql
-    AS $$
-begin
-  return (
-    select 'Waiting for an answer: ' || string_agg(s.message, ' | ' order by s.created_at)
-    from taskledger.task_steps s
-    where s.task_id = id and s.kind = 'question' and s.state = 'waiting');
-end $$;
-
-COMMENT ON FUNCTION taskledger._open_questions(id uuid) IS 'Internal: the status message of a task that waits for answers.';
-
 CREATE FUNCTION taskledger._open_waits(id uuid, waits json) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -2015,32 +1921,12 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._open_waits(id uuid, waits json) IS 'Internal: records the waits that a handler has begun.';
 
-CREATE FUNCTION taskledger._park(id uuid, worker text, token integer, waits json, outside boolean) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-declare
-  kinds text[] := array(select w.kind from json_to_recordset(waits) as w (kind text));
-  names text[] := array(select w.name from json_to_recordset(waits) as w (name text));
-begin
-  if not taskledger._lock_attempt(id, worker, token) then
-    return false;
-  end if;
-  perform taskledger._open_waits(id, waits);
-  if (select bool_and(s.state = 'waiting') from taskledger._waits(id, kinds, names) s) then
-    perform taskledger._park_on(id, kinds, names);
-    return true;
-  end if;
-  return taskledger._hand_back(id, worker, token, case when outside then 'outside' end, null, null);
-end $$;
-
-COMMENT ON FUNCTION taskledger._park(id uuid, worker text, token integer, waits json, outside boolean) IS 'Internal: parks a task for a worker of release 0.1.';
-
 CREATE FUNCTION taskledger._park_on(id uuid, kinds text[], names text[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
   pending record;
-  asking record;
+  shown record;
 begin
   -- A question that the handler has stopped asking would keep the task input_required for good.
   delete from taskledger.task_steps s
@@ -2059,12 +1945,12 @@ begin
     string_agg(w.message, ' | ' order by w.n) filter (where w.n <= 10) as message
   into pending
   from taskledger._waits(id, kinds, names) w;
-  select * into asking from taskledger._asking(id);
+  select * into shown from taskledger._status_from_questions(id);
 
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
-    status = asking.status,
-    status_message = coalesce(asking.message, case
+    status = shown.status, asked_at = shown.asked_at,
+    status_message = coalesce(shown.message, case
       -- Progress from this run says more than the name of a sleep.
       when pending.waiting_for in ('sleep', 'children') and t.progress_at = t.updated_at
         and t.status = 'working' then t.status_message
@@ -2079,11 +1965,11 @@ COMMENT ON FUNCTION taskledger._park_on(id uuid, kinds text[], names text[]) IS 
 
 CREATE FUNCTION taskledger._phase(t taskledger.tasks) RETURNS text
     LANGUAGE sql STABLE
-    RETURN CASE WHEN ((t).expires_at <= now()) THEN 'expired'::text WHEN ((t).finished_at IS NOT NULL) THEN 'finished'::text WHEN ((t).worker IS NOT NULL) THEN 'running'::text WHEN ((t).queued_at IS NOT NULL) THEN 'queued'::text WHEN ((t).waiting_for = 'sleep'::text) THEN 'sleeping'::text WHEN ((t).waiting_for = 'answer'::text) THEN 'waiting for an answer'::text WHEN ((t).waiting_for = 'signal'::text) THEN 'waiting for a signal'::text WHEN ((t).waiting_for = 'message'::text) THEN 'waiting for a message'::text WHEN ((t).waiting_for = 'children'::text) THEN 'waiting for children'::text WHEN ((t).waiting_for = 'turn'::text) THEN 'waiting for its turn'::text WHEN ((t).waiting_for = ANY (ARRAY['backoff'::text, 'retry_after'::text])) THEN 'backing off'::text WHEN ((t).wake_at IS NULL) THEN 'waiting for an outside worker'::text WHEN ((t).failures > 0) THEN 'backing off'::text ELSE 'scheduled'::text END;
+    RETURN CASE WHEN taskledger._is_in_phase(t, 'finished'::text) THEN 'finished'::text WHEN taskledger._is_in_phase(t, 'expired'::text) THEN 'expired'::text WHEN taskledger._is_in_phase(t, 'running'::text) THEN 'running'::text WHEN taskledger._is_in_phase(t, 'queued'::text) THEN 'queued'::text WHEN taskledger._is_in_phase(t, 'scheduled'::text) THEN 'scheduled'::text WHEN taskledger._is_in_phase(t, 'backing off'::text) THEN 'backing off'::text WHEN taskledger._is_in_phase(t, 'sleeping'::text) THEN 'sleeping'::text WHEN taskledger._is_in_phase(t, 'waiting for an answer'::text) THEN 'waiting for an answer'::text WHEN taskledger._is_in_phase(t, 'waiting for a signal'::text) THEN 'waiting for a signal'::text WHEN taskledger._is_in_phase(t, 'waiting for a message'::text) THEN 'waiting for a message'::text WHEN taskledger._is_in_phase(t, 'waiting for children'::text) THEN 'waiting for children'::text WHEN taskledger._is_in_phase(t, 'waiting for its turn'::text) THEN 'waiting for its turn'::text WHEN taskledger._is_in_phase(t, 'waiting for an outside worker'::text) THEN 'waiting for an outside worker'::text ELSE NULL::text END;
 
 COMMENT ON FUNCTION taskledger._phase(t taskledger.tasks) IS 'Internal: what a task is doing, in words.';
 
-CREATE FUNCTION taskledger._pick(lanes jsonb, OUT picked tid[], OUT ready timestamp with time zone[], OUT marks jsonb, OUT blocked boolean) RETURNS record
+CREATE FUNCTION taskledger._pick_from_lanes(lanes jsonb, OUT picked tid[], OUT ready timestamp with time zone[], OUT marks jsonb, OUT blocked boolean) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
@@ -2116,9 +2002,9 @@ begin
   end loop;
 end $$;
 
-COMMENT ON FUNCTION taskledger._pick(lanes jsonb, OUT picked tid[], OUT ready timestamp with time zone[], OUT marks jsonb, OUT blocked boolean) IS 'Internal: locks each lane''s share of tasks.';
+COMMENT ON FUNCTION taskledger._pick_from_lanes(lanes jsonb, OUT picked tid[], OUT ready timestamp with time zone[], OUT marks jsonb, OUT blocked boolean) IS 'Internal: locks each lane''s share of tasks.';
 
-CREATE FUNCTION taskledger._pick_suspect(tool_names text[], OUT picked tid[], OUT ready timestamp with time zone[]) RETURNS record
+CREATE FUNCTION taskledger._pick_from_suspects(tool_names text[], OUT picked tid[], OUT ready timestamp with time zone[]) RETURNS record
     LANGUAGE plpgsql
     AS $$
 declare
@@ -2145,7 +2031,7 @@ begin
   end loop;
 end $$;
 
-COMMENT ON FUNCTION taskledger._pick_suspect(tool_names text[], OUT picked tid[], OUT ready timestamp with time zone[]) IS 'Internal: locks one task that may have killed its workers.';
+COMMENT ON FUNCTION taskledger._pick_from_suspects(tool_names text[], OUT picked tid[], OUT ready timestamp with time zone[]) IS 'Internal: locks one task that may have killed its workers.';
 
 CREATE FUNCTION taskledger._policy(tool text) RETURNS TABLE(max_attempts integer, backoff_ms bigint, deadline_ms bigint, ttl_ms bigint, poll_interval_ms integer, priority integer)
     LANGUAGE sql STABLE
@@ -2332,13 +2218,14 @@ CREATE FUNCTION taskledger._record_creation() RETURNS trigger
     SET search_path TO 'pg_catalog', 'pg_temp'
     AS $$
 begin
-  insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor, message)
+  insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor, message, source_ids)
   select id, 'created', status, attempt, tool, owner,
     coalesce(created_by, taskledger._actor()),
     nullif(concat_ws(', ',
       'Child of ' || parent_id,
       case when origin_id is null then 'Retry of ' else 'Resume of ' end || retry_of,
-      case when parent_id is null then 'For the failure of ' || alert_for end), '')
+      case when parent_id is null then 'For the failure of ' || alert_for end), ''),
+    nullif(array_remove(array[parent_id, retry_of, alert_for], null), '{}')
   from new_rows;
   return null;
 end $$;
@@ -2389,8 +2276,8 @@ begin
   set failures = t.failures + (not spared)::integer, lapses = t.lapses + 1, last_error = message,
     status_message = taskledger._attempt_failed(t, message),
     worker = null, lease_token = null, lease_until = null, updated_at = now(),
-    -- A suspect that lived to see the next one start has had its trial.
-    suspect = taskledger._strikes(t.id) + 1 >= 3 and not (t.suspect and t.lease_token < last_suspect),
+    -- If the worker survived this suspect and went on to another, it is a suspect no more.
+    suspect = taskledger._strikes_left(t.id) <= 1 and not (t.suspect and t.lease_token < last_suspect),
     queued_at = t.created_at
   where t.id = task.id;
   if spared or not last_attempt then
@@ -2580,14 +2467,34 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._record_step() IS 'Internal: writes the event of a step that settles, changes or is removed.';
 
-CREATE FUNCTION taskledger._recover_leases(batch_size integer) RETURNS TABLE(id uuid, tool text, attempt integer, retrying boolean)
+CREATE FUNCTION taskledger._record_throw(id uuid, worker text, token integer, message text, detail text, error json, retryable boolean) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
 begin
-  return query select * from taskledger._recover_leases(batch_size, '{}');
+  if not taskledger._lock_lease(id, worker, token) then
+    return null;
+  end if;
+  update taskledger.tasks t
+  set failures = t.failures + 1, last_error = detail,
+    status_message = taskledger._attempt_failed(t, message),
+    worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
+    wake_at = now() + taskledger._ms(
+      (select taskledger._backoff_ms(p.backoff_ms, t.failures) from taskledger._policy(t.tool) p))
+  where t.id = _record_throw.id and retryable
+    and t.failures + 1 < (select p.max_attempts from taskledger._policy(t.tool) p);
+  if found then
+    -- Blame is for what ends the task, and the next attempt may get further.
+    update taskledger.task_steps s set blamed = false where s.task_id = id and s.blamed;
+    return true;
+  end if;
+  update taskledger.tasks t
+  set status = 'failed', status_message = message, last_error = detail,
+    error = _record_throw.error, failures = t.failures + 1
+  where t.id = _record_throw.id;
+  return false;
 end $$;
 
-COMMENT ON FUNCTION taskledger._recover_leases(batch_size integer) IS 'Internal: the sweep of lapsed leases that release 0.1 runs.';
+COMMENT ON FUNCTION taskledger._record_throw(id uuid, worker text, token integer, message text, detail text, error json, retryable boolean) IS 'Internal: schedules a retry after a throw, or fails the task.';
 
 CREATE FUNCTION taskledger._recover_leases(batch_size integer, spared text[]) RETURNS TABLE(id uuid, tool text, attempt integer, retrying boolean)
     LANGUAGE plpgsql
@@ -2598,7 +2505,7 @@ CREATE FUNCTION taskledger._recover_leases(batch_size integer, spared text[]) RE
 declare
   holder record;
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   for holder in
     select h.*, w.alive_until - taskledger._ms(w.lease_ms) as seen_at
     from (
@@ -2672,7 +2579,7 @@ CREATE FUNCTION taskledger._remove_adapter_rows(batch_size integer) RETURNS inte
 declare
   removed integer;
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   delete from taskledger.tasks
   where id = any (array(
     select t.id from taskledger.tasks t
@@ -2729,7 +2636,7 @@ CREATE FUNCTION taskledger._remove_retired_schedules() RETURNS void
     LANGUAGE plpgsql
     AS $$
 begin
-  perform set_config('taskledger.actor', 'scheduler', true);
+  perform taskledger._act_as('scheduler');
   delete from taskledger.schedule_declarations where alive_until < now() - interval '7 days';
   if found then
     delete from taskledger.schedules s
@@ -2777,7 +2684,7 @@ begin
   )
   update taskledger.tasks t
   set progress = held.progress, total = held.total, progress_at = now(), updated_at = now(),
-    status_message = case t.status when 'working' then held.message else t.status_message end
+    status_message = taskledger._unless_asking(t, held.message)
   from held where t.ctid = held.row_id
   returning held.n::integer;
 end $$;
@@ -2922,21 +2829,6 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._save_schedules(given json, declaration text, alive_ms double precision) IS 'Internal: creates or replaces schedules, and keeps their pauses and last runs.';
 
-CREATE FUNCTION taskledger._save_step(id uuid, worker text, token integer, name text, value json) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-begin
-  if not taskledger._lock_attempt(id, worker, token) then
-    return false;
-  end if;
-  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
-  values (id, 'step', name, 'done', value, now())
-  on conflict do nothing; -- the worker sends it again when a reply is lost
-  return true;
-end $$;
-
-COMMENT ON FUNCTION taskledger._save_step(id uuid, worker text, token integer, name text, value json) IS 'Internal: stores a step''s value.';
-
 CREATE FUNCTION taskledger._seal_horizon() RETURNS TABLE(at timestamp with time zone, issued bigint, writers json)
     LANGUAGE plpgsql
     AS $$
@@ -2991,45 +2883,6 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._set_paused(tool text, schedule text, wanted boolean, OUT kind text, OUT changed boolean) IS 'Internal: pauses or unpauses a tool or a schedule.';
 
-CREATE FUNCTION taskledger._set_status(id uuid, status text, message text) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-begin
-  if (taskledger._lock_task(id)).finished_at is not null then
-    return false;
-  end if;
-  update taskledger.tasks t
-  set status = _set_status.status, status_message = coalesce(message, t.status_message),
-    updated_at = now(), progress_at = clock_timestamp()
-  where t.id = _set_status.id
-    -- A handler's open question must stay in sight.
-    and not exists (select from taskledger._questions(t.id));
-  perform taskledger._hint('changed', id);
-  return true;
-end $$;
-
-COMMENT ON FUNCTION taskledger._set_status(id uuid, status text, message text) IS 'Internal: records how external work is going.';
-
-CREATE FUNCTION taskledger._settle(id uuid, kind text, name text, value json) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-begin
-  if kind = 'question' then
-    return taskledger._answer(id, name, value, null);
-  elsif (taskledger._lock_task(id)).finished_at is not null then
-    return false;
-  elsif taskledger._end_wait(id, kind, name, value) then
-    return true;
-  end if;
-  -- A signal that comes before its wait is kept.
-  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
-  values (id, kind, name, 'done', value, now())
-  on conflict do nothing;
-  return found;
-end $$;
-
-COMMENT ON FUNCTION taskledger._settle(id uuid, kind text, name text, value json) IS 'Internal: records a signal, or an answer that needs no approver.';
-
 CREATE FUNCTION taskledger._share_out(lanes jsonb, wanted integer, last_owner text) RETURNS jsonb
     LANGUAGE plpgsql
     AS $$
@@ -3079,13 +2932,14 @@ CREATE FUNCTION taskledger._show_questions(id uuid) RETURNS void
     AS $$
 begin
   update taskledger.tasks t
-  set status = asking.status, status_message = asking.message, updated_at = now(),
+  set status = shown.status, status_message = shown.message, asked_at = shown.asked_at,
+    updated_at = now(),
     progress_at = clock_timestamp() -- so that a new message alone is no event
-  from taskledger._asking(_show_questions.id) as asking
+  from taskledger._status_from_questions(_show_questions.id) as shown
   where t.id = _show_questions.id and t.finished_at is null
-    and (t.status, t.status_message) is distinct from (asking.status, asking.message)
-    and (asking.message is not null or t.status = 'input_required'
-      or t.status_message ^@ 'Waiting for approval');
+    and (t.status, t.status_message, t.asked_at)
+      is distinct from (shown.status, shown.message, shown.asked_at)
+    and (shown.message is not null or t.status = 'input_required' or t.asked_at is not null);
 end $$;
 
 COMMENT ON FUNCTION taskledger._show_questions(id uuid) IS 'Internal: brings a task''s status up to date with its open questions.';
@@ -3209,6 +3063,25 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._start_runs(names text[], times timestamp with time zone[]) IS 'Internal: starts a task for each of these schedules.';
 
+CREATE FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) RETURNS record
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+  select
+    case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
+    nullif(concat_ws(' | ',
+      'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
+      string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
+        || q.message, ' | ')), ''),
+    min(q.created_at)
+  into status, message, asked_at
+  from (
+    select * from taskledger._questions(id) q order by q.approvers is not null, q.created_at limit 10
+  ) as q;
+end $$;
+
+COMMENT ON FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) IS 'Internal: the status and message that a task''s open questions give it.';
+
 CREATE FUNCTION taskledger._step_detail(event text, request json, value json, message text) RETURNS json
     LANGUAGE sql STABLE
     RETURN CASE event WHEN 'asked'::text THEN request WHEN 'answered'::text THEN value WHEN 'step_failed'::text THEN json_build_object('error', message) ELSE NULL::json END;
@@ -3221,18 +3094,18 @@ CREATE FUNCTION taskledger._step_event(kind text, state text) RETURNS text
 
 COMMENT ON FUNCTION taskledger._step_event(kind text, state text) IS 'Internal: the event that a step''s row stands for, in the state that it has.';
 
-CREATE FUNCTION taskledger._strikes(id uuid) RETURNS integer
+CREATE FUNCTION taskledger._strikes_left(id uuid) RETURNS integer
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-  return (
+  return 3 - (
     select count(*) from taskledger.task_events e
-    where e.task_id = _strikes.id and e.event = 'lease_lapsed' and e.id > (
+    where e.task_id = _strikes_left.id and e.event = 'lease_lapsed' and e.id > (
       select coalesce(max(p.id), 0) from taskledger.task_events p
-      where p.task_id = _strikes.id and p.event in ('step_saved', 'waiting', 'retrying')));
+      where p.task_id = _strikes_left.id and p.event in ('step_saved', 'waiting', 'retrying')));
 end $$;
 
-COMMENT ON FUNCTION taskledger._strikes(id uuid) IS 'Internal: how many lapses a task has had since it last got further.';
+COMMENT ON FUNCTION taskledger._strikes_left(id uuid) IS 'Internal: how many more lapses make a task a suspect. Negative once it is one and lapses again.';
 
 CREATE FUNCTION taskledger._submit(request json) RETURNS taskledger.tasks
     LANGUAGE plpgsql
@@ -3286,7 +3159,7 @@ begin
   end loop;
 
   if r.answers is not null then
-    perform set_config('taskledger.actor', r.actor, true);
+    perform taskledger._act_as(r.actor);
     insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at, settled_by)
     select task.id, 'question', key, 'done', value::json, now(), r.actor
     from json_each_text(r.answers);
@@ -3295,6 +3168,17 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._submit(request json) IS 'Internal: creates one task, under an idempotency key or a limit.';
+
+CREATE FUNCTION taskledger._submit_in_transaction(request json) RETURNS uuid
+    LANGUAGE plpgsql
+    AS $$
+begin
+  lock table taskledger.tasks in row exclusive mode;
+  perform taskledger._hint('queued');
+  return (taskledger._submit(request)).id;
+end $$;
+
+COMMENT ON FUNCTION taskledger._submit_in_transaction(request json) IS 'Internal: creates one task in the caller''s own transaction.';
 
 CREATE FUNCTION taskledger._tell_root() RETURNS trigger
     LANGUAGE plpgsql
@@ -3353,45 +3237,6 @@ CREATE FUNCTION taskledger._tree_summary(task_id uuid, children integer, nodes i
 $$;
 
 COMMENT ON FUNCTION taskledger._tree_summary(task_id uuid, children integer, nodes integer) IS 'Internal: the top of a task''s tree, with each listed task''s children counted by status.';
-
-CREATE FUNCTION taskledger._use_up_attempt(id uuid, message text, error json, retryable boolean, lapsed boolean) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-declare
-  task taskledger.tasks := taskledger._lock_task(id);
-  policy record;
-  attempts_left integer;
-begin
-  select * into policy from taskledger._policy(task.tool);
-  attempts_left := case when retryable then policy.max_attempts - task.failures - 1 else 0 end;
-
-  if lapsed or attempts_left > 0 then
-    update taskledger.tasks t
-    set failures = t.failures + 1, lapses = t.lapses + lapsed::integer, last_error = message,
-      status_message = case t.status
-        when 'working' then format('Attempt %s failed: %s', t.attempt, message)
-        else t.status_message
-      end,
-      worker = null, lease_token = null, lease_until = null, updated_at = now(),
-      -- One of the tasks on a dead worker may have killed it. Once that looks likely, or another
-      -- death would be the end of this task, it is kept apart from the other suspects.
-      suspect = lapsed and (t.lapses > 0 or attempts_left = 1),
-      queued_at = case when lapsed then t.created_at end,
-      wake_at = case when not lapsed then now() + taskledger._ms(
-        least(policy.backoff_ms * 2 ^ least(t.failures, 30), greatest(policy.backoff_ms, 3600000))
-        * (1 + random() / 4)) end
-    where t.id = task.id;
-  end if;
-  if attempts_left <= 0 then
-    update taskledger.tasks t
-    set status = 'failed', status_message = message, error = _use_up_attempt.error,
-      failures = task.failures + 1
-    where t.id = task.id;
-  end if;
-  return attempts_left > 0;
-end $$;
-
-COMMENT ON FUNCTION taskledger._use_up_attempt(id uuid, message text, error json, retryable boolean, lapsed boolean) IS 'Internal: schedules a retry, or fails the task.';
 
 CREATE FUNCTION taskledger._wait(id uuid, worker text, token integer, kinds text[], names text[], opened json, withdrawn json, next_seq integer, park boolean) RETURNS json
     LANGUAGE plpgsql
@@ -3453,9 +3298,9 @@ CREATE FUNCTION taskledger._wake(id uuid) RETURNS void
     AS $$
 begin
   update taskledger.tasks t
-  set status = asking.status, status_message = asking.message, queued_at = now(), wake_at = null,
-    waiting_for = null, updated_at = now()
-  from taskledger._asking(_wake.id) as asking
+  set status = shown.status, status_message = shown.message, asked_at = shown.asked_at,
+    queued_at = now(), wake_at = null, waiting_for = null, updated_at = now()
+  from taskledger._status_from_questions(_wake.id) as shown
   where t.id = _wake.id and t.waiting_for not in ('outside', 'turn')
     and (t.waiting_for <> 'retry_after' or t.wake_at <= now());
   if found then
@@ -3478,7 +3323,7 @@ CREATE FUNCTION taskledger._wake_due(actor text, OUT woken uuid[], OUT next_ms d
     SET jit TO 'off'
     AS $$
 begin
-  perform set_config('taskledger.actor', actor, true);
+  perform taskledger._act_as(actor);
   perform taskledger._follow_up(array(select distinct f.task_id from taskledger.follow_ups f limit 500));
 
   woken := array(
@@ -3582,7 +3427,7 @@ CREATE FUNCTION taskledger._write_journals(worker_id text, ids uuid[], tokens in
 declare
   saved integer[];
 begin
-  perform set_config('taskledger.actor', worker_id, true);
+  perform taskledger._act_as(worker_id);
   with held as materialized (
     select e.*, e.failure::jsonb as how
     from unnest(ids, tokens, kinds, names, seqs, contents, failures)
@@ -3810,8 +3655,21 @@ CREATE FUNCTION taskledger.send(id uuid, value text) RETURNS boolean
 COMMENT ON FUNCTION taskledger.send(id uuid, value text) IS 'The same, for JSON as text.';
 
 CREATE FUNCTION taskledger.signal(id uuid, name text, value json) RETURNS boolean
-    LANGUAGE sql
-    RETURN taskledger._settle(id, 'signal'::text, name, COALESCE(value, 'null'::json));
+    LANGUAGE plpgsql
+    AS $$
+begin
+  value := coalesce(value, 'null');
+  if (taskledger._lock_task(id)).finished_at is not null then
+    return false;
+  elsif taskledger._end_wait(id, 'signal', name, value) then
+    return true;
+  end if;
+  -- A signal that comes before its wait is kept.
+  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
+  values (id, 'signal', name, 'done', value, now())
+  on conflict do nothing;
+  return found;
+end $$;
 
 COMMENT ON FUNCTION taskledger.signal(id uuid, name text, value json) IS 'Gives a JSON value to the task''s waitFor of that name, now or when it gets there. Returns false if it comes too late or a second time.';
 
@@ -3831,10 +3689,9 @@ CREATE FUNCTION taskledger.submit(tool text, arguments text DEFAULT '{}'::text, 
     LANGUAGE plpgsql
     AS $$
 begin
-  perform taskledger._hint('queued');
-  return (taskledger._submit(json_build_object(
+  return taskledger._submit_in_transaction(json_build_object(
     'tool', tool, 'arguments', arguments, 'owner', owner, 'idempotencyKey', idempotency_key,
-    'runAt', run_at, 'priority', priority, 'scopes', scopes))).id;
+    'runAt', run_at, 'priority', priority, 'scopes', scopes));
 end $$;
 
 COMMENT ON FUNCTION taskledger.submit(tool text, arguments text, owner text, idempotency_key text, run_at timestamp with time zone, priority integer, scopes text[]) IS 'Queues a task in the current transaction and returns its id. The worker checks the arguments. A repeated idempotency_key returns the earlier task.';
@@ -3903,7 +3760,8 @@ CREATE TABLE taskledger.task_events (
     actor text NOT NULL,
     db_user text DEFAULT SESSION_USER NOT NULL,
     message text,
-    detail json
+    detail json,
+    source_ids uuid[]
 );
 
 COMMENT ON TABLE taskledger.task_events IS 'The history. Triggers write it, it outlives the tasks, and only taskledger.prune() removes any.';
@@ -3931,6 +3789,8 @@ COMMENT ON COLUMN taskledger.task_events.db_user IS 'The role that was logged in
 COMMENT ON COLUMN taskledger.task_events.message IS 'The cause, the status message or the name of the step.';
 
 COMMENT ON COLUMN taskledger.task_events.detail IS 'The question, the answer, or what an edit changed.';
+
+COMMENT ON COLUMN taskledger.task_events.source_ids IS 'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. They are not sealed.';
 
 CREATE VIEW taskledger._recent_outcomes AS
  SELECT e.tool,
@@ -4317,7 +4177,7 @@ CREATE TABLE taskledger.workers (
     concurrency integer NOT NULL,
     started_at timestamp with time zone DEFAULT now() NOT NULL,
     alive_until timestamp with time zone NOT NULL,
-    lease_ms integer DEFAULT 15000 NOT NULL
+    lease_ms integer NOT NULL
 );
 
 COMMENT ON TABLE taskledger.workers IS 'The workers that are running, or stopped without notice in the last hour.';

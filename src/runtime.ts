@@ -3,6 +3,7 @@ import { startAdapterRowRemoval } from "./adapters/row-removal.js";
 import { startSealer } from "./audit/seal.js";
 import { Auth, type VerifyToken } from "./auth/auth.js";
 import { type Database, openDatabase } from "./db/database.js";
+import { startChunkRemoval } from "./files/remover.js";
 import type { Gateway } from "./gateway/gateway.js";
 import { createApp } from "./http/app.js";
 import { healthRoutes } from "./http/health.js";
@@ -21,6 +22,7 @@ import type { Periodic } from "./periodic.js";
 import { registerTools } from "./queue/register.js";
 import { startSweeper } from "./queue/sweeper.js";
 import { Worker } from "./queue/worker.js";
+import { Runs } from "./replay/runs.js";
 import { DeclaredSchedules } from "./schedules/declared.js";
 import { startScheduler } from "./schedules/scheduler.js";
 import type { Settings } from "./settings.js";
@@ -109,6 +111,7 @@ export async function openRuntime(
   function ensureSweeper(): void {
     maintenance ??= [
       startSweeper(db, settings.retention, log, metrics, spared),
+      startChunkRemoval(db, log),
       startAdapterRowRemoval(db, log),
       startScheduler(db, log),
       ...(settings.seal ? [startSealer(db, log)] : []),
@@ -155,7 +158,7 @@ export async function openRuntime(
       async startWorker(workerSettings) {
         if (draining) throw new Error("The ledger is closed");
         ensureSweeper();
-        const worker = new Worker(db, tools, workerSettings, log, metrics);
+        const worker = new Worker(db, tools, workerSettings, log, metrics, new Runs(db));
         workers.push(worker);
         await worker.start();
         return worker;

@@ -1,4 +1,4 @@
-import { previousRelease } from "../../test/support/release.js";
+import { earlierRelease } from "../../test/support/release.js";
 import { report } from "../harness.js";
 
 export const TUNED = { concurrency: 2000 };
@@ -30,10 +30,10 @@ export async function drain(harness) {
       failJobBatchDelay: 0,
     }),
     "taskledger, a log line for each": ours(TUNED, { logLevel: "info" }),
-    "taskledger 0.1": ours(TUNED, { from: previousRelease() }),
+    "taskledger 0.1.0": ours(TUNED, { from: earlierRelease("0.1.0") }),
   });
   report("against Graphile Worker", rates.taskledger / rates["Graphile Worker"], { atLeast: 1 });
-  report("against release 0.1", rates.taskledger / rates["taskledger 0.1"], { atLeast: 1 });
+  report("against release 0.1.0", rates.taskledger / rates["taskledger 0.1.0"], { atLeast: 1 });
   report("with logs, against none", rates["taskledger, a log line for each"] / rates.taskledger, {
     atLeast: 0.9,
   });

@@ -1,13 +1,13 @@
 import { cpSync, mkdtempSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
-import { previousRelease } from "../../test/support/release.js";
+import { earlierRelease } from "../../test/support/release.js";
 import { CLI, ROOT, spawnNode, started } from "../../test/support/spawn.js";
 import { report } from "../harness.js";
 
 /** The first `npm start` until it is ready, and two short commands, beside the previous release. */
 export async function start(harness) {
-  const clis = { current: CLI, previous: join(previousRelease(), "dist/cli/main.js") };
+  const clis = { current: CLI, previous: join(earlierRelease(), "dist/cli/main.js") };
   const { url } = await harness.serve((await harness.database()).url);
 
   async function firstStart(cli) {

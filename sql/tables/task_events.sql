@@ -20,3 +20,5 @@ comment on column taskledger.task_events.message is
   'The cause, the status message or the name of the step.';
 comment on column taskledger.task_events.detail is
   'The question, the answer, or what an edit changed.';
+comment on column taskledger.task_events.source_ids is
+  'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. They are not sealed.';

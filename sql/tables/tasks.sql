@@ -102,3 +102,5 @@ comment on column taskledger.tasks.scheduled_at is
   'The time that its schedule started it for.';
 comment on column taskledger.tasks.traceparent is
   'The W3C trace context that its attempts continue.';
+comment on column taskledger.tasks.asked_at is
+  'Set while its status message shows open questions, its own or its children''s: when the first was asked.';

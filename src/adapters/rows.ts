@@ -1,14 +1,16 @@
 // The `tasks` table, through the application's own Drizzle database. An adapter's rows have no
 // deadline, and their TTL counts from creation. The ledger's tasks show too, with their own clocks.
-import { and, type Column, desc, eq, gt, isNull, lt, not, or, type SQL, sql } from "drizzle-orm";
+
+import { and, type Column, desc, eq, gt, isNull, lt, not, or, sql } from "drizzle-orm";
 import { alias } from "drizzle-orm/pg-core";
+import { asActor } from "../db/actor.js";
 import { tasks } from "../db/schema/tasks.js";
 import type { RunStatement } from "../db/through-drizzle.js";
 import { taskNotFound } from "../errors.js";
+import { isTarget, statusChange } from "../task/change.js";
 import { isTaskId } from "../task/id.js";
 import { taskColumns } from "../task/read.js";
-import { encodeChange } from "../task/status-change.js";
-import { isFinal, type StatusChange, type Task } from "../task/task.js";
+import type { StatusChange, Task } from "../task/task.js";
 
 /** The history's name for a change made through a store, and the tool of a task that has none. */
 export const STORE = "task-store";
@@ -29,8 +31,6 @@ interface Target {
 const t = alias(tasks, "t");
 const isAdapterRow = sql<boolean>`taskledger._is_adapter_row(t)`;
 const notExpired = or(isNull(t.expiresAt), gt(t.expiresAt, sql`now()`));
-const actingAs = (actor: string): SQL =>
-  sql`set_config('taskledger.actor', ${actor}, true) is not null`;
 
 /** As text, since a connection may be set up to rename the keys of JSON that it parses. */
 const parsed = (payload: Column | null) => sql`${payload}::text`.mapWith(JSON.parse);
@@ -109,19 +109,9 @@ export async function changeRow(
   change: StatusChange,
 ): Promise<boolean> {
   if (!isTaskId(id)) throw taskNotFound();
-  const { status } = change;
-  const { message, resultJson } = encodeChange(change);
-  let changed = sql<boolean>`taskledger._set_status(${t.id}, ${status}, ${message})`;
-  if (status === "cancelled" && message === null) changed = sql`taskledger.cancel(${t.id})`;
-  else if (isFinal(status))
-    changed = sql`taskledger._end_task(${t.id}, ${status}, ${message}, ${resultJson}::text::json)`;
-
-  const visible = owner === undefined ? undefined : and(eq(t.owner, owner), notExpired);
+  const changed = asActor<boolean>(owner ?? STORE, statusChange(change));
   const [row] = await run((db) =>
-    db
-      .select({ changed })
-      .from(t)
-      .where(and(eq(t.id, id), visible, actingAs(owner ?? STORE))),
+    db.select({ changed }).from(tasks).where(isTarget({ id, owner })),
   );
   if (!row) throw taskNotFound();
   return row.changed;
@@ -131,8 +121,6 @@ export async function changeRow(
 export async function deleteRow(run: RunStatement, { id, owner }: Target): Promise<void> {
   if (!isTaskId(id)) return;
   const owned = owner === undefined ? undefined : eq(tasks.owner, owner);
-  const kept = sql`taskledger._is_adapter_row(tasks)`;
-  await run((db) =>
-    db.delete(tasks).where(and(eq(tasks.id, id), owned, kept, actingAs(owner ?? STORE))),
-  );
+  const ours = asActor(owner ?? STORE, sql`taskledger._is_adapter_row(tasks)`);
+  await run((db) => db.delete(tasks).where(and(eq(tasks.id, id), owned, ours)));
 }

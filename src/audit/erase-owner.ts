@@ -34,6 +34,7 @@ const OWN_ACTORS = [
   "sql",
   "onFailure",
   "scheduler",
+  "migration",
   "erased",
 ];
 

@@ -47,15 +47,14 @@ export async function eraseTask(db: Database, id: string, actor: string): Promis
   }
 }
 
-/** Each comes after a task that it stems from. Only its first event tells that of a removed one. */
+/** Each comes after a task that it stems from. A removed task is found through its first event. */
 function readFamily(query: Query, id: string): Promise<{ id: string; unfinished: boolean }[]> {
   return query(
     `with recursive links as materialized (
       select id, unnest(array[parent_id, retry_of, alert_for]) as source from taskledger.tasks
       where num_nonnulls(parent_id, retry_of, alert_for) > 0
       union all
-      select task_id, (regexp_matches(message, '[0-9a-f]{8}(?:-[0-9a-f]{4}){4}[0-9a-f]{8}', 'g'))[1]::uuid
-      from taskledger.task_events where event = 'created' and message is not null
+      select task_id, unnest(source_ids) from taskledger.task_events where source_ids is not null
     ), family (id) as (
       select $1::uuid
       union

@@ -51,15 +51,15 @@ function summary(task: RemoteTask): string {
     ["Worker", task.worker],
     ["Wakes", task.wakeAt],
     ["Last error", task.lastError === task.statusMessage ? null : task.lastError],
-    ["Parent", task.parentId ?? null],
-    ["Schedule", task.schedule ?? null],
+    ["Parent", task.parentId],
+    ["Schedule", task.schedule],
     ["Retry of", task.retryOf],
-    ...(task.retries ?? []).map(({ id, status, resumed }): [string, string] => [
+    ...task.retries.map(({ id, status, resumed }): [string, string] => [
       resumed ? "Resumed as" : "Retried as",
       `${id} (${status})`,
     ]),
     ["Arguments", JSON.stringify(task.arguments)],
-    ...(task.files ?? []).map(({ name, size, whole }): [string, string] => [
+    ...task.files.map(({ name, size, whole }): [string, string] => [
       "File",
       `${name} (${countOf(size, "byte")}${whole ? "" : " so far"})`,
     ]),
@@ -71,7 +71,7 @@ function summary(task: RemoteTask): string {
   return table(rows.filter((row): row is [string, string] => row[1] !== null));
 }
 
-function tree({ tree: nodes = [] }: RemoteTask): string[] {
+function tree({ tree: nodes }: RemoteTask): string[] {
   if (nodes.length === 0) return [];
   const rows = nodes.map(({ level, id, tool, step, index, status, statusMessage, counts }) => {
     const children = byStatus(counts).map(([, text]) => text);
@@ -91,9 +91,8 @@ function tree({ tree: nodes = [] }: RemoteTask): string[] {
 /** The events and then the log lines that `before` did not have. */
 function timeline(task: RemoteTask, before?: RemoteTask): string[] {
   const events = new Set(before?.history.map(({ id }) => id));
-  const logs = new Set(before?.logs?.map(({ id }) => id));
-  // A server of release 0.1 sends none.
-  const lines = (task.logs ?? []).filter(({ id }) => !logs.has(id)).flatMap(logLines);
+  const logs = new Set(before?.logs.map(({ id }) => id));
+  const lines = task.logs.filter(({ id }) => !logs.has(id)).flatMap(logLines);
   return [
     ...task.history.filter(({ id }) => !events.has(id)).map(eventLine),
     ...(before || lines.length === 0 ? lines : ["", "Log", ...lines]),

@@ -60,15 +60,30 @@ const BLOCKERS = `
       where l.granted and c.relnamespace = 'taskledger'::regnamespace)
   order by a.xact_start limit 5`;
 
+const MIGRATION_LOCK = "select pg_advisory_xact_lock(hashtextextended('taskledger migrate', 0))";
+
+// Each transaction holds a lock on its own virtual id.
+const OPEN_TRANSACTIONS = `
+  select virtualxid as id from pg_locks
+  where locktype = 'virtualxid' and granted and pid <> pg_backend_pid()`;
+
+const ANY_WAITING = `
+  select from pg_locks l join pg_class c on c.oid = l.relation
+  where not l.granted and l.virtualtransaction = any ($1::text[])
+    and c.relnamespace = 'taskledger'::regnamespace`;
+
 const LONGEST_PAUSE_MS = 2000;
 const REPORT_EVERY_TRIES = 15;
 
 /** Waits for as long as another transaction is in the way, and lets running processes go on. */
 export async function migrate(driver: Driver, log: Log): Promise<void> {
+  let stale: string[] | undefined;
   for (let tries = 1; ; tries++) {
     try {
       // An up-to-date database needs no lock, and no right to create anything.
-      if ((await pendingMigrations(driver.query)).length > 0) await driver.transaction(apply);
+      if ((await pendingMigrations(driver.query)).length === 0) return;
+      stale ??= await applyEarly(driver);
+      await apply(driver, stale);
       return;
     } catch (error) {
       if (!(translateError(error) instanceof BusyError)) throw error;
@@ -86,19 +101,42 @@ export async function checkMigrations(query: Query): Promise<void> {
   throw new LedgerError("conflict", "The database is not up to date. Run `taskledger migrate`.");
 }
 
-async function apply(query: Query, script: (text: string) => Promise<unknown>): Promise<void> {
-  await query("select pg_advisory_xact_lock(hashtextextended('taskledger migrate', 0))");
-  const pending = await pendingMigrations(query);
-  if (pending.length === 0) return;
-  // CREATE SCHEMA IF NOT EXISTS wants a right on the database even when the schema is there.
-  const [schema] = await query("select 1 from pg_namespace where nspname = 'taskledger'");
-  await script(schema ? LOCK_SCHEMA : "create schema taskledger");
-  await script(JOURNAL);
-  for (const { sql, hash, stamp, breaking } of pending) {
-    await script(sql);
-    await query(
-      "insert into taskledger.migrations (hash, created_at, breaking) values ($1, $2, $3)",
-      [hash, stamp, breaking],
-    );
-  }
+/**
+ * Commits the pending migrations that are marked `-- early`. Returns the transactions that were
+ * open at that time, which may go on with the functions that they had read before.
+ */
+async function applyEarly(driver: Driver): Promise<string[]> {
+  let changed = false;
+  await driver.transaction(async (query, script) => {
+    await query(MIGRATION_LOCK);
+    const pending = await pendingMigrations(query);
+    // A new database has no sessions to prepare.
+    if (pending[0]?.isFirst) return;
+    for (const { sql } of pending.filter(({ early }) => early)) {
+      await script(sql);
+      changed = true;
+    }
+  });
+  return changed ? (await driver.query<{ id: string }>(OPEN_TRANSACTIONS)).map(({ id }) => id) : [];
+}
+
+function apply(driver: Driver, stale: string[]): Promise<void> {
+  return driver.transaction(async (query, script) => {
+    await query(MIGRATION_LOCK);
+    const pending = await pendingMigrations(query);
+    if (pending.length === 0) return;
+    // CREATE SCHEMA IF NOT EXISTS wants a right on the database even when the schema is there.
+    const [schema] = await query("select 1 from pg_namespace where nspname = 'taskledger'");
+    await script(schema ? LOCK_SCHEMA : "create schema taskledger");
+    await script(JOURNAL);
+    for (const { sql, hash, stamp, breaking } of pending) {
+      await script(sql);
+      await query(
+        "insert into taskledger.migrations (hash, created_at, breaking) values ($1, $2, $3)",
+        [hash, stamp, breaking],
+      );
+    }
+    // It may be waiting inside a function that only works on the old tables. So it goes first.
+    if (stale.length > 0 && (await query(ANY_WAITING, [stale])).length > 0) throw new BusyError();
+  });
 }

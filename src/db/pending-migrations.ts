@@ -6,16 +6,19 @@ import type { Query } from "./driver.js";
 interface Migration {
   name: string;
   stamp: number;
+  isFirst: boolean;
   sql: string;
   hash: string;
   /** Whether earlier releases must refuse the schema that it leaves. */
   breaking: boolean;
+  /** Whether it is also run by itself, before any table is locked for the pending migrations. */
+  early: boolean;
 }
 
 interface Applied {
   createdAt: number;
   hash: string;
-  /** The first release's table has no such column. */
+  /** Missing in a database that 0.1.0 made, until it is migrated. */
   breaking?: boolean;
 }
 
@@ -59,10 +62,19 @@ function readMigrations(): Migration[] {
   const { entries } = JSON.parse(read("meta/_journal.json")) as {
     entries: { tag: string; when: number }[];
   };
-  return entries.map(({ tag, when }) => {
+  return entries.map(({ tag, when }, index) => {
     const sql = read(`${tag}.sql`).replaceAll("\r\n", "\n");
-    const breaking = /^\s*--\s*breaking\s*$/im.test(sql);
-    return { name: tag, stamp: when, sql, hash: hashOf(sql), breaking };
+    const isMarked = (word: string): boolean =>
+      new RegExp(`^\\s*--\\s*${word}\\s*$`, "im").test(sql);
+    return {
+      name: tag,
+      stamp: when,
+      isFirst: index === 0,
+      sql,
+      hash: hashOf(sql),
+      breaking: isMarked("breaking"),
+      early: isMarked("early"),
+    };
   });
 }
 

@@ -1,18 +1,33 @@
 import { createHash, randomUUID } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
+import pLimit from "p-limit";
 import { inChunks } from "../db/chunks.js";
-import { isOutage, messageWithCauses } from "../errors.js";
+import { persist } from "../db/persist.js";
+import { messageWithCauses } from "../errors.js";
 import { stackOf } from "../log.js";
-import { OUTAGE_RETRY_MS } from "../queue/attempt.js";
-import { Positions } from "../replay/position.js";
-import type { Run } from "../replay/run.js";
+import type { Attempt } from "../queue/attempt.js";
+import { isFirstRun } from "../queue/store.js";
 import { fitText } from "../text.js";
 import type { TaskLogger } from "../tools/context.js";
 import { fieldsJson, messageText } from "./line.js";
 import { MAX_LINES, Ration } from "./ration.js";
-import { bytesOfLine, DROPPED, type NewLine, readKeptLines } from "./store.js";
+import { bytesOfLine, DROPPED, type LogWriter, type NewLine, readKeptLines } from "./store.js";
 
 type Level = NewLine["level"];
+
+/**
+ * Where in its handler a call without a name was made. A step's function is never replayed, so
+ * what it does is always new. Outside steps, `seq` is the place of the last outcome that the handler
+ * got, and `count` numbers the calls since then from 1. Both are the same in every replay.
+ */
+export type Position =
+  | { step: string; seq?: undefined; count?: undefined }
+  | { step?: undefined; seq: number; count: number };
+
+/** The run of a handler that logs. */
+interface Source {
+  readonly attempt: Attempt;
+  warn(fields: object, line: string): void;
+}
 
 // Lines gather for this long, so that a handler's pace is not the database's.
 const GATHER_MS = 100;
@@ -24,18 +39,21 @@ const MAX_STACK = 16_384;
  */
 export class RunLog {
   readonly logger: TaskLogger;
-  readonly #positions: Positions;
   #ration: Ration | undefined;
   /** Lines that wait to be compared with those of earlier runs. */
   #unsorted: NewLine[] = [];
   #unsaved: NewLine[] = [];
   #newlyDropped = false;
   #timer: NodeJS.Timeout | undefined;
-  #saving: Promise<void> = Promise.resolve();
+  readonly #inOrder = pLimit(1);
+  #saving: Promise<void> | undefined;
 
-  constructor(private readonly run: Run) {
-    this.#positions = new Positions(run);
-    if (run.attempt.task.runs === 0) this.#ration = new Ration([]);
+  constructor(
+    private readonly run: Source,
+    private readonly positions: { next(): Position },
+    private readonly write: LogWriter,
+  ) {
+    if (isFirstRun(run.attempt.task)) this.#ration = new Ration([]);
     const at = (level: Level) => (message: unknown, fields?: unknown) =>
       this.#add(level, message, fields);
     this.logger = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
@@ -49,18 +67,18 @@ export class RunLog {
   }
 
   /** Resolves once all that has been logged is stored, or given up. */
-  flush(): Promise<void> {
+  flush(): Promise<void> | undefined {
     if (!this.#timer) return this.#saving;
     clearTimeout(this.#timer);
     this.#timer = undefined;
-    this.#saving = this.#saving
-      .then(() => this.#save())
-      .catch((err) => this.run.warn({ err }, "some of the task's log lines could not be stored"));
+    this.#saving = this.#inOrder(() => this.#save()).catch((err) =>
+      this.run.warn({ err }, "some of the task's log lines could not be stored"),
+    );
     return this.#saving;
   }
 
   #add(level: Level, message: unknown, fields: unknown): void {
-    const { step = null, seq, count } = this.#positions.next();
+    const { step = null, seq, count } = this.positions.next();
     const line = { ...this.#line(level, messageText(message)), step, fields: fieldsJson(fields) };
     if (seq === undefined) {
       this.#print(line);
@@ -92,16 +110,16 @@ export class RunLog {
   }
 
   #print({ taskId, attempt, step, level, message, fields }: NewLine): void {
-    const { host, tool } = this.run;
+    const { host, task } = this.run.attempt;
     if (!host.log.isLevelEnabled(level)) return;
-    const about = { taskId, tool: tool.name, attempt, step: step ?? undefined };
+    const about = { taskId, tool: task.tool, attempt, step: step ?? undefined };
     host.log[level]({ ...about, fields: fields ? JSON.parse(fields) : undefined }, message);
   }
 
   async #save(): Promise<void> {
-    const { host, attempt } = this.run;
+    const { host, id } = this.run.attempt;
     if (!this.#ration) {
-      const earlier = await this.#insist(() => readKeptLines(host.db, attempt.id));
+      const earlier = await this.#insist(() => readKeptLines(host.db, id));
       this.#ration = new Ration(earlier);
       for (const line of this.#unsorted.splice(0)) this.#sort(line, this.#ration);
     }
@@ -109,7 +127,7 @@ export class RunLog {
     if (this.#newlyDropped) lines.push(this.#droppedLine(this.#ration));
     this.#newlyDropped = false;
     for (const { items } of inChunks(lines, bytesOfLine))
-      await this.#insist(() => host.writeLogs(items));
+      await this.#insist(async () => (await this.write(items)) || undefined);
   }
 
   #droppedLine({ dropped, droppedUntil }: Ration): NewLine {
@@ -119,17 +137,11 @@ export class RunLog {
   }
 
   /** Outlasts a locked row or an outage, for as long as a lease would. */
-  async #insist<Value>(send: () => Promise<Value | false>): Promise<Value> {
-    const { host } = this.run;
+  async #insist<Value>(send: () => Promise<Value | undefined>): Promise<Value> {
+    const { host } = this.run.attempt;
     const until = performance.now() + host.settings.lease;
-    while (performance.now() < until) {
-      const value = await send().catch((error) =>
-        isOutage(error) ? false : Promise.reject(error),
-      );
-      if (value !== false) return value;
-      if (host.stopped) break;
-      await delay(OUTAGE_RETRY_MS);
-    }
+    const value = await persist(send, () => !host.stopped && performance.now() < until);
+    if (value !== undefined) return value;
     throw new Error("The database was down, or the task's row was locked");
   }
 }

@@ -4,8 +4,7 @@ import type { Settings } from "../settings.js";
 import { answerQuestion, changeStatus } from "../task/change.js";
 import type { Answer } from "../task/question.js";
 import { createReader, listTasks, readArguments } from "../task/read.js";
-import type { Submitted } from "../task/submit.js";
-import { countUnfinished, createSubmitter } from "../task/submit.js";
+import { countUnfinished, createSubmitter, type Submitted } from "../task/submit.js";
 import type { Caller, Page, StatusChange, Task } from "../task/task.js";
 import { type TaskListener, Watcher } from "../task/watcher.js";
 import type { TaskTool } from "../tools/tool.js";
@@ -75,7 +74,7 @@ export function ledgerRecords(db: Database, settings: Settings, log: Log): TaskR
       return changeStatus(db, { id, owner, actor: owner }, { ...change, result }, settings);
     },
     answer: ({ id, owner }, name, answer) =>
-      answerQuestion(db, { id, owner, actor: owner }, name, answer),
+      answerQuestion(db, { id, owner, actor: owner }, { name }, answer),
 
     watch(task, listener, onError) {
       // Started lazily, since a process that only submits needs no LISTEN connection.

@@ -6,32 +6,25 @@ import { isTaskId } from "../task/id.js";
 import { fitText, identifier } from "../text.js";
 import { duration, LONGEST_WAIT_MS } from "../units.js";
 
-// Spelled so that each has an index.
-const PENDING = sql`t.finished_at is null and t.worker is null`;
-const RUNNING = sql`t.worker is not null`;
-export const UNFINISHED = sql`((${PENDING}) or ${RUNNING})`;
+// Spelled so that each half has an index.
+export const UNFINISHED = sql`((t.finished_at is null and t.worker is null) or t.worker is not null)`;
 
-const waitingFor = (what: string): SQL => sql`${PENDING} and t.waiting_for = ${literal(what)}`;
-
-/** What a task in each phase has, in terms that the planner can estimate. `_phase` decides. */
-const SIGNS_OF_PHASE = {
-  queued: sql`${PENDING} and t.queued_at is not null`,
-  scheduled: sql`t.wake_at is not null and t.failures = 0`,
-  running: RUNNING,
-  "backing off": sql`t.wake_at is not null
-    and (t.failures > 0 or t.waiting_for in ('backoff', 'retry_after'))`,
-  sleeping: waitingFor("sleep"),
-  "waiting for an answer": waitingFor("answer"),
-  "waiting for a signal": waitingFor("signal"),
-  "waiting for a message": waitingFor("message"),
-  "waiting for children": waitingFor("children"),
-  "waiting for its turn": waitingFor("turn"),
-  "waiting for an outside worker": sql`${PENDING} and t.queued_at is null and t.wake_at is null`,
-  finished: sql`t.finished_at is not null`,
-  expired: sql`t.expires_at <= now()`,
-};
-
-export const PHASES = Object.keys(SIGNS_OF_PHASE) as (keyof typeof SIGNS_OF_PHASE)[];
+/** The names that `taskledger._is_in_phase` knows. */
+export const PHASES = [
+  "queued",
+  "scheduled",
+  "running",
+  "backing off",
+  "sleeping",
+  "waiting for an answer",
+  "waiting for a signal",
+  "waiting for a message",
+  "waiting for children",
+  "waiting for its turn",
+  "waiting for an outside worker",
+  "finished",
+  "expired",
+] as const;
 
 const MAX_TEXT = 1000;
 const age = duration.pipe(z.number().max(LONGEST_WAIT_MS));
@@ -79,9 +72,7 @@ export function byColumns(filter: TaskFilter): SQL | undefined {
   return and(
     when(filter.status, (status) => sql`t.status = ${literal(status)}`),
     filter.status === "working" ? UNFINISHED : undefined,
-    when(filter.phase, (phase) => SIGNS_OF_PHASE[phase]),
-    // The planner would take a bare comparison for rare, and sort every task in the phase.
-    when(filter.phase, (phase) => sql`coalesce(taskledger._phase(t) = ${literal(phase)}, false)`),
+    when(filter.phase, (phase) => sql`taskledger._is_in_phase(t, ${literal(phase)})`),
     when(filter.tool, (tool) => sql`t.tool = ${tool}`),
     when(filter.owner, (owner) => sql`t.owner = ${owner}`),
     when(filter.parent, (parent) => sql`t.parent_id = ${parent}::uuid`),

@@ -2,7 +2,7 @@ import { z } from "zod";
 import { ADMIN_SCOPE, type Visitor } from "../auth/visitor.js";
 import type { Database } from "../db/database.js";
 import { LedgerError, parseInput, taskNotFound } from "../errors.js";
-import { answerQuestionAs } from "../task/change.js";
+import { answerQuestion } from "../task/change.js";
 import type { Question } from "../task/question.js";
 import { ownerOf } from "../task/read.js";
 import { isFinal } from "../task/task.js";
@@ -45,7 +45,7 @@ export async function answerAs(
   const { question, taskId } = asked;
   const answer = checkAnswer(question, answerTo(question));
   const { actor, owner } = visitor;
-  if (!(await answerQuestionAs(db, { id: taskId, actor }, question, answer, owner)))
+  if (!(await answerQuestion(db, { id: taskId, actor }, question, answer, owner)))
     throw tooLate(await findAsked(db, id, name));
 }
 

@@ -1,57 +1,44 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { Span } from "@opentelemetry/api";
 import type { Database } from "../db/database.js";
 import { hintKey } from "../db/hints.js";
-import { isOutage } from "../errors.js";
+import { persist } from "../db/persist.js";
 import type { Log } from "../log.js";
-import type { LogWriter } from "../logs/store.js";
-import { never } from "../replay/call.js";
-import type { Run } from "../replay/run.js";
-import {
-  checkWaits,
-  type Entry,
-  type JournalWriter,
-  loadJournal,
-  type WaitReply,
-  type WaitRequest,
-  type Write,
-} from "../replay/store.js";
 import type { Settings } from "../settings.js";
-import type { Tools } from "../tools/tool.js";
-import { inSpan } from "../traces.js";
+import type { QueuedTool, Tools } from "../tools/tool.js";
 import { failed, type Outcome } from "./outcome.js";
 import type { ProgressWriter } from "./progress-writer.js";
-import type { ClaimedTask } from "./store.js";
-import { type Lease, lostLeases } from "./store.js";
+import { type ClaimedTask, isLost, type Lease } from "./store.js";
 import { startAttemptSpan } from "./traces.js";
 
-/** What attempts and runs need of their worker. */
+/** What an attempt and its handler need of their worker. */
 export interface Host {
   readonly db: Database;
   readonly settings: Settings;
   readonly tools: Tools;
   readonly log: Log;
   readonly progress: ProgressWriter;
-  readonly writeJournal: JournalWriter;
-  readonly writeLogs: LogWriter;
   readonly stopped: boolean;
   /** Calls `expire` after `ms`, unless the function returned is called first. */
   timeLimit(ms: number, expire: () => void): () => void;
-  /** For the test kit: the handler has called a step or a wait. */
-  called?(attempt: Attempt, name: string): void;
-  /** For the test kit: whether the handler must start again before it gets these outcomes. */
-  mustReplay?(attempt: Attempt, settled: Entry[]): boolean;
   /** Called once, as soon as the outcome is known. The handler may still be running. */
   ended(attempt: Attempt, outcome: Outcome): void;
 }
 
-export const OUTAGE_RETRY_MS = 200;
+/** The code that runs under an attempt. */
+export interface Execution {
+  readonly tool: QueuedTool;
+  /** Runs the handler, and ends the attempt with its outcome. */
+  execute(attempt: Attempt): void;
+  abort(reason: Error): void;
+  /** Hears how the attempt ended. The outcome is saved once the promise, if any, has resolved. */
+  ended(outcome: Outcome): Promise<void> | undefined;
+}
 
 /** The time for which a worker holds a task, under one lease. */
 export class Attempt implements Lease {
   readonly id: string;
   readonly startedAt = performance.now();
-  run: Run | undefined;
+  execution: Execution | undefined;
   span: Span | undefined;
   over = false;
   /** A statement is under way that may give the lease up. */
@@ -64,23 +51,21 @@ export class Attempt implements Lease {
     readonly token: number,
     /** When the lease runs out, by this process's monotonic clock. */
     public heldUntil: number,
-    private readonly host: Host,
+    readonly host: Host,
   ) {
     this.id = task.id;
   }
 
-  /** Starts a run, or goes on with one that was kept while the task waited. */
-  begin(run: Run): void {
-    const { timeoutMs } = run.tool;
-    this.run = run;
+  begin(execution: Execution): void {
+    const { timeoutMs } = execution.tool;
+    this.execution = execution;
     this.span = startAttemptSpan(this.task);
     if (timeoutMs) {
       const timeOut = (): void =>
         this.fail(new Error(`The attempt timed out after ${timeoutMs} ms`));
       this.#liftLimit = this.host.timeLimit(timeoutMs, timeOut);
     }
-    if (run.attempt === this) void inSpan(this.span, () => run.start());
-    else run.resume(this);
+    execution.execute(this);
   }
 
   end(outcome: Outcome): void {
@@ -94,7 +79,7 @@ export class Attempt implements Lease {
   abort(reason: string, outcome: Outcome): void {
     if (this.over) return;
     this.end(outcome);
-    this.run?.abort(new DOMException(reason, "AbortError"));
+    this.execution?.abort(new DOMException(reason, "AbortError"));
   }
 
   fail(error: unknown): void {
@@ -109,43 +94,18 @@ export class Attempt implements Lease {
 
   /**
    * Sends a statement until it gives something other than undefined, which stands for a locked row
-   * or a lost lease. The database's troubles are not the handler's: the lease decides how long an
-   * outage may last, any other error fails the attempt, and once that is over this never settles.
+   * or a lost lease. The handler never sees a database error: an outage is waited out while the
+   * lease lasts, and any other error fails the attempt. Once the attempt is over, this never settles.
    */
   async persist<Value>(send: () => Promise<Value | undefined>): Promise<Value> {
-    for (let pauseMs = 5; !this.over; pauseMs = Math.min(pauseMs * 2, OUTAGE_RETRY_MS)) {
-      try {
-        const value = await send();
-        if (value !== undefined) return this.over ? never() : value;
-        if ((await lostLeases(this.host.db, [this])).length > 0) this.lose();
-      } catch (error) {
-        if (!isOutage(error)) this.fail(error);
-      }
-      if (!this.over) await delay(pauseMs);
-    }
-    return never();
-  }
-
-  async loadJournal(): Promise<Entry[]> {
-    return this.task.runs === 0 ? [] : this.persist(() => loadJournal(this.host.db, this.id));
-  }
-
-  write(writes: Write[]): Promise<unknown> {
-    return this.persist(() => this.host.writeJournal({ lease: this, writes }));
-  }
-
-  async checkWaits(request: WaitRequest): Promise<WaitReply> {
-    const { db, progress } = this.host;
-    // The log too, since the next run tells its replayed lines by what is stored.
-    if (request.park) await Promise.all([progress.flush(this), this.run?.flushLog()]);
-    this.parking = request.park;
-    const reply = await this.persist(() => checkWaits(db, this, request));
-    this.parking = false;
-    if (reply.parked || request.opened.length + request.withdrawn.length > 0) {
-      const rootId = this.task.extra?.rootId;
-      db.hints.send("changed", rootId ? [this.id, rootId] : [this.id]);
-    }
-    return reply;
+    if (this.over) return never();
+    const sendOrCheck = async (): Promise<Value | undefined> => {
+      const value = await send();
+      if (value === undefined && (await isLost(this.host.db, this))) this.lose();
+      return value;
+    };
+    const value = await persist(sendOrCheck, () => !this.over).catch((error) => this.fail(error));
+    return this.over ? never() : (value as Value);
   }
 
   /** Listens for hints about the task. Returns the way to stop. */
@@ -155,4 +115,9 @@ export class Attempt implements Lease {
       if (keys.length === 0 || keys.includes(key)) listener();
     });
   }
+}
+
+/** A handler is stopped by a promise that never settles, so that no `catch` or `finally` runs. */
+export function never(): Promise<never> {
+  return new Promise(() => {});
 }

@@ -1,19 +1,20 @@
-import { setTimeout as delay } from "node:timers/promises";
 import type { Database } from "../db/database.js";
-import {
-  isNonRetryable,
-  isOutage,
-  messageOf,
-  messageWithCauses,
-  NonRetryableError,
-} from "../errors.js";
+import { persist } from "../db/persist.js";
+import { isNonRetryable, messageOf, messageWithCauses, NonRetryableError } from "../errors.js";
 import type { Log } from "../log.js";
 import type { Settings } from "../settings.js";
 import { INTERNAL_ERROR, INVALID_PARAMS } from "../task/task.js";
 import { fitText } from "../text.js";
-import { type Attempt, OUTAGE_RETRY_MS } from "./attempt.js";
-import type { Failure, HandBack } from "./store.js";
-import { createCompleter, failAttempt, handBack, lostLeases } from "./store.js";
+import {
+  type ClaimedTask,
+  createCompleter,
+  type Failure,
+  failAttempt,
+  type HandBack,
+  handBack,
+  isLost,
+  type Lease,
+} from "./store.js";
 
 /** How an attempt ends. The last two leave nothing to save. */
 export type Outcome =
@@ -54,7 +55,13 @@ export interface Activity {
   leaseLapsed(tool: string): void;
 }
 
-export type SaveOutcome = (attempt: Attempt, outcome: Outcome) => Promise<Ending>;
+interface Held extends Lease {
+  task: ClaimedTask;
+  /** When the lease runs out, by this process's monotonic clock. */
+  heldUntil: number;
+}
+
+export type SaveOutcome = (attempt: Held, outcome: Outcome) => Promise<Ending>;
 
 const LOG_LINES: Record<Ending, ["info" | "warn", string]> = {
   completed: ["info", "task completed"],
@@ -69,7 +76,7 @@ const LOG_LINES: Record<Ending, ["info" | "warn", string]> = {
 export function createOutcomeSaver(db: Database, settings: Settings, log: Log): SaveOutcome {
   const complete = createCompleter(db);
 
-  function write(attempt: Attempt, outcome: Outcome): Ending | Promise<Ending | undefined> {
+  function write(attempt: Held, outcome: Outcome): Ending | Promise<Ending | undefined> {
     switch (outcome.kind) {
       case "completed":
         return complete({ lease: attempt, ...outcome });
@@ -84,27 +91,22 @@ export function createOutcomeSaver(db: Database, settings: Settings, log: Log): 
     }
   }
 
+  async function save(attempt: Held, outcome: Outcome): Promise<Ending> {
+    const ending = await persist(
+      async () =>
+        (await write(attempt, outcome)) ?? ((await isLost(db, attempt)) ? "lost" : undefined),
+      () => performance.now() <= attempt.heldUntil,
+    );
+    return ending ?? "lost";
+  }
+
   return async (attempt, first) => {
     let outcome = first;
-    let ending: Ending | undefined;
-    for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, OUTAGE_RETRY_MS)) {
-      try {
-        ending = await write(attempt, outcome);
-        if (!ending && (await lostLeases(db, [attempt])).length > 0) ending = "lost";
-      } catch (error) {
-        if (!isOutage(error)) {
-          if (outcome !== first) ending = "lost";
-          outcome = failed(
-            new NonRetryableError(`The outcome cannot be saved: ${messageOf(error)}`),
-            settings,
-          );
-        }
-      }
-      if (ending || performance.now() > attempt.heldUntil) break;
-      await delay(pauseMs);
-    }
-
-    ending ??= "lost";
+    const ending = await save(attempt, first).catch((error: unknown) => {
+      const message = `The outcome cannot be saved: ${messageOf(error)}`;
+      outcome = failed(new NonRetryableError(message), settings);
+      return save(attempt, outcome).catch((): Ending => "lost");
+    });
     const [level, line] = LOG_LINES[ending];
     if (log.isLevelEnabled(level)) {
       const { id: taskId, tool, attempt: number } = attempt.task;

@@ -4,15 +4,17 @@ import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import { fitText } from "../text.js";
 import type { Progress } from "../tools/context.js";
-import type { Attempt } from "./attempt.js";
-import { type ProgressReport, saveProgress } from "./store.js";
+import { type Lease, type ProgressReport, saveProgress } from "./store.js";
 
 // Often enough to look live, however often handlers report.
 const PAUSE_MS = 100;
 
+/** An attempt. Once it is over, what it has reported is dropped. */
+type Reporter = Lease & { readonly over: boolean };
+
 /** Writes the latest progress of all of a worker's attempts in one statement. */
 export class ProgressWriter {
-  readonly #unsaved = new Map<Attempt, Progress>();
+  readonly #unsaved = new Map<Reporter, Progress>();
   readonly #writer: Periodic;
 
   constructor(
@@ -23,13 +25,13 @@ export class ProgressWriter {
     this.#writer = new Periodic(1000, log, () => this.#write());
   }
 
-  report(attempt: Attempt, { progress, total, message }: Progress): void {
+  report(attempt: Reporter, { progress, total, message }: Progress): void {
     this.#unsaved.set(attempt, { progress, total, message: textOf(message) });
     this.#writer.runSoon();
   }
 
   /** Writes what an attempt reported last, since its task will show that for a whole wait. */
-  async flush(attempt: Attempt): Promise<void> {
+  async flush(attempt: Reporter): Promise<void> {
     const report = this.#unsaved.get(attempt);
     if (report) await saveProgress(this.db, [this.#toReport(attempt, report)]).catch(() => {});
   }
@@ -45,14 +47,14 @@ export class ProgressWriter {
     const sent = new Map(this.#unsaved);
     const reports = [...sent].map(([attempt, report]) => this.#toReport(attempt, report));
     for (const { lease } of await saveProgress(this.db, reports)) {
-      const attempt = lease as Attempt;
+      const attempt = lease as Reporter;
       if (this.#unsaved.get(attempt) === sent.get(attempt)) this.#unsaved.delete(attempt);
     }
     await delay(PAUSE_MS);
     return 0;
   }
 
-  #toReport(lease: Attempt, report: Progress): ProgressReport {
+  #toReport(lease: Reporter, report: Progress): ProgressReport {
     const [progress = null, total = null] = [report.progress, report.total].map((amount) =>
       Number.isFinite(amount) ? amount : null,
     );

@@ -1,7 +1,10 @@
 // A worker's statements: it claims a task, renews the lease, reports progress and ends the attempt.
 // Each write is fenced by the lease. It gives undefined if the lease is lost or the row is locked.
+
+import { eq } from "drizzle-orm";
 import { batched } from "../db/batch.js";
-import type { Database } from "../db/database.js";
+import { build, type Database } from "../db/database.js";
+import { tasks } from "../db/schema/index.js";
 import type { TaskError } from "../errors.js";
 
 export interface ClaimedTask {
@@ -12,12 +15,12 @@ export interface ClaimedTask {
   /** Null when they are large: see `extra.argumentBytes`. */
   arguments: unknown;
   attempt: number;
-  /** How often it has been claimed, or 0 if there can be no journal yet. */
+  /** How often it has been claimed, this time included. */
   runs: number;
   waitedMs: number;
   extra: {
-    /** Set on a suspect: the lapses that it has had in a row. */
-    strikes?: number;
+    /** Set on a suspect: how many more leases it has let lapse since it became one. */
+    failedTrials?: number;
     limitKey: string;
     argumentBytes: number;
     /** The first task of those that this one resumes. */
@@ -28,6 +31,11 @@ export interface ClaimedTask {
     /** In milliseconds since 1970. */
     scheduledAt?: number;
   } | null;
+}
+
+/** Whether no earlier run can have stored steps, logs or output for it. */
+export function isFirstRun({ runs, extra }: ClaimedTask): boolean {
+  return runs === 1 && extra?.originId === undefined;
 }
 
 interface ClaimRequest {
@@ -45,16 +53,17 @@ interface ClaimRequest {
 
 const CLAIM_BYTES = 4 * 2 ** 20;
 
-/**
- * The `FOR UPDATE SKIP LOCKED` query is sql/functions/queue/pick.sql. `retryMs` says how soon a
- * limit may let another task start.
- */
-export async function claimTasks(
-  db: Database,
-  claim: ClaimRequest,
-): Promise<{ tasks: ClaimedTask[]; retryMs?: number; marks: unknown }> {
-  const tasks = await db.query<ClaimedTask>(
-    "select * from taskledger._claim_tasks($1, $2, $3, $4, $5::text[], $6::text::jsonb, $7, $8::text::jsonb, true, $9)",
+interface Claimed {
+  tasks: ClaimedTask[];
+  /** How soon a limit may let another task start. */
+  retryMs: number | null;
+  marks: unknown;
+}
+
+/** The `FOR UPDATE SKIP LOCKED` query is in sql/functions/queue/pick_from_lanes.sql. */
+export async function claimTasks(db: Database, claim: ClaimRequest): Promise<Claimed> {
+  const [claimed] = await db.query<Claimed>(
+    "select * from taskledger._claim_tasks($1, $2, $3, $4, $5::text[], $6::text::jsonb, $7, $8::text::jsonb, $9)",
     [
       claim.worker,
       claim.token,
@@ -67,15 +76,13 @@ export async function claimTasks(
       Math.ceil(CLAIM_BYTES / claim.wanted),
     ],
   );
-  const { waitedMs, extra } = tasks.pop() as ClaimedTask;
-  return { tasks, retryMs: waitedMs ?? undefined, marks: extra };
+  return claimed as Claimed;
 }
 
 export async function readLargeArguments(db: Database, task: ClaimedTask): Promise<unknown> {
-  const [row] = await db.query<{ arguments: unknown }>(
-    "select arguments from taskledger.tasks where id = $1",
-    [task.id],
-    task.extra?.argumentBytes,
+  const [row] = await db.run(
+    build.select({ arguments: tasks.arguments }).from(tasks).where(eq(tasks.id, task.id)),
+    { returnsBytes: task.extra?.argumentBytes },
   );
   return row?.arguments;
 }
@@ -142,6 +149,10 @@ export async function lostLeases<Held extends Lease>(
       leaseParams(leases),
     ),
   );
+}
+
+export async function isLost(db: Database, lease: Lease): Promise<boolean> {
+  return (await lostLeases(db, [lease])).length > 0;
 }
 
 export interface ProgressReport {

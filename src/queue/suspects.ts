@@ -1,7 +1,5 @@
 import type { Attempt } from "./attempt.js";
 
-// The number of lapses in a row that makes a suspect, in sql/functions/queue/sweep/record_lapse.sql.
-const FIRST_STRIKES = 3;
 const MAX_LEASES = 64;
 
 /**
@@ -19,8 +17,8 @@ export class Trial {
     leaseMs: number,
     private readonly begin: () => void,
   ) {
-    const beyond = Math.max((attempt.task.extra?.strikes ?? 0) - FIRST_STRIKES, 0);
-    this.#lengthMs = leaseMs * Math.min(2 ** beyond, MAX_LEASES);
+    const failedTrials = attempt.task.extra?.failedTrials ?? 0;
+    this.#lengthMs = leaseMs * Math.min(2 ** failedTrials, MAX_LEASES);
     this.#waitsUntil = performance.now() + this.#lengthMs - leaseMs;
   }
 

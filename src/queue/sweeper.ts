@@ -1,5 +1,4 @@
 import type { Database } from "../db/database.js";
-import { removeChunks } from "../files/store.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import type { Activity } from "./outcome.js";
@@ -33,8 +32,7 @@ export function startSweeper(
       log.warn({ taskId, tool, attempt }, "task failed at its deadline");
     }
     const old = await applyRetention(db, retentionMs);
-    const moreChunks = await removeChunks(db);
-    if (moreChunks || Math.max(lapsed.length, overdue.length, old) >= SWEEP_BATCH) return 0;
+    if (Math.max(lapsed.length, overdue.length, old) >= SWEEP_BATCH) return 0;
     return Math.max(SWEEP_MS, (performance.now() - start) * PAUSE_PER_MS);
   });
   sweeper.runSoon();

@@ -1,7 +1,6 @@
 // A span for each time that a worker holds a task, and one for each step that really runs.
 import { context, type Span, SpanKind, trace } from "@opentelemetry/api";
 import { activeTracer, contextUnder, markFailed, markThrown, parseTraceparent } from "../traces.js";
-import type { Attempt } from "./attempt.js";
 import type { Ending, Outcome } from "./outcome.js";
 import type { ClaimedTask } from "./store.js";
 
@@ -30,7 +29,7 @@ export function endAttemptSpan(span: Span, outcome: Outcome, ending: Ending): vo
 }
 
 /** Under the step or the handler's own span that it was called in, or else under its attempt. */
-export function startStepSpan({ span, id }: Attempt, name: string): Span | undefined {
+export function startStepSpan(span: Span | undefined, id: string, name: string): Span | undefined {
   if (!span) return undefined;
   const active = trace.getActiveSpan();
   // A handler that was kept in memory through a wait still has an earlier attempt's as active.

@@ -3,17 +3,13 @@ import { hostname } from "node:os";
 import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
-import { createLogWriter, type LogWriter } from "../logs/store.js";
 import { Periodic } from "../periodic.js";
-import { KeptRuns } from "../replay/kept-runs.js";
-import { Run } from "../replay/run.js";
-import { createJournalWriter, type JournalWriter } from "../replay/store.js";
 import type { Settings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
-import { Attempt, type Host } from "./attempt.js";
+import type { QueuedTool } from "../tools/tool.js";
+import { Attempt, type Execution, type Host } from "./attempt.js";
 import { LeaseKeeper } from "./lease-keeper.js";
-import type { Activity, Outcome } from "./outcome.js";
-import { createOutcomeSaver, type SaveOutcome } from "./outcome.js";
+import { type Activity, createOutcomeSaver, type Outcome, type SaveOutcome } from "./outcome.js";
 import { ProgressWriter } from "./progress-writer.js";
 import { announceWorker, retireWorker } from "./register.js";
 import { type ClaimedTask, claimTasks, undoClaim, wakeDueTasks } from "./store.js";
@@ -25,17 +21,22 @@ const MAX_CLAIM = 1000;
 // How long a stopping worker keeps trying to save, past the grace period.
 const LAST_SAVE_MS = 1500;
 
+/** Gives a worker the code to run for each attempt. replay/ implements it. */
+export interface Runner {
+  /** Called before the first claim. */
+  start(): Promise<void>;
+  executionFor(attempt: Attempt, tool: QueuedTool): Execution;
+  /** Called every few seconds, to free memory. */
+  trim(): void;
+}
+
 /** Claims tasks and runs them, up to `concurrency` at once. */
 export class Worker implements Host {
   readonly id = `worker:${hostname()}:${process.pid}:${randomBytes(3).toString("hex")}`;
   readonly progress: ProgressWriter;
-  readonly writeJournal: JournalWriter;
-  readonly writeLogs: LogWriter;
   stopped = false;
-  protected readonly keepsRuns: boolean = true;
   readonly #turns = new Map<string, [string, string]>();
   readonly #roots = new Set<string>();
-  readonly #kept = new KeptRuns();
   readonly #leases: LeaseKeeper;
   readonly #save: SaveOutcome;
   readonly #poller: Periodic;
@@ -60,10 +61,9 @@ export class Worker implements Host {
     readonly settings: Settings,
     readonly log: Log,
     private readonly activity: Activity,
+    private readonly runner: Runner,
   ) {
     this.progress = new ProgressWriter(db, settings.maxStatusMessage, log);
-    this.writeJournal = createJournalWriter(db);
-    this.writeLogs = createLogWriter(db);
     this.#leases = new LeaseKeeper(db, settings.lease, Boolean(settings.databaseUrl), log);
     this.#save = createOutcomeSaver(db, settings, log);
     this.#poller = new Periodic(POLL_MS, log, () => this.#claim());
@@ -81,6 +81,7 @@ export class Worker implements Host {
   }
 
   async start(): Promise<void> {
+    await this.runner.start();
     await this.#announce();
     this.#waker.runSoon();
     this.#poller.runSoon();
@@ -98,18 +99,17 @@ export class Worker implements Host {
   }
 
   async ended(attempt: Attempt, outcome: Outcome): Promise<void> {
-    const { task, run } = attempt;
+    const { task, execution } = attempt;
     const ranMs = performance.now() - attempt.startedAt;
     this.#running--;
-    if (outcome.kind === "parked" && run && this.keepsRuns) this.#kept.keep(run);
     // The slot is free before the outcome is saved, so the next claim overlaps the save.
     if (!this.#foundNothing || this.#trial) this.#poller.runSoon();
 
+    // The log is stored first, so that whoever sees the task's end can read all that led to it.
+    const logging = execution?.ended(outcome);
     if (outcome.kind === "handed back") await this.progress.flush(attempt);
-    // First, so that whoever sees the task's end can read all that led to it.
-    if (outcome.kind === "failed") run?.log.failed(outcome.thrown, null);
-    const logging = run?.flushLog();
     if (logging) await logging;
+
     const ending = await this.#save(attempt, outcome);
     if (attempt.span) endAttemptSpan(attempt.span, outcome, ending);
     this.#leases.held.delete(attempt);
@@ -117,7 +117,7 @@ export class Worker implements Host {
     if (ending === "retrying" || ending === "waiting") this.#waker.runSoon();
     if (this.#leases.held.size === 0) this.#onIdle?.();
 
-    const policy = run?.tool.policy;
+    const policy = execution?.tool.policy;
     const rootId = task.extra?.rootId;
     const succeeded = outcome.kind === "completed" && outcome.toolError === null;
     // Its end may have woken its parent, started the next of a map, or started an onFailure task.
@@ -186,7 +186,7 @@ export class Worker implements Host {
     for (const task of tasks) this.#take(task, now + lease);
     this.#marks = tasks.length === wanted ? marks : undefined;
     this.#foundNothing = tasks.length === 0 && fromHeads;
-    return this.#foundNothing ? retryMs && Math.ceil(retryMs) : 0;
+    return this.#foundNothing ? Math.ceil(retryMs ?? POLL_MS) : 0;
   }
 
   #take(task: ClaimedTask, heldUntil: number): void {
@@ -196,7 +196,7 @@ export class Worker implements Host {
     this.#running++;
     this.#leases.held.add(attempt);
     this.activity.started(task.tool, task.waitedMs);
-    if (task.extra?.strikes === undefined) this.#begin(attempt);
+    if (task.extra?.failedTrials === undefined) this.#begin(attempt);
     else this.#trial = new Trial(attempt, this.settings.lease, () => this.#begin(attempt));
   }
 
@@ -206,12 +206,12 @@ export class Worker implements Host {
     this.log.debug({ taskId: task.id, tool: task.tool, attempt: task.attempt }, "attempt started");
     // It may have left the catalog since the claim.
     if (tool?.kind !== "queued") attempt.end({ kind: "handed back" });
-    else attempt.begin(this.#kept.take(task, tool) ?? new Run(this, tool, attempt));
+    else attempt.begin(this.runner.executionFor(attempt, tool));
   }
 
   #announce(): Promise<void> {
     const { concurrency, lease } = this.settings;
-    this.#kept.trim();
+    this.runner.trim();
     return announceWorker(this.db, { id: this.id, tools: this.#served, concurrency }, lease);
   }
 
@@ -227,7 +227,8 @@ export class Worker implements Host {
     const retired = retireWorker(this.db, this.id).catch(() => {});
 
     // A suspect may still be waiting for its trial.
-    for (const attempt of this.#leases.held) if (!attempt.run) attempt.end({ kind: "handed back" });
+    for (const attempt of this.#leases.held)
+      if (!attempt.execution) attempt.end({ kind: "handed back" });
     await this.#idle(graceEnds - performance.now());
     for (const attempt of this.#leases.held) {
       attempt.abort("The worker is shutting down", { kind: "handed back" });

@@ -1,4 +1,5 @@
 import { NonRetryableError } from "../errors.js";
+import type { EnclosingStep } from "./position.js";
 import type { Entry, EntryKey, Wait, Write } from "./store.js";
 
 interface CallBase extends EntryKey {
@@ -13,6 +14,8 @@ export interface Work extends CallBase {
   kind: "step";
   /** Makes one try, after `tries` that failed. It never rejects. */
   run(tries: number): Promise<Finished>;
+  /** Runs inside another step. It is stored, but has no place in the order: a replay skips both. */
+  runInside(outer: EnclosingStep): Promise<unknown>;
   abort(reason: Error): void;
 }
 
@@ -40,11 +43,6 @@ export function isWork(call: Call): call is Work {
 
 export function decode({ value }: Entry): unknown {
   return value === null ? undefined : JSON.parse(value);
-}
-
-/** Parking is a promise that never settles, so no `catch` or `finally` can get in its way. */
-export function never(): Promise<never> {
-  return new Promise(() => {});
 }
 
 /** What a promise from `ctx` shares with those that are chained to it. */

@@ -29,7 +29,8 @@ export function keepDefaults(run: Run, given: unknown, parsed: unknown): Promise
   return filled.length > 0 ? keep(run, filled) : undefined;
 }
 
-async function keep({ journal, attempt }: Run, filled: Filled[]): Promise<void> {
+async function keep(run: Run, filled: Filled[]): Promise<void> {
+  const { journal } = run;
   const entry = (await journal.load()).find(KEY);
   if (entry) {
     const stored = decode(entry) as Record<string, unknown>;
@@ -48,7 +49,7 @@ async function keep({ journal, attempt }: Run, filled: Filled[]): Promise<void> 
   if (filled.every(({ holder, key, listed }) => isDeepStrictEqual(holder[key], listed))) {
     journal.prelude.push(write);
   } else {
-    await attempt.write([write]);
+    await run.write([write]);
   }
 }
 

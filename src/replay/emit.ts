@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
+import pLimit from "p-limit";
 import { NonRetryableError } from "../errors.js";
 import { appendOutput, CHUNK_BYTES, type Piece, readEmitted } from "../files/write.js";
 import type { Attempt } from "../queue/attempt.js";
-import { Positions } from "./position.js";
+import { isFirstRun } from "../queue/store.js";
+import { enclosingStep, Positions } from "./position.js";
 import type { Run } from "./run.js";
-import { enclosingStep } from "./step.js";
 import { createEncoder } from "./text-encoding.js";
 
 /** The text that one run of a handler emits. */
@@ -47,14 +48,14 @@ interface Batch {
 /** Stores pieces in order under one lease. Those that gather during a write go in the next. */
 class Writer {
   #open: Batch | undefined;
-  #last: Promise<void> = Promise.resolve();
+  readonly #inOrder = pLimit(1);
   #emitted: Map<number, number> | undefined;
 
   constructor(
     private readonly run: Run,
     readonly attempt: Attempt,
   ) {
-    if (attempt.task.runs === 0) this.#emitted = new Map();
+    if (isFirstRun(attempt.task)) this.#emitted = new Map();
   }
 
   add(piece: Piece): Promise<void> {
@@ -62,10 +63,9 @@ class Writer {
       const batch: Batch = {
         pieces: [],
         bytes: 0,
-        stored: this.#last.then(() => this.#write(batch)),
+        stored: this.#inOrder(() => this.#write(batch)),
       };
       this.#open = batch;
-      this.#last = batch.stored;
     }
     this.#open.pieces.push(piece);
     this.#open.bytes += piece.bytes.length;

@@ -1,15 +1,15 @@
 // Whatever a handler has seen, every later run sees again, in the same order. So an outcome is
 // stored with its place before the handler gets it, and the handler gets one outcome in each turn
 // of the event loop: all that follows from one is done before the next.
+
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { inChunks } from "../db/chunks.js";
 import { Blame } from "./blame.js";
 import { type Call, CallPromise, decode, type Finished, isWork } from "./call.js";
 import { revive } from "./failure.js";
-import { OpenWaits } from "./open-waits.js";
+import { OpenWaits, type WaitsOwner } from "./open-waits.js";
 import { Order } from "./order.js";
 import { type Pending, PendingCalls } from "./pending.js";
-import type { Run } from "./run.js";
 import type { Entry, Write } from "./store.js";
 
 // Waits that are older than the last outcome may have lost a Promise.race, and then the handler is
@@ -22,6 +22,17 @@ interface Closing {
   /** A step that was awaited, and called before this many outcomes, has been gone past. */
   passed: number;
   done(): void;
+}
+
+/** What a journal needs of its run. */
+export interface JournalOwner extends WaitsOwner {
+  /** The handler awaits something of ours outside the journal, and must get no outcome meanwhile. */
+  readonly held: boolean;
+  load(): Promise<Entry[]>;
+  write(writes: Write[]): Promise<unknown>;
+  /** `late` names a call that came while the task was being parked. */
+  parked(late: string | undefined): void;
+  mustReplay(settled: Entry[]): boolean;
 }
 
 /** The steps and waits of one run of a handler. */
@@ -44,7 +55,7 @@ export class Journal {
   #timer: NodeJS.Timeout | undefined;
   #closing: Closing | undefined;
 
-  constructor(private readonly run: Run) {
+  constructor(private readonly run: JournalOwner) {
     this.#waits = new OpenWaits(run, this.poke);
   }
 
@@ -53,7 +64,7 @@ export class Journal {
   }
 
   load(): Promise<Order> {
-    this.#loading ??= this.run.attempt.loadJournal().then((entries) => {
+    this.#loading ??= this.run.load().then((entries) => {
       this.#order = new Order(entries);
       return this.#order;
     });
@@ -105,7 +116,7 @@ export class Journal {
     // One failure ends a Promise.all, whose other steps are still worth having.
     const blamed = ending && this.#blame.writes(ending.thrown, this.#calls, -1).length > 0;
     const passed = blamed ? this.#lastWaitOutcome : this.#outcomes;
-    const { host } = this.run;
+    const { host } = this.run.attempt;
     // But such a step may as well have lost a race, and never end.
     const lift = blamed && host.timeLimit(SIBLING_LEASES * host.settings.lease, this.#giveUp);
     await new Promise<void>((done) => {
@@ -243,10 +254,10 @@ export class Journal {
       order.add(entry);
       if (pending && entry.state === "again") this.#pending.toStart.add(pending);
     }
-    const { host, attempt } = this.run;
+    const { attempt } = this.run;
     if (parked) {
       this.run.parked(this.#pending.unbegun.values().next().value?.call.name);
-    } else if (host.mustReplay?.(attempt, settled) && !this.#pending.working && !this.#closing) {
+    } else if (this.run.mustReplay(settled) && !this.#pending.working && !this.#closing) {
       this.#waits.pause();
       attempt.end({ kind: "handed back" });
     }
@@ -289,7 +300,7 @@ export class Journal {
 
   async #write(writes: Write[]): Promise<void> {
     const all = [...this.prelude.splice(0), ...writes];
-    if (all.length > 0) await this.run.attempt.write(all);
+    if (all.length > 0) await this.run.write(all);
   }
 
   #pokeIn(ms: number): false {

@@ -1,8 +1,14 @@
-import type { Run } from "./run.js";
+import type { Attempt } from "../queue/attempt.js";
 import type { EntryKey, Wait, WaitReply, WaitRequest } from "./store.js";
 
 // For when a hint is lost.
 const POLL_MS = 500;
+
+export interface WaitsOwner {
+  /** The present one. A run that is kept while it waits gets another. */
+  readonly attempt: Attempt;
+  checkWaits(request: WaitRequest): Promise<WaitReply>;
+}
 
 /** The waits of a run that have not settled. They go on beside its steps. */
 export class OpenWaits {
@@ -15,7 +21,7 @@ export class OpenWaits {
   #unlisten: (() => void) | undefined;
 
   constructor(
-    private readonly run: Run,
+    private readonly run: WaitsOwner,
     private readonly onDue: () => void,
   ) {}
 
@@ -67,7 +73,7 @@ export class OpenWaits {
     clearTimeout(this.#timer);
     if (!park) this.#unlisten ??= this.run.attempt.onChange(this.#makeDue);
 
-    const reply = await this.run.attempt.checkWaits(request);
+    const reply = await this.run.checkWaits(request);
     for (const { name } of reply.settled) this.#open.delete(name);
     if (reply.parked || this.#open.size === 0) {
       this.pause();

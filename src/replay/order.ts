@@ -20,13 +20,7 @@ export class Order {
   readonly #skipped = new Set<string>();
 
   constructor(entries: Entry[]) {
-    const succeeded = new Set(
-      entries.filter(({ kind }) => kind === "step").map(({ name }) => name),
-    );
-    for (const entry of entries.sort((a, b) => (a.seq ?? 0) - (b.seq ?? 0))) {
-      if (entry.kind === "failure" && succeeded.has(entry.name)) entry.state = "again";
-      this.add(entry);
-    }
+    for (const entry of entries.sort((a, b) => (a.seq ?? 0) - (b.seq ?? 0))) this.add(entry);
   }
 
   /** The place of the last entry that an earlier run got, and this one has passed over. */

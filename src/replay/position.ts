@@ -1,20 +1,37 @@
-import type { Run } from "./run.js";
-import { enclosingStep } from "./step.js";
+// Where in its handler a call is made: inside a step's function, or after some outcome.
+import { AsyncLocalStorage } from "node:async_hooks";
+import type { Position } from "../logs/run-log.js";
 
-/**
- * Where in its handler a call without a name was made. A step's function is never replayed, so
- * what it does is always new. Outside steps, `seq` is the place of the last outcome that the handler
- * got, and `count` numbers the calls since then from 1. Both are the same in every replay.
- */
-export type Position =
-  | { step: string; seq?: undefined; count?: undefined }
-  | { step?: undefined; seq: number; count: number };
+/** A step whose function is running. */
+export interface EnclosingStep {
+  /** The run that it belongs to. */
+  readonly owner: object;
+  readonly name: string;
+  /** Whether its function may start steps of its own. */
+  readonly nests: boolean;
+  /** Its function has run before in this run, so the names of the steps inside it are taken. */
+  repeats: boolean;
+  /** The writes that its function began with `Run.holdWrite`, and that are under way. */
+  writes: Set<Promise<unknown>> | undefined;
+}
+
+const enclosing = new AsyncLocalStorage<EnclosingStep>();
+
+export function insideStep<Value>(step: EnclosingStep, work: () => Value): Value {
+  return enclosing.run(step, work);
+}
+
+/** The step of this run whose function is calling, if any is. */
+export function enclosingStep(run: object): EnclosingStep | undefined {
+  const step = enclosing.getStore();
+  return step?.owner === run ? step : undefined;
+}
 
 /** Counts one kind of call, so that adding calls of another kind moves none of these. */
 export class Positions {
   #last = { seq: -1, count: 0 };
 
-  constructor(private readonly run: Run) {}
+  constructor(private readonly run: { readonly lastSeq: number }) {}
 
   next(): Position {
     const step = enclosingStep(this.run);

@@ -19,8 +19,7 @@ export function elicit(run: Run, name: string, request: ElicitRequest): Promise<
     // It was answered before the code asked for these approvers, so it is no approval.
     if (approvers !== undefined && entry.approvers !== approvers) return AGAIN;
     const { action, content } = decode(entry) as Answer;
-    // Release 0.1 kept no name, and there the owner was the one asked.
-    const by = entry.by ?? run.attempt.task.owner;
+    const by = entry.by as string;
     if (action !== "accept") return { action, by };
     const parsed = await parseAnswer(request, content);
     if (parsed.issues === undefined) return { action, content: parsed.value, by };

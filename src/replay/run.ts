@@ -1,21 +1,46 @@
 import type { z } from "zod";
 import { describeIssues, LedgerError, NonRetryableError, retryAfterOf } from "../errors.js";
 import { RunLog } from "../logs/run-log.js";
-import type { Attempt, Host } from "../queue/attempt.js";
+import type { LogWriter } from "../logs/store.js";
+import { type Attempt, type Execution, type Host, never } from "../queue/attempt.js";
 import { failed, type Outcome, retryAfter } from "../queue/outcome.js";
-import { readLargeArguments } from "../queue/store.js";
+import { isFirstRun, readLargeArguments } from "../queue/store.js";
 import { encodePayload } from "../task/payload.js";
 import { errorTextOf } from "../task/result.js";
 import { fitText, identifier } from "../text.js";
 import { checkResult, HANDED_OFF, parseArguments, type QueuedTool } from "../tools/tool.js";
-import { type Call, type CallPromise, never } from "./call.js";
-import { Context } from "./context.js";
-import { keepDefaults } from "./defaults.js";
-import { Journal } from "./journal.js";
-import { enclosingStep, runNested, Step } from "./step.js";
+import { inSpan } from "../traces.js";
+import { type Call, type CallPromise, isWork, type Work } from "./call.js";
+import { Journal, type JournalOwner } from "./journal.js";
+import { enclosingStep, Positions } from "./position.js";
+import {
+  checkWaits,
+  type Entry,
+  type JournalWriter,
+  loadJournal,
+  type RetryPolicy,
+  type WaitReply,
+  type WaitRequest,
+  type Write,
+} from "./store.js";
+
+/** What all the runs of one worker share. */
+export interface Shared {
+  readonly writeJournal: JournalWriter;
+  readonly writeLogs: LogWriter;
+  readonly defaultRetry: RetryPolicy;
+  /** Calls the handler. `given` are its arguments before they were parsed. */
+  invoke(run: Run, args: unknown, given: unknown): unknown;
+  /** The run's task has parked, and its handler is still in memory. */
+  keep(run: Run): void;
+  /** For the test kit: the handler has called a step or a wait. */
+  called?(attempt: Attempt, name: string): void;
+  /** For the test kit: whether the handler must start again before it gets these outcomes. */
+  mustReplay?(attempt: Attempt, settled: Entry[]): boolean;
+}
 
 /** One run of a handler, from its first line. If it is kept while it waits, it spans leases. */
-export class Run {
+export class Run implements Execution, JournalOwner {
   #controller: AbortController | undefined;
   #journal: Journal | undefined;
   #log: RunLog | undefined;
@@ -26,10 +51,14 @@ export class Run {
   strayed = false;
 
   constructor(
-    readonly host: Host,
+    readonly shared: Shared,
     readonly tool: QueuedTool,
     public attempt: Attempt,
   ) {}
+
+  get host(): Host {
+    return this.attempt.host;
+  }
 
   // Most handlers use none of these three.
   get signal(): AbortSignal {
@@ -43,7 +72,7 @@ export class Run {
   }
 
   get log(): RunLog {
-    this.#log ??= new RunLog(this);
+    this.#log ??= new RunLog(this, new Positions(this), this.shared.writeLogs);
     return this.#log;
   }
 
@@ -55,7 +84,14 @@ export class Run {
     return Boolean(this.#holds?.size);
   }
 
-  async start(): Promise<void> {
+  execute(attempt: Attempt): void {
+    if (attempt === this.attempt) return void inSpan(attempt.span, () => this.#start());
+    this.attempt = attempt;
+    this.#parked = false;
+    this.journal.resume();
+  }
+
+  async #start(): Promise<void> {
     const { tool, host, attempt } = this;
     let returned: unknown;
     let ending: { thrown: unknown } | undefined;
@@ -68,9 +104,7 @@ export class Run {
         ));
       const args = await parseArguments(tool, given);
       validated = true;
-      const keeping = keepDefaults(this, given, args);
-      if (keeping) await keeping;
-      returned = await tool.run(args, new Context(this));
+      returned = await this.shared.invoke(this, args, given);
     } catch (thrown) {
       ending = { thrown };
     }
@@ -90,13 +124,41 @@ export class Run {
     this.attempt.end(failed(thrown, host.settings, { badArguments, final }));
   }
 
-  resume(attempt: Attempt): void {
-    this.attempt = attempt;
-    this.#parked = false;
-    this.journal.resume();
+  ended(outcome: Outcome): Promise<void> | undefined {
+    if (outcome.kind === "parked") this.shared.keep(this);
+    if (outcome.kind === "failed") this.log.failed(outcome.thrown, null);
+    return this.#log?.flush();
   }
 
-  /** `late` names a call that came while the task was being parked. */
+  async load(): Promise<Entry[]> {
+    const { attempt, host } = this;
+    return isFirstRun(attempt.task) ? [] : attempt.persist(() => loadJournal(host.db, attempt.id));
+  }
+
+  write(writes: Write[]): Promise<unknown> {
+    const { attempt } = this;
+    return attempt.persist(() => this.shared.writeJournal({ lease: attempt, writes }));
+  }
+
+  async checkWaits(request: WaitRequest): Promise<WaitReply> {
+    const { attempt } = this;
+    const { db, progress } = this.host;
+    // The log too, since the next run tells its replayed lines by what is stored.
+    if (request.park) await Promise.all([progress.flush(attempt), this.#log?.flush()]);
+    attempt.parking = request.park;
+    const reply = await attempt.persist(() => checkWaits(db, attempt, request));
+    attempt.parking = false;
+    if (reply.parked || request.opened.length + request.withdrawn.length > 0) {
+      const rootId = attempt.task.extra?.rootId;
+      db.hints.send("changed", rootId ? [attempt.id, rootId] : [attempt.id]);
+    }
+    return reply;
+  }
+
+  mustReplay(settled: Entry[]): boolean {
+    return this.shared.mustReplay?.(this.attempt, settled) ?? false;
+  }
+
   parked(late: string | undefined): void {
     this.#parked = true;
     if (late !== undefined) this.#stray(`"${late}" was started`);
@@ -127,15 +189,15 @@ export class Run {
         `"${name}" is called inside the transaction "${outer.name}". A transaction cannot wait or hold steps: call it outside.`,
       );
     }
-    if (outer && !(call instanceof Step)) {
+    if (outer && !isWork(call)) {
       throw new NonRetryableError(
         `"${name}" waits inside the step "${outer.name}". A step cannot be parked: wait outside it.`,
       );
     }
     if (this.#parked) this.#stray(`"${name}" was started`);
-    if (!outer) this.host.called?.(this.attempt, name);
+    if (!outer) this.shared.called?.(this.attempt, name);
     if (!outer) return this.journal.add(call);
-    return (this.attempt.over ? never() : runNested(call as Step, outer)) as CallPromise<Value>;
+    return (this.attempt.over ? never() : (call as Work).runInside(outer)) as CallPromise<Value>;
   }
 
   /**
@@ -196,11 +258,6 @@ export class Run {
     if (this.attempt.over) return;
     this.warn({ step, err }, "a step failed");
     if (retryAfterOf(err) === undefined) this.log.failed(err, step);
-  }
-
-  /** Undefined when nothing has been logged. */
-  flushLog(): Promise<void> | undefined {
-    return this.#log?.flush();
   }
 
   warn(fields: object, line: string): void {

@@ -1,4 +1,4 @@
-import { AsyncLocalStorage, AsyncResource } from "node:async_hooks";
+import { AsyncResource } from "node:async_hooks";
 import { createHash } from "node:crypto";
 import type { Span } from "@opentelemetry/api";
 import { z } from "zod";
@@ -10,32 +10,19 @@ import { retryPolicy, timeout } from "../tools/policy.js";
 import { inSpan, markThrown } from "../traces.js";
 import { decode, type Finished, type Work } from "./call.js";
 import { failureOf } from "./failure.js";
+import { type EnclosingStep, insideStep } from "./position.js";
 import type { Run } from "./run.js";
-
-// As for a task's attempts.
-const DEFAULT_RETRY = { maxAttempts: 3, backoffMs: 1000 };
 
 const stepOptions = z.strictObject({ retry: retryPolicy, timeoutMs: timeout }).partial();
 
-const enclosing = new AsyncLocalStorage<Step>();
-
-/** The step of this run whose function is calling, if any is. */
-export function enclosingStep(run: Run): Step | undefined {
-  const step = enclosing.getStore();
-  return step?.owner === run ? step : undefined;
-}
-
 export type StepFunction = (context: StepContext) => unknown;
 
-export class Step implements Work {
+export class Step implements Work, EnclosingStep {
   readonly kind = "step";
   readonly read = decode;
   readonly final: boolean;
-  /** Whether its function may start steps of its own. */
   readonly nests: boolean = true;
-  /** Its function has run before in this run, so the names of the steps inside it are taken. */
   repeats = false;
-  /** Those of `Run.holdWrite` that its function began, and that are under way. */
   writes: Set<Promise<unknown>> | undefined;
   readonly #options: StepOptions;
   // The journal starts the function later, and the caller's AsyncLocalStorage must still hold.
@@ -87,8 +74,8 @@ export class Step implements Work {
         }
         this.#scope
           .runInAsyncScope(() => {
-            span = startStepSpan(owner.attempt, name);
-            return inSpan(span, () => enclosing.run(this, () => this.perform(context)));
+            span = startStepSpan(owner.attempt.span, owner.attempt.id, name);
+            return inSpan(span, () => insideStep(this, () => this.perform(context)));
           })
           .then(resolve, reject);
       });
@@ -104,6 +91,24 @@ export class Step implements Work {
       span?.end();
       if (this.writes) await Promise.all(this.writes);
     }
+  }
+
+  async runInside(outer: EnclosingStep): Promise<unknown> {
+    const { owner, name } = this;
+    if (this.final) {
+      throw new NonRetryableError(
+        `The step "${name}" has its own retry inside the step "${outer.name}". A step cannot be parked: give the retry to the outer one.`,
+      );
+    }
+    this.repeats = outer.repeats;
+    const stored = (await owner.journal.load()).find(this);
+    if (stored) return decode(stored);
+    const unlisten = owner.onAbort((reason) => this.abort(reason));
+    const entry = await this.run(0).finally(unlisten);
+    if (entry.thrown) throw entry.thrown.error;
+    if (!entry.stored) await owner.write([entry]);
+    (await owner.journal.load()).add(entry);
+    return decode(entry);
   }
 
   abort(reason: Error): void {
@@ -126,33 +131,15 @@ export class Step implements Work {
     const tries = afterMs === undefined ? earlier + 1 : earlier;
     const entry = failureOf(this.name, error, tries);
     const { retry } = this.#options;
-    const maxAttempts = retry ? (retry.maxAttempts ?? DEFAULT_RETRY.maxAttempts) : 1;
+    const { defaultRetry } = this.owner.shared;
+    const maxAttempts = retry ? (retry.maxAttempts ?? defaultRetry.maxAttempts) : 1;
     if (afterMs === undefined && (tries >= maxAttempts || isNonRetryable(error))) return entry;
 
     const message = `The step "${this.name}" will be tried again: ${messageOf(error)}`;
-    const backoffMs = retry?.backoffMs ?? DEFAULT_RETRY.backoffMs;
+    const backoffMs = retry?.backoffMs ?? defaultRetry.backoffMs;
     const failure = { message: this.owner.fit(message), afterMs, backoffMs };
     return { ...entry, state: "waiting", failure };
   }
-}
-
-/** A step inside another is stored, but has no place in the order: the outer one hides it. */
-export async function runNested(step: Step, outer: Step): Promise<unknown> {
-  const { owner, name } = step;
-  if (step.final) {
-    throw new NonRetryableError(
-      `The step "${name}" has its own retry inside the step "${outer.name}". A step cannot be parked: give the retry to the outer one.`,
-    );
-  }
-  step.repeats = outer.repeats;
-  const stored = (await owner.journal.load()).find(step);
-  if (stored) return decode(stored);
-  const unlisten = owner.onAbort((reason) => step.abort(reason));
-  const entry = await step.run(0).finally(unlisten);
-  if (entry.thrown) throw entry.thrown.error;
-  if (!entry.stored) await owner.attempt.write([entry]);
-  (await owner.journal.load()).add(entry);
-  return decode(entry);
 }
 
 /** In the form of a UUID, which some APIs demand. */

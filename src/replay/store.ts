@@ -174,3 +174,14 @@ export async function commitStep(
   );
   return row?.stored === true;
 }
+
+export interface RetryPolicy {
+  maxAttempts: number;
+  backoffMs: number;
+}
+
+/** A step's `retry` has the same defaults as a task's, which the database keeps. */
+export async function readDefaultRetry(db: Database): Promise<RetryPolicy> {
+  const [policy] = await db.query("select max_attempts, backoff_ms from taskledger._policy(null)");
+  return policy as RetryPolicy;
+}

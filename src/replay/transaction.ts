@@ -1,8 +1,7 @@
-import { setTimeout as delay } from "node:timers/promises";
 import { DrizzleQueryError } from "drizzle-orm";
 import type { DrizzleTransaction } from "../db/driver.js";
+import { persist } from "../db/persist.js";
 import { isOutage, messageOf } from "../errors.js";
-import { OUTAGE_RETRY_MS } from "../queue/attempt.js";
 import type { StepContext, StepOptions } from "../tools/context.js";
 import type { Finished } from "./call.js";
 import type { Run } from "./run.js";
@@ -30,7 +29,8 @@ export class Transaction extends Step {
 
   protected override async perform(context: StepContext): Promise<Finished> {
     const { attempt, host } = this.owner;
-    for (let runs = 0; ; ) {
+    let runs = 0;
+    const tryOnce = async (): Promise<Finished | undefined> => {
       let committing = false;
       try {
         return await host.db.reserve(async (tx, query) => {
@@ -55,10 +55,11 @@ export class Transaction extends Step {
           const message = `The transaction "${this.name}" lost its connection ${runs} times`;
           throw new Error(message, { cause: error });
         }
-        await delay(OUTAGE_RETRY_MS);
-        context.signal.throwIfAborted();
+        return undefined;
       }
-    }
+    };
+    const { signal } = context;
+    return (await persist(tryOnce, () => !signal.aborted)) ?? Promise.reject(signal.reason);
   }
 }
 

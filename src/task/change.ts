@@ -1,13 +1,17 @@
 // Changes to one task by someone other than its worker.
 
-import type { Queryable } from "../db/driver.js";
+import { and, eq, gt, isNull, or, type SQL, sql } from "drizzle-orm";
+import { asActor } from "../db/actor.js";
+import { build, type Database } from "../db/database.js";
+import { tasks } from "../db/schema/index.js";
 import { taskNotFound } from "../errors.js";
+import type { Settings } from "../settings.js";
 import { fitText } from "../text.js";
 import { isTaskId } from "./id.js";
 import { encodePayload } from "./payload.js";
 import type { Answer, Question } from "./question.js";
 import { errorTextOf } from "./result.js";
-import { isFinal, type StatusChange } from "./task.js";
+import type { StatusChange } from "./task.js";
 
 /** With an owner, only a task that this owner can see. Without, any task that has a row. */
 export interface Target {
@@ -16,102 +20,97 @@ export interface Target {
   actor: string;
 }
 
-/** Evaluates `call`, whose own parameters start at $4, as the actor. */
-async function change<Value>(
-  db: Queryable,
-  { id, owner, actor }: Target,
-  call: string,
-  params: unknown[] = [],
-): Promise<Value> {
-  if (!isTaskId(id)) throw taskNotFound();
-  const [row] = await db.query<{ value: Value }>(
-    `select ${call} as value from taskledger.tasks t
-     where t.id = $1
-       and ($2::text is null or (t.owner = $2 and (t.expires_at is null or t.expires_at > now())))
-       and set_config('taskledger.actor', $3, true) is not null`,
-    [id, owner ?? null, actor, ...params],
+/** A task's row, if the target's owner can see it. */
+export function isTarget({ id, owner }: Omit<Target, "actor">): SQL | undefined {
+  const unexpired = or(isNull(tasks.expiresAt), gt(tasks.expiresAt, sql`now()`));
+  return and(
+    eq(tasks.id, id),
+    owner === undefined ? undefined : and(eq(tasks.owner, owner), unexpired),
   );
+}
+
+/** Evaluates `call` as the actor, if there is such a task. */
+async function change<Value>(db: Database, target: Target, call: SQL): Promise<Value> {
+  if (!isTaskId(target.id)) throw taskNotFound();
+  const value = asActor<Value>(target.actor, call).as("value");
+  const [row] = await db.run(build.select({ value }).from(tasks).where(isTarget(target)));
   if (!row) throw taskNotFound();
   return row.value;
 }
 
 // Each of these returns false when the task had already finished.
 
-export function cancelTask(db: Queryable, target: Target): Promise<boolean> {
-  return change(db, target, "taskledger.cancel(t.id)");
+export function cancelTask(db: Database, target: Target): Promise<boolean> {
+  return change(db, target, sql`taskledger.cancel(id)`);
 }
 
-export function completeTask(db: Queryable, target: Target, resultJson: string): Promise<boolean> {
-  return change(db, target, "taskledger.complete(t.id, $4::text::json)", [resultJson]);
+export function completeTask(db: Database, target: Target, resultJson: string): Promise<boolean> {
+  return change(db, target, sql`taskledger.complete(id, ${resultJson}::text::json)`);
 }
 
-const NO_LIMITS = { maxResultSize: Infinity, maxStatusMessage: Infinity };
+type Limits = Pick<Settings, "maxResultSize" | "maxStatusMessage">;
 
 /** For external work, which reports how it is going. */
 export async function changeStatus(
-  db: Queryable,
+  db: Database,
   target: Target,
-  { status, message, result }: StatusChange,
-  { maxResultSize, maxStatusMessage } = NO_LIMITS,
+  to: StatusChange,
+  limits: Limits,
 ): Promise<boolean> {
+  return change(db, target, statusChange(to, limits));
+}
+
+/** The call that makes the change, to the task in the row. A failed result is its own message. */
+export function statusChange(
+  { status, message, result }: StatusChange,
+  { maxResultSize, maxStatusMessage }: Limits = {
+    maxResultSize: Infinity,
+    maxStatusMessage: Infinity,
+  },
+): SQL {
   const cause = message ?? (status === "failed" && result?.content && errorTextOf(result));
   const fitted = typeof cause === "string" ? fitText(cause, maxStatusMessage) : null;
-  if (status === "cancelled" && fitted === null) return cancelTask(db, target);
-  if (!isFinal(status))
-    return change(db, target, "taskledger._set_status(t.id, $4, $5)", [status, fitted]);
-  return change(db, target, "taskledger._end_task(t.id, $4, $5, $6::text::json)", [
-    status,
-    fitted,
-    encodePayload(result, "The result", maxResultSize) ?? null,
-  ]);
+  const resultJson = encodePayload(result, "The result", maxResultSize) ?? null;
+  return sql`taskledger._change_status(id, ${status}, ${fitted}, ${resultJson}::text::json)`;
 }
 
 /** Also false when a signal of that name has come before, or its wait has timed out. */
 export function signalTask(
-  db: Queryable,
+  db: Database,
   target: Target,
   name: string,
   valueJson: string,
 ): Promise<boolean> {
-  return change(db, target, "taskledger.signal(t.id, $4, $5::text::json)", [name, valueJson]);
+  return change(db, target, sql`taskledger.signal(id, ${name}, ${valueJson}::text::json)`);
 }
 
-/** Also false when the question is not open. */
+/**
+ * Also false when the question is not open. The caller has checked that the actor may answer it.
+ * `by` is the name that the handler gets, where that is not the actor's.
+ */
 export function answerQuestion(
-  db: Queryable,
+  db: Database,
   target: Target,
-  name: string,
+  { name, approvers }: Pick<Question, "name" | "approvers">,
   answer: Answer,
+  by?: string,
 ): Promise<boolean> {
-  return change(db, target, "taskledger._settle(t.id, 'question', $4, $5::text::json)", [
-    name,
-    JSON.stringify(answer),
-  ]);
-}
-
-/** `approvers` is the question's scope, under which the caller has been found fit to answer. */
-export function answerQuestionAs(
-  db: Queryable,
-  target: Target,
-  { name, approvers }: Question,
-  answer: Answer,
-  by: string,
-): Promise<boolean> {
-  const call = "taskledger._answer(t.id, $4, $5::text::json, $6, $7)";
-  return change(db, target, call, [name, JSON.stringify(answer), approvers ?? null, by]);
+  const value = JSON.stringify(answer);
+  const call = sql`taskledger._answer(id, ${name}, ${value}::text::json, ${approvers ?? null}, ${by ?? null})`;
+  return change(db, target, call);
 }
 
 /** Throws when the task has finished, or its inbox is full. */
-export async function enqueueMessage(db: Queryable, target: Target, json: string): Promise<void> {
-  await change(db, target, "taskledger._enqueue_message(t.id, $4::text::json)", [json]);
+export async function enqueueMessage(db: Database, target: Target, json: string): Promise<void> {
+  await change(db, target, sql`taskledger._enqueue_message(id, ${json}::text::json)`);
 }
 
 /** Returns the id of the new task. */
-export function retryTask(db: Queryable, target: Target, resume: boolean): Promise<string> {
-  return change(db, target, "taskledger.retry(t.id, $4::boolean)", [resume]);
+export function retryTask(db: Database, target: Target, resume: boolean): Promise<string> {
+  return change(db, target, sql`taskledger.retry(id, ${resume}::boolean)`);
 }
 
 /** Returns an earlier retry of the same sort, if there is one. */
-export function retryTaskOnce(db: Queryable, target: Target, resume: boolean): Promise<string> {
-  return change(db, target, "taskledger._retry(t.id, $4::boolean, once => true)", [resume]);
+export function retryTaskOnce(db: Database, target: Target, resume: boolean): Promise<string> {
+  return change(db, target, sql`taskledger._retry(id, ${resume}::boolean, once => true)`);
 }

@@ -41,8 +41,6 @@ function encode(submission: Submission): string {
   const answers = submission.answers?.map(([name, answer]) => [name, JSON.stringify(answer)]);
   return JSON.stringify({
     ...submission,
-    // The name that release 0.1 sends too.
-    outside: submission.external,
     arguments: JSON.stringify(submission.arguments),
     answers: answers && Object.fromEntries(answers),
   });
@@ -103,8 +101,8 @@ export type Transaction =
 /** The task exists, and workers hear of it, only if the caller commits. */
 export async function submitIn(transaction: Transaction, submission: Submission): Promise<string> {
   const json = encode(submission);
-  const before = "select id, taskledger._hint('queued')::text from taskledger._submit(";
-  const after = "::text::json)";
+  const before = "select taskledger._submit_in_transaction(";
+  const after = "::text::json) as id";
   try {
     const outcome = await ("execute" in transaction
       ? transaction.execute(sql`${sql.raw(before)}${json}${sql.raw(after)}`)

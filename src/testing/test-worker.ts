@@ -3,14 +3,36 @@ import type { Log } from "../log.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Activity, Outcome } from "../queue/outcome.js";
 import { Worker } from "../queue/worker.js";
+import { Runs } from "../replay/runs.js";
 import type { Entry } from "../replay/store.js";
 import type { Settings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
 import type { ReplayCheck } from "./replay-check.js";
 
-/** The real worker, but it replays at every wait, and `advance` counts toward its time-outs. */
+/** It keeps no run in memory, and replays at every wait. */
+class TestRuns extends Runs {
+  constructor(
+    db: Database,
+    private readonly check: ReplayCheck,
+    private readonly onCall: () => void,
+  ) {
+    super(db);
+  }
+
+  override keep(): void {}
+
+  called(attempt: Attempt, name: string): void {
+    this.check.called(attempt, name);
+    this.onCall();
+  }
+
+  mustReplay(attempt: Attempt, settled: Entry[]): boolean {
+    return this.check.isUnreplayed(attempt, settled);
+  }
+}
+
+/** The real worker, but `advance` counts toward its time-outs. */
 export class TestWorker extends Worker {
-  protected override readonly keepsRuns = false;
   /** The time-outs of the steps and attempts that are running. */
   readonly timeLimits = new Set<{ leftMs: number; expire(): void }>();
 
@@ -19,10 +41,10 @@ export class TestWorker extends Worker {
     tools: Catalog,
     settings: Settings,
     log: Log,
-    private readonly watcher: Activity & { called(): void },
+    watcher: Activity & { called(): void },
     private readonly check: ReplayCheck,
   ) {
-    super(db, tools, settings, log, watcher);
+    super(db, tools, settings, log, watcher, new TestRuns(db, check, watcher.called));
   }
 
   override timeLimit(ms: number, expire: () => void): () => void {
@@ -40,15 +62,6 @@ export class TestWorker extends Worker {
     };
     this.timeLimits.add(limit);
     return lift;
-  }
-
-  called(attempt: Attempt, name: string): void {
-    this.check.called(attempt, name);
-    this.watcher.called();
-  }
-
-  mustReplay(attempt: Attempt, settled: Entry[]): boolean {
-    return this.check.isUnreplayed(attempt, settled);
   }
 
   override ended(attempt: Attempt, outcome: Outcome): Promise<void> {

@@ -1,8 +1,7 @@
 // `x-mcp-header` marks an argument that 2026 clients repeat in a header. They silently drop a tool
 // whose marks break MCP's rules, so we refuse such a tool when it loads.
 import { LedgerError } from "../errors.js";
-import type { JsonSchema } from "./schema/subschemas.js";
-import { fieldAt, mapSchemas, type Step } from "./schema/subschemas.js";
+import { fieldAt, type JsonSchema, mapSchemas, type Step } from "./schema/subschemas.js";
 
 const HEADER_NAME = /^[\w!#$%&'*+.^`|~-]+$/;
 

@@ -54,7 +54,7 @@ async function leakyDatabase() {
     const answer = JSON.stringify({ action: "accept", content: { name: secret } });
     await sql.begin(async (tx) => {
       await tx`select set_config('taskledger.actor', ${answerer}, true)`;
-      await tx`select taskledger._settle(${id}, 'question', 'who', ${answer}::text::json)`;
+      await tx`select taskledger._answer(${id}, 'who', ${answer}::text::json, null)`;
       for (const _ of [1, 2]) await tx`select taskledger.send(${id}, to_json(${secret}::text))`;
     });
     await reaches(ledger, id, { status: "failed" });

@@ -4,7 +4,7 @@ import { readSealLag } from "../../dist/audit/lag.js";
 import { describeOnPostgres, freshDatabase, freshDataDir, psql } from "../support/database.js";
 import { gate, startLedger } from "../support/ledger.js";
 import { cli, work } from "../support/processes.js";
-import { previousRelease } from "../support/release.js";
+import { importRelease } from "../support/release.js";
 import { ROOT } from "../support/spawn.js";
 import { TOOLS } from "../support/tools.js";
 import { auditedDatabase, auditOf, dumpOf } from "./fixture.js";
@@ -150,19 +150,19 @@ describeOnPostgres("sealing", () => {
     expect([problems.length, pruned]).toEqual([4, 1000]);
   });
 
-  test("takes the previous release's events as they stand, and its later prunes", async () => {
+  test("takes the events and prunes of release 0.1.0 as they stand", async () => {
     const { url: databaseUrl, sql } = await freshDatabase({ empty: true });
-    const release = previousRelease();
-    const old = await (await import(join(release, "dist/index.js"))).openLedger({ databaseUrl });
+    const old = await (await importRelease("0.1.0")).openLedger({ databaseUrl });
     onTestFinished(() => old.close());
     const cancelOne = async () => old.cancel(await old.submit("report"));
     await cancelOne();
     await sql`select taskledger.prune('2999-01-01')`;
     await cancelOne();
+    await old.close();
 
     const { checkpoint, verify } = await auditOf({ databaseUrl });
     const kept = await checkpoint();
-    await cancelOne();
+    await sql`select taskledger.cancel(taskledger.submit('report'))`;
     await sql`select taskledger.prune(now())`;
     expect(await verify(kept)).toMatchObject({
       problems: [],

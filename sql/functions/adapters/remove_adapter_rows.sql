@@ -4,7 +4,7 @@ language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = 
 declare
   removed integer;
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   delete from taskledger.tasks
   where id = any (array(
     select t.id from taskledger.tasks t

@@ -22,7 +22,7 @@ begin
     update taskledger.tasks t
     set progress = step.total - step.children_left, total = step.total,
       progress_at = moment, updated_at = moment,
-      status_message = coalesce((taskledger._asking(id)).message,
+      status_message = coalesce((taskledger._status_from_questions(id)).message,
         taskledger._count_of(step.total - step.children_left, step.total))
     where t.id = id;
   end if;

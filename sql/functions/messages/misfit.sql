@@ -1,4 +1,6 @@
--- It knows only the commonest keywords, and refuses nothing that JSON Schema allows.
+-- Postgres cannot run a tool's own schema. Without this check, a mistyped message sent in SQL would
+-- be accepted, and then passed over by the worker. It knows only the commonest keywords, and refuses
+-- nothing that JSON Schema allows.
 create or replace function taskledger._misfit(schema jsonb, value jsonb, path text) returns text
 language plpgsql immutable as $$
 declare

@@ -1,20 +1,49 @@
+-- A task is in exactly one phase. Given a literal, the planner keeps only that branch, whose
+-- conditions are spelled as in the partial indexes.
+create or replace function taskledger._is_in_phase(t taskledger.tasks, phase text) returns boolean
+language sql stable
+return case phase
+  when 'expired' then t.expires_at <= now()
+  when 'finished' then t.finished_at is not null and coalesce(t.expires_at > now(), true)
+  when 'running' then t.worker is not null
+  else t.finished_at is null and t.worker is null and case phase
+    when 'queued' then t.queued_at is not null
+    else t.queued_at is null and case phase
+      when 'sleeping' then t.waiting_for = 'sleep'
+      when 'waiting for an answer' then t.waiting_for = 'answer'
+      when 'waiting for a signal' then t.waiting_for = 'signal'
+      when 'waiting for a message' then t.waiting_for = 'message'
+      when 'waiting for children' then t.waiting_for = 'children'
+      when 'waiting for its turn' then t.waiting_for = 'turn'
+      when 'waiting for an outside worker' then t.wake_at is null
+        and coalesce(t.waiting_for in ('outside', 'backoff', 'retry_after'), true)
+      when 'backing off' then t.wake_at is not null and (t.waiting_for in ('backoff', 'retry_after')
+        or (t.failures > 0 and coalesce(t.waiting_for = 'outside', true)))
+      when 'scheduled' then t.wake_at is not null
+        and t.failures = 0 and coalesce(t.waiting_for = 'outside', true)
+    end
+  end
+end;
+
+comment on function taskledger._is_in_phase is
+  'Internal: whether a task is in the phase of this name. Null means that it is not.';
+
 create or replace function taskledger._phase(t taskledger.tasks) returns text
 language sql stable
 return case
-  when t.expires_at <= now() then 'expired'
-  when t.finished_at is not null then 'finished'
-  when t.worker is not null then 'running'
-  when t.queued_at is not null then 'queued'
-  when t.waiting_for = 'sleep' then 'sleeping'
-  when t.waiting_for = 'answer' then 'waiting for an answer'
-  when t.waiting_for = 'signal' then 'waiting for a signal'
-  when t.waiting_for = 'message' then 'waiting for a message'
-  when t.waiting_for = 'children' then 'waiting for children'
-  when t.waiting_for = 'turn' then 'waiting for its turn'
-  when t.waiting_for in ('backoff', 'retry_after') then 'backing off'
-  when t.wake_at is null then 'waiting for an outside worker'
-  when t.failures > 0 then 'backing off'
-  else 'scheduled'
+  when taskledger._is_in_phase(t, 'finished') then 'finished'
+  when taskledger._is_in_phase(t, 'expired') then 'expired'
+  when taskledger._is_in_phase(t, 'running') then 'running'
+  when taskledger._is_in_phase(t, 'queued') then 'queued'
+  when taskledger._is_in_phase(t, 'scheduled') then 'scheduled'
+  when taskledger._is_in_phase(t, 'backing off') then 'backing off'
+  when taskledger._is_in_phase(t, 'sleeping') then 'sleeping'
+  when taskledger._is_in_phase(t, 'waiting for an answer') then 'waiting for an answer'
+  when taskledger._is_in_phase(t, 'waiting for a signal') then 'waiting for a signal'
+  when taskledger._is_in_phase(t, 'waiting for a message') then 'waiting for a message'
+  when taskledger._is_in_phase(t, 'waiting for children') then 'waiting for children'
+  when taskledger._is_in_phase(t, 'waiting for its turn') then 'waiting for its turn'
+  when taskledger._is_in_phase(t, 'waiting for an outside worker') then 'waiting for an outside worker'
 end;
 
 comment on function taskledger._phase is

@@ -8,7 +8,7 @@ set enable_seqscan = off set enable_bitmapscan = off as $$
 declare
   saved integer[];
 begin
-  perform set_config('taskledger.actor', worker_id, true);
+  perform taskledger._act_as(worker_id);
   with held as materialized (
     select * from unnest(ids, tokens, results, tool_errors)
         with ordinality as a (id, token, result, tool_error, n),
@@ -19,7 +19,7 @@ begin
     set status = 'completed', result = held.result::json,
       is_error = held.tool_error is not null, status_message = held.tool_error,
       last_error = coalesce(held.tool_error, t.last_error),
-      worker = null, lease_token = null, lease_until = null,
+      asked_at = null, worker = null, lease_token = null, lease_until = null,
       updated_at = now(), finished_at = now(), expires_at = now() + taskledger._ms(t.ttl_ms)
     from held where t.ctid = held.row_id
     returning held.n

@@ -9,8 +9,7 @@ begin
   end if;
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
-    status_message = case t.status when 'working' then coalesce(message, t.status_message)
-      else t.status_message end,
+    status_message = taskledger._unless_asking(t, coalesce(message, t.status_message)),
     queued_at = case when reason is null then now() end,
     wake_at = now() + taskledger._ms(ms),
     waiting_for = reason

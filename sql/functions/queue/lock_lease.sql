@@ -4,7 +4,7 @@ create or replace function taskledger._lock_lease(id uuid, worker text, token in
 returns boolean
 language plpgsql as $$
 begin
-  perform set_config('taskledger.actor', worker, true);
+  perform taskledger._act_as(worker);
   return exists (select from taskledger._lock_held(id, worker, token));
 end $$;
 

@@ -13,7 +13,7 @@ begin
   )
   update taskledger.tasks t
   set progress = held.progress, total = held.total, progress_at = now(), updated_at = now(),
-    status_message = case t.status when 'working' then held.message else t.status_message end
+    status_message = taskledger._unless_asking(t, held.message)
   from held where t.ctid = held.row_id
   returning held.n::integer;
 end $$;

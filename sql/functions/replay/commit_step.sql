@@ -4,7 +4,7 @@ create or replace function taskledger._commit_step(
 ) returns boolean
 language plpgsql as $$
 begin
-  perform set_config('taskledger.actor', worker, true),
+  perform taskledger._act_as(worker),
     -- A worker that freezes before its commit must not keep the task's row locked for good.
     set_config('idle_in_transaction_session_timeout', lease_ms::text, true);
   perform from taskledger.tasks t

@@ -3,7 +3,7 @@ create or replace function taskledger._park_on(id uuid, kinds text[], names text
 language plpgsql as $$
 declare
   pending record;
-  asking record;
+  shown record;
 begin
   -- A question that the handler has stopped asking would keep the task input_required for good.
   delete from taskledger.task_steps s
@@ -22,12 +22,12 @@ begin
     string_agg(w.message, ' | ' order by w.n) filter (where w.n <= 10) as message
   into pending
   from taskledger._waits(id, kinds, names) w;
-  select * into asking from taskledger._asking(id);
+  select * into shown from taskledger._status_from_questions(id);
 
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
-    status = asking.status,
-    status_message = coalesce(asking.message, case
+    status = shown.status, asked_at = shown.asked_at,
+    status_message = coalesce(shown.message, case
       -- Progress from this run says more than the name of a sleep.
       when pending.waiting_for in ('sleep', 'children') and t.progress_at = t.updated_at
         and t.status = 'working' then t.status_message

@@ -1,6 +1,18 @@
 create or replace function taskledger.signal(id uuid, name text, value json) returns boolean
-language sql
-return taskledger._settle(id, 'signal', name, coalesce(value, 'null'));
+language plpgsql as $$
+begin
+  value := coalesce(value, 'null');
+  if (taskledger._lock_task(id)).finished_at is not null then
+    return false;
+  elsif taskledger._end_wait(id, 'signal', name, value) then
+    return true;
+  end if;
+  -- A signal that comes before its wait is kept.
+  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
+  values (id, 'signal', name, 'done', value, now())
+  on conflict do nothing;
+  return found;
+end $$;
 
 comment on function taskledger.signal(uuid, text, json) is
   'Gives a JSON value to the task''s waitFor of that name, now or when it gets there. Returns false if it comes too late or a second time.';

@@ -3,9 +3,9 @@ create or replace function taskledger._wake(id uuid) returns void
 language plpgsql as $$
 begin
   update taskledger.tasks t
-  set status = asking.status, status_message = asking.message, queued_at = now(), wake_at = null,
-    waiting_for = null, updated_at = now()
-  from taskledger._asking(_wake.id) as asking
+  set status = shown.status, status_message = shown.message, asked_at = shown.asked_at,
+    queued_at = now(), wake_at = null, waiting_for = null, updated_at = now()
+  from taskledger._status_from_questions(_wake.id) as shown
   where t.id = _wake.id and t.waiting_for not in ('outside', 'turn')
     and (t.waiting_for <> 'retry_after' or t.wake_at <= now());
   if found then

@@ -2,7 +2,7 @@
 create or replace function taskledger._wake_due(actor text, out woken uuid[], out next_ms float8)
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
-  perform set_config('taskledger.actor', actor, true);
+  perform taskledger._act_as(actor);
   perform taskledger._follow_up(array(select distinct f.task_id from taskledger.follow_ups f limit 500));
 
   woken := array(

@@ -10,7 +10,7 @@ set enable_seqscan = off set enable_bitmapscan = off as $$
 declare
   saved integer[];
 begin
-  perform set_config('taskledger.actor', worker_id, true);
+  perform taskledger._act_as(worker_id);
   with held as materialized (
     select e.*, e.failure::jsonb as how
     from unnest(ids, tokens, kinds, names, seqs, contents, failures)

@@ -6,7 +6,7 @@ set jit = off as $$
 declare
   moved record;
 begin
-  perform set_config('taskledger.actor', 'scheduler', true);
+  perform taskledger._act_as('scheduler');
   with locked as materialized (
     select s.name, g.*, g."dueAt" >= s.next_at as due, s.held_up
     from json_to_recordset(times) as g (

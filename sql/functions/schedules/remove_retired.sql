@@ -2,7 +2,7 @@
 create or replace function taskledger._remove_retired_schedules() returns void
 language plpgsql as $$
 begin
-  perform set_config('taskledger.actor', 'scheduler', true);
+  perform taskledger._act_as('scheduler');
   delete from taskledger.schedule_declarations where alive_until < now() - interval '7 days';
   if found then
     delete from taskledger.schedules s

@@ -17,8 +17,7 @@ begin
     array_agg(n.id) filter (where n.root_id is not null) as children,
     array_agg(o.waiting_for = 'turn') filter (where n.root_id is not null) as unstarted,
     array_agg(n.id) filter (where n.has_children) as parents,
-    array_agg(n.root_id) filter (where n.root_id is not null and n.attempt > 0
-      and (o.status = 'input_required' or o.status_message ^@ 'Waiting for approval')) as roots,
+    array_agg(n.root_id) filter (where n.root_id is not null and o.asked_at is not null) as roots,
     array_agg(n.id) filter (where (n.status = 'failed' or n.is_error) and n.alert_for is null)
       as failed
   into ended

@@ -27,6 +27,7 @@ begin
   new.queued_at := null;
   new.wake_at := null;
   new.waiting_for := null;
+  new.asked_at := null;
   new.worker := null;
   new.lease_token := null;
   new.lease_until := null;

@@ -23,9 +23,9 @@ begin
     least(greatest(coalesce(r."ttlMs", policy.ttl_ms), 1000), 24 * 86400000),
     coalesce(r."pollIntervalMs", policy.poll_interval_ms),
     least(greatest(now(), r."runAt") + taskledger._ms(policy.deadline_ms), parent.deadline_at),
-    case when r.outside or r."awaitsTurn" or r."runAt" > now() then null else now() end,
+    case when r.external or r."awaitsTurn" or r."runAt" > now() then null else now() end,
     case when r."runAt" > now() then r."runAt" end,
-    case when r.outside then 'outside' when r."awaitsTurn" then 'turn' end,
+    case when r.external then 'outside' when r."awaitsTurn" then 'turn' end,
     r."idempotencyKey", r."retryOf", coalesce(r.actor, parent.worker),
     case when tool.limits is null then ''
       else taskledger._limit_key(tool.limits::jsonb, r.arguments::json) end,
@@ -35,7 +35,7 @@ begin
     coalesce(r."alertFor", parent.alert_for), r.schedule, r."scheduledAt", r.traceparent
   from json_to_recordset(requests) as r (
     id uuid, owner text, scopes text[], tool text, arguments text, priority integer,
-    "ttlMs" numeric, "pollIntervalMs" integer, "runAt" timestamptz, outside boolean,
+    "ttlMs" numeric, "pollIntervalMs" integer, "runAt" timestamptz, external boolean,
     "idempotencyKey" text, "retryOf" uuid, actor text, "originId" uuid, step text,
     index integer, "awaitsTurn" boolean, "alertFor" uuid, schedule text, "scheduledAt" timestamptz,
     traceparent text

@@ -1,3 +1,16 @@
+-- A function that returns a task's row fails if the table gains a column while it waits for a lock.
+-- The caller's transaction cannot be tried again from here, so this waits for a migration first.
+create or replace function taskledger._submit_in_transaction(request json) returns uuid
+language plpgsql as $$
+begin
+  lock table taskledger.tasks in row exclusive mode;
+  perform taskledger._hint('queued');
+  return (taskledger._submit(request)).id;
+end $$;
+
+comment on function taskledger._submit_in_transaction is
+  'Internal: creates one task in the caller''s own transaction.';
+
 -- Functions that take a payload come in three forms: json, jsonb, and text, which is what an
 -- uncast literal or parameter picks.
 create or replace function taskledger.submit(
@@ -7,10 +20,9 @@ create or replace function taskledger.submit(
 ) returns uuid
 language plpgsql as $$
 begin
-  perform taskledger._hint('queued');
-  return (taskledger._submit(json_build_object(
+  return taskledger._submit_in_transaction(json_build_object(
     'tool', tool, 'arguments', arguments, 'owner', owner, 'idempotencyKey', idempotency_key,
-    'runAt', run_at, 'priority', priority, 'scopes', scopes))).id;
+    'runAt', run_at, 'priority', priority, 'scopes', scopes));
 end $$;
 
 comment on function taskledger.submit(text, text, text, text, timestamptz, integer, text[]) is

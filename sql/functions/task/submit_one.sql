@@ -50,7 +50,7 @@ begin
   end loop;
 
   if r.answers is not null then
-    perform set_config('taskledger.actor', r.actor, true);
+    perform taskledger._act_as(r.actor);
     insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at, settled_by)
     select task.id, 'question', key, 'done', value::json, now(), r.actor
     from json_each_text(r.answers);

@@ -18,6 +18,7 @@ export const taskEvents = taskledger.table(
     dbUser: text("db_user").notNull().default(sql`session_user`),
     message: text("message"),
     detail: json("detail"),
+    sourceIds: uuid("source_ids").array(),
   },
   (event) => [
     index("task_events_by_task").on(event.taskId),

@@ -77,6 +77,7 @@ export const tasks = taskledger.table(
     schedule: text("schedule"),
     scheduledAt: instant("scheduled_at"),
     traceparent: text("traceparent"),
+    askedAt: instant("asked_at"),
   },
   // No index names lease_until or the progress columns, so those writes stay HOT updates.
   (task) => [

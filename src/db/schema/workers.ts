@@ -7,5 +7,5 @@ export const workers = taskledger.table("workers", {
   concurrency: integer("concurrency").notNull(),
   startedAt: instant("started_at").notNull().defaultNow(),
   aliveUntil: instant("alive_until").notNull(),
-  leaseMs: integer("lease_ms").notNull().default(15_000),
+  leaseMs: integer("lease_ms").notNull(),
 });

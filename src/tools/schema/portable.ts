@@ -1,8 +1,7 @@
 // Loosens a JSON Schema until both official clients compile it and neither reads it as stricter.
 // SDK 1 reads every schema as draft 7, and SDK 2 by its `$schema`, or else as 2020-12.
 import { isDeepStrictEqual } from "node:util";
-import type { JsonSchema } from "./subschemas.js";
-import { drop, mapSchemas, mapValues } from "./subschemas.js";
+import { drop, type JsonSchema, mapSchemas, mapValues } from "./subschemas.js";
 
 const KNOWN_DIALECT =
   /^https?:\/\/json-schema\.org\/(draft-0[67]|draft\/(2019-09|2020-12))\/schema#?$/;

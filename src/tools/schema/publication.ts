@@ -1,8 +1,7 @@
 // Corrections for zod 3 and zod 4, where a schema accepts more than its generated JSON Schema does.
 
 import { portable } from "./portable.js";
-import type { JsonSchema } from "./subschemas.js";
-import { drop, fieldAt, mapSchemas } from "./subschemas.js";
+import { drop, fieldAt, type JsonSchema, mapSchemas } from "./subschemas.js";
 
 /**
  * An input schema guides the model, so it keeps hints such as a format or the type that a field is

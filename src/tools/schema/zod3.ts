@@ -2,8 +2,7 @@
 import type { z } from "zod/v3";
 import { ignoreOverride, zodToJsonSchema } from "zod-to-json-schema";
 import { Publication, type Side } from "./publication.js";
-import type { JsonSchema } from "./subschemas.js";
-import { drop } from "./subschemas.js";
+import { drop, type JsonSchema } from "./subschemas.js";
 
 interface Def {
   typeName: string;

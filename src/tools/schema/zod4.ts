@@ -2,8 +2,7 @@
 // are sent unparsed.
 import { z } from "zod";
 import { Publication, type Side } from "./publication.js";
-import type { JsonSchema } from "./subschemas.js";
-import { drop } from "./subschemas.js";
+import { drop, type JsonSchema } from "./subschemas.js";
 
 interface Check {
   check?: string;

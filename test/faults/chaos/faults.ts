@@ -50,9 +50,13 @@ export const FAULTS = {
 
 const UPGRADE = {
   shared: true,
-  async strike({ fleet, member }) {
+  alone: true,
+  async strike({ fleet, members }) {
+    const old = members.filter((member) => !member.upgraded);
+    // An old server must not answer a caller once the database is migrated.
+    await Promise.all(old.map((member) => member.end("SIGTERM")));
     fleet.upgraded = true;
-    if (!member.upgraded) await replace(member, "SIGTERM");
+    await Promise.all(old.map((member) => member.start()));
   },
 };
 
@@ -67,14 +71,18 @@ export function planFaults({ count, names, members, random }) {
   });
 }
 
-/** The first worker migrates. The last two stay on the previous release while new features run. */
-export function planUpgrade({ servers, workers: [first, ...rest] }) {
-  const shares = [0.02, 0.03, 0.04, 0.07, 0.1];
-  return [first, ...servers, ...rest].map((member, index) => ({
+/** The servers and one worker go first. The other two workers are left running for a while. */
+export function planUpgrade({ servers, workers: [first, second, third] }) {
+  const rounds = [
+    [0.03, [...servers, first]],
+    [0.07, [second]],
+    [0.1, [third]],
+  ];
+  return rounds.map(([at, members]) => ({
     ...UPGRADE,
     name: "upgrade",
-    at: shares[index],
-    member,
+    at,
+    members,
     pauseMs: 200,
   }));
 }
@@ -86,7 +94,8 @@ export async function inflict(fleet, plan, before) {
   try {
     for (const fault of plan.toSorted((a, b) => a.at - b.at)) {
       const { member } = fault;
-      await Promise.all([delay(fault.pauseMs), lingering.get(member)]);
+      const earlier = fault.alone ? lingering.values() : [lingering.get(member)];
+      await Promise.all([delay(fault.pauseMs), ...earlier]);
       // A process that finds no database as it starts may rightly exit.
       if (fault.shared) await Promise.all(fleet.all.map(({ replaced }) => replaced));
       if (!(await before(fault))) return;

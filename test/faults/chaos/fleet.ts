@@ -4,7 +4,7 @@ import { join } from "node:path";
 import postgres from "postgres";
 import { freePort, startCluster } from "../../support/cluster.js";
 import { startProxy } from "../../support/proxy.js";
-import { previousRelease } from "../../support/release.js";
+import { earlierRelease } from "../../support/release.js";
 import { CLI, ROOT, spawnNode, started } from "../../support/spawn.js";
 import { CALLERS } from "./client.js";
 import { WORKER_SLOTS } from "./tools/_sizes.js";
@@ -36,7 +36,7 @@ export async function openFleet(notesFile) {
         const { upgraded } = fleet;
         const [cli, tools] = upgraded
           ? [CLI, TOOLS]
-          : [join(previousRelease(), "dist/cli/main.js"), join(TOOLS, "released")];
+          : [join(earlierRelease(), "dist/cli/main.js"), join(TOOLS, "released")];
         const handle = spawnNode([cli, command, tools, ...flags], { env });
         [self.process, ending] = [handle, false];
         handle.exited.then((code) => {

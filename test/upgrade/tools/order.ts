@@ -1,6 +1,6 @@
 import { defineTask, z } from "taskledger";
 
-/** Goes through every way in which a worker writes to the database. */
+/** Stores a step, reports progress, fails once, sleeps and waits. */
 export default defineTask({
   name: "order",
   input: { n: z.number() },
@@ -10,8 +10,6 @@ export default defineTask({
     await ctx.progress(1, 2, "Halfway");
     if (ctx.attempt === 1) throw new Error("The first attempt fails");
     await ctx.sleep("rest", 10);
-    const schema = z.object({ extra: z.number() });
-    const { content } = await ctx.elicit("extra", { message: "Anything else?", schema });
-    return doubled + content.extra + (await ctx.waitFor("paid"));
+    return doubled + (await ctx.waitFor("paid"));
   },
 });

@@ -1,13 +1,14 @@
 create or replace function taskledger._record_creation() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
 begin
-  insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor, message)
+  insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor, message, source_ids)
   select id, 'created', status, attempt, tool, owner,
     coalesce(created_by, taskledger._actor()),
     nullif(concat_ws(', ',
       'Child of ' || parent_id,
       case when origin_id is null then 'Retry of ' else 'Resume of ' end || retry_of,
-      case when parent_id is null then 'For the failure of ' || alert_for end), '')
+      case when parent_id is null then 'For the failure of ' || alert_for end), ''),
+    nullif(array_remove(array[parent_id, retry_of, alert_for], null), '{}')
   from new_rows;
   return null;
 end $$;

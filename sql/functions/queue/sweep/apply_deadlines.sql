@@ -3,7 +3,7 @@ create or replace function taskledger._apply_deadlines(batch_size integer)
 returns table (id uuid, tool text, attempt integer)
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   return query
   with recursive busy (owner) as (
     select min(t.owner) from taskledger.tasks t where t.finished_at is null and t.worker is null

@@ -6,7 +6,7 @@ declare
   marked integer;
   removed integer;
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   update taskledger.tasks set expired = true
   where id = any (array(
     select id from taskledger.tasks

@@ -1,5 +1,5 @@
 -- Any task on a dead worker may have killed it. A lapse that several shared cannot tell which, so
--- it spares the last attempt. After three lapses in a row a task is a suspect, which starts alone.
+-- it spares the last attempt. A task that keeps lapsing becomes a suspect, which runs alone.
 -- Returns whether the task will be tried again.
 create or replace function taskledger._record_lapse(id uuid, shared boolean, last_suspect integer)
 returns boolean
@@ -15,8 +15,8 @@ begin
   set failures = t.failures + (not spared)::integer, lapses = t.lapses + 1, last_error = message,
     status_message = taskledger._attempt_failed(t, message),
     worker = null, lease_token = null, lease_until = null, updated_at = now(),
-    -- A suspect that lived to see the next one start has had its trial.
-    suspect = taskledger._strikes(t.id) + 1 >= 3 and not (t.suspect and t.lease_token < last_suspect),
+    -- If the worker survived this suspect and went on to another, it is a suspect no more.
+    suspect = taskledger._strikes_left(t.id) <= 1 and not (t.suspect and t.lease_token < last_suspect),
     queued_at = t.created_at
   where t.id = task.id;
   if spared or not last_attempt then

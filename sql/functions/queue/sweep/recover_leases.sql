@@ -6,7 +6,7 @@ language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = 
 declare
   holder record;
 begin
-  perform set_config('taskledger.actor', 'sweeper', true);
+  perform taskledger._act_as('sweeper');
   for holder in
     select h.*, w.alive_until - taskledger._ms(w.lease_ms) as seen_at
     from (

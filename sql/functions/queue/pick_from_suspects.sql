@@ -1,4 +1,4 @@
-create or replace function taskledger._pick_suspect(
+create or replace function taskledger._pick_from_suspects(
   tool_names text[], out picked tid[], out ready timestamptz[]
 )
 language plpgsql as $$
@@ -26,5 +26,5 @@ begin
   end loop;
 end $$;
 
-comment on function taskledger._pick_suspect is
+comment on function taskledger._pick_from_suspects is
   'Internal: locks one task that may have killed its workers.';

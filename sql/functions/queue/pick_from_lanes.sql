@@ -1,6 +1,6 @@
 -- `ready` says since when each has waited, and `marks` where each lane was left. `blocked` says
 -- that a lane gave nothing, since its rows are locked or were just taken.
-create or replace function taskledger._pick(
+create or replace function taskledger._pick_from_lanes(
   lanes jsonb, out picked tid[], out ready timestamptz[], out marks jsonb, out blocked boolean
 )
 language plpgsql as $$
@@ -34,5 +34,5 @@ begin
   end loop;
 end $$;
 
-comment on function taskledger._pick is
+comment on function taskledger._pick_from_lanes is
   'Internal: locks each lane''s share of tasks.';
