@@ -112,6 +112,8 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
     if (state === READ_ONLY) return server.reconnect() && tries === 1;
     // The time may have gone on waiting for a lock. A retry with a short `lock_timeout` tells.
     if (error instanceof TooSlowError ? error.rolledBack : state === CANCELLED) return waited;
+    // A migration added a column while a function that returns whole rows waited for its lock.
+    if (state === "42804") return tries <= 2;
     // A migration has changed what it returns, and the driver will prepare it anew.
     const isStale = (error as { routine?: string }).routine === "RevalidateCachedQuery";
     return (isStale || CONFLICTS.includes(state)) && tries < MOST_TRIES;

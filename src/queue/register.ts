@@ -1,7 +1,9 @@
 // What processes tell the database about themselves, for SQL callers and for operators.
+
 import { eq, getTableColumns, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { tools, workers } from "../db/schema/index.js";
+import { fromNow } from "../db/statement.js";
 
 type ToolPolicy = Omit<typeof tools.$inferInsert, "paused">;
 
@@ -29,11 +31,12 @@ export async function announceWorker(
   worker: { id: string; tools: string[]; concurrency: number },
   leaseMs: number,
 ): Promise<void> {
-  await db.query(
-    `insert into taskledger.workers (id, tools, concurrency, lease_ms, alive_until)
-     values ($1, $2::text[], $3, $4::int, now() + taskledger._ms($4::int))
-     on conflict (id) do update set tools = excluded.tools, alive_until = excluded.alive_until`,
-    [worker.id, worker.tools, worker.concurrency, leaseMs],
+  const aliveUntil = fromNow(leaseMs);
+  await db.run(
+    build
+      .insert(workers)
+      .values({ ...worker, leaseMs, aliveUntil })
+      .onConflictDoUpdate({ target: workers.id, set: { tools: worker.tools, aliveUntil } }),
   );
 }
 

@@ -1,10 +1,8 @@
 // A worker's statements: it claims a task, renews the lease, reports progress and ends the attempt.
 // Each write is fenced by the lease. It gives undefined if the lease is lost or the row is locked.
 
-import { eq } from "drizzle-orm";
 import { batched } from "../db/batch.js";
-import { build, type Database } from "../db/database.js";
-import { tasks } from "../db/schema/index.js";
+import type { Database } from "../db/database.js";
 import type { TaskError } from "../errors.js";
 
 export interface ClaimedTask {
@@ -77,14 +75,6 @@ export async function claimTasks(db: Database, claim: ClaimRequest): Promise<Cla
     ],
   );
   return claimed as Claimed;
-}
-
-export async function readLargeArguments(db: Database, task: ClaimedTask): Promise<unknown> {
-  const [row] = await db.run(
-    build.select({ arguments: tasks.arguments }).from(tasks).where(eq(tasks.id, task.id)),
-    { returnsBytes: task.extra?.argumentBytes },
-  );
-  return row?.arguments;
 }
 
 /** Hands back whatever a claim took whose reply was lost. A locked row is left to lapse. */

@@ -4,8 +4,9 @@ import { RunLog } from "../logs/run-log.js";
 import type { LogWriter } from "../logs/store.js";
 import { type Attempt, type Execution, type Host, never } from "../queue/attempt.js";
 import { failed, type Outcome, retryAfter } from "../queue/outcome.js";
-import { isFirstRun, readLargeArguments } from "../queue/store.js";
+import { isFirstRun } from "../queue/store.js";
 import { encodePayload } from "../task/payload.js";
+import { readLargeArguments } from "../task/read.js";
 import { errorTextOf } from "../task/result.js";
 import { fitText, identifier } from "../text.js";
 import { checkResult, HANDED_OFF, parseArguments, type QueuedTool } from "../tools/tool.js";
@@ -97,11 +98,10 @@ export class Run implements Execution, JournalOwner {
     let ending: { thrown: unknown } | undefined;
     let validated = false;
     try {
+      const { id, arguments: inline, extra } = attempt.task;
       const given =
-        attempt.task.arguments ??
-        (await attempt.persist(
-          async () => (await readLargeArguments(host.db, attempt.task)) ?? null,
-        ));
+        inline ??
+        (await attempt.persist(() => readLargeArguments(host.db, id, extra?.argumentBytes)));
       const args = await parseArguments(tool, given);
       validated = true;
       returned = await this.shared.invoke(this, args, given);

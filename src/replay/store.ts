@@ -1,10 +1,12 @@
 // A task's journal is its rows of task_steps. Each write is fenced by the lease, and gives
 // undefined when the row could not be had: the lease is lost, or the row is locked for now.
+
+import { eq, sql } from "drizzle-orm";
 import { batched } from "../db/batch.js";
 import { inChunks } from "../db/chunks.js";
-import type { Database } from "../db/database.js";
+import { build, type Database } from "../db/database.js";
 import type { Queryable } from "../db/driver.js";
-import type { taskSteps } from "../db/schema/index.js";
+import { taskSteps } from "../db/schema/index.js";
 import { type Lease, leaseParams } from "../queue/store.js";
 
 type Row = typeof taskSteps.$inferSelect;
@@ -43,15 +45,26 @@ export interface Write extends Entry {
 
 type Sized = Entry & { bytes: number | null };
 
+const valueBytes = sql<number | null>`octet_length(${taskSteps.value}::text)`;
+const JOURNAL = build
+  .select({
+    kind: taskSteps.kind,
+    name: taskSteps.name,
+    state: taskSteps.state,
+    seq: taskSteps.seq,
+    tries: taskSteps.tries,
+    by: sql<string | null>`${taskSteps.settledBy}`.as("by"),
+    approvers: taskSteps.approvers,
+    bytes: valueBytes.as("bytes"),
+    value: sql<string | null>`case when ${valueBytes} <= 1024 then ${taskSteps.value}::text end`.as(
+      "value",
+    ),
+  })
+  .from(taskSteps)
+  .where(eq(taskSteps.taskId, sql.placeholder("id")));
+
 export async function loadJournal(db: Database, id: string): Promise<Entry[]> {
-  const entries = await db.query<Sized>(
-    `select kind, name, state, seq, tries, settled_by as by, approvers,
-       octet_length(value::text) as bytes,
-       case when octet_length(value::text) <= 1024 then value::text end as value
-     from taskledger.task_steps where task_id = $1`,
-    [id],
-  );
-  return withValues(db, id, entries);
+  return withValues(db, id, await db.run(JOURNAL, { values: { id } }));
 }
 
 /** Reads the values that were too large to come along. */

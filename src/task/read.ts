@@ -1,6 +1,8 @@
+import { and, eq, sql } from "drizzle-orm";
 import { batched } from "../db/batch.js";
-import type { Database } from "../db/database.js";
+import { build, type Database } from "../db/database.js";
 import type { Queryable } from "../db/driver.js";
+import { tasks } from "../db/schema/index.js";
 import { decodeCursor, toPage } from "./cursor.js";
 import { isTaskId } from "./id.js";
 import type { Page, Task } from "./task.js";
@@ -78,30 +80,39 @@ export function createReader(
 }
 
 export async function readArguments(db: Database, { id, owner }: TaskKey): Promise<unknown> {
-  const from = "from taskledger.tasks where id = $1 and owner = $2";
-  const [short] = await db.query<{ bytes: number; value: unknown }>(
-    `select octet_length(arguments::text) as bytes,
-       case when octet_length(arguments::text) <= ${SHORT_PAYLOAD} then arguments end as value
-     ${from}`,
-    [id, owner],
+  const isWanted = and(eq(tasks.id, id), eq(tasks.owner, owner));
+  const bytes = sql<number>`octet_length(${tasks.arguments}::text)`;
+  const ifShort = sql`case when ${bytes} <= ${SHORT_PAYLOAD} then ${tasks.arguments} end`;
+  const [short] = await db.run(
+    build
+      .select({ bytes: bytes.as("bytes"), value: ifShort.as("value") })
+      .from(tasks)
+      .where(isWanted),
   );
   if (!short || short.bytes <= SHORT_PAYLOAD) return short?.value ?? null;
-  const [long] = await db.query<{ value: unknown }>(
-    `select arguments as value ${from}`,
-    [id, owner],
-    short.bytes,
-  );
-  return long?.value ?? null;
+  return readLargeArguments(db, id, short.bytes);
 }
+
+export async function readLargeArguments(
+  db: Database,
+  id: string,
+  returnsBytes: number | undefined,
+): Promise<unknown> {
+  const statement = build
+    .select({ arguments: tasks.arguments })
+    .from(tasks)
+    .where(eq(tasks.id, id));
+  return (await db.run(statement, { returnsBytes }))[0]?.arguments ?? null;
+}
+
+const OWNER = build
+  .select({ owner: tasks.owner })
+  .from(tasks)
+  .where(eq(tasks.id, sql.placeholder("id")));
 
 /** For the library's host and for operators, who may see any owner's task. */
 export async function ownerOf(db: Database, id: string): Promise<string | undefined> {
-  if (!isTaskId(id)) return undefined;
-  const owner = await db.value<string | null>(
-    "(select owner from taskledger.tasks where id = $1)",
-    [id],
-  );
-  return owner ?? undefined;
+  return isTaskId(id) ? (await db.run(OWNER, { values: { id } }))[0]?.owner : undefined;
 }
 
 const PAGE_SIZE = 50;

@@ -162,3 +162,13 @@ test.each(DRIVERS)(
     });
   },
 );
+
+describeOnPostgres("the extension's store", () => {
+  test("parks its tasks for an outside worker, and does not queue them", async () => {
+    const { url, sql } = await freshDatabase();
+    await drizzleExtensionStore(connectDrizzle(url, "postgres.js")).create({});
+    expect(await sql`select phase, note from taskledger.task_overview`).toEqual([
+      { phase: "waiting for an outside worker", note: null },
+    ]);
+  });
+});

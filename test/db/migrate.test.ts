@@ -8,6 +8,7 @@ import { tempFolder } from "../support/files.js";
 import { startLedger } from "../support/ledger.js";
 import { cli } from "../support/processes.js";
 import { ROOT, spawnNode } from "../support/spawn.js";
+import { wire2026 } from "../support/wire.js";
 
 const { entries } = JSON.parse(readFileSync(join(ROOT, "migrations/meta/_journal.json"), "utf8"));
 
@@ -100,8 +101,32 @@ describeOnPostgres("migrating", () => {
   test("a database that another line of migrations made is left alone", async () => {
     const { url, sql } = await freshDatabase();
     const { tag, when } = entries.at(-1);
-    await sql`update taskledger.migrations set created_at = created_at + 1 where created_at = ${when}`;
+    await sql`update taskledger.migrations set created_at = created_at + 1, breaking = false where created_at = ${when}`;
     await expect(openLedger({ databaseUrl: url })).rejects.toThrow(`lacks the migration ${tag}`);
+  });
+
+  test("a read and a submit that wait for a migration succeed, although it adds a column", async () => {
+    const { url, sql } = await freshDatabase();
+    const ledger = await startLedger({ databaseUrl: url, poolSize: 2, worker: false });
+    const owner = wire2026(ledger.url);
+    const id = await ledger.submit("noop");
+    for (const [n, [waitsIn, work]] of [
+      ["_insert_tasks", () => ledger.submit("noop")],
+      ["_read", async () => (await owner.request("tasks/get", { taskId: id })).result.taskId],
+    ].entries()) {
+      // A connection that has run the statement before has the shape of a row in its cache.
+      await Promise.all([work(), work()]);
+      let waiting: Promise<string>;
+      await sql.begin(async (tx) => {
+        await tx.unsafe(`alter table taskledger.tasks add column colour_${n} text`);
+        waiting = work();
+        const blocked = () => sql`
+          select from pg_stat_activity
+          where datname = current_database() and wait_event = 'relation' and query ~ ${waitsIn}`;
+        await expect.poll(blocked).toHaveLength(1);
+      });
+      expect(await ledger.get(await waiting)).toMatchObject({ tool: "noop" });
+    }
   });
 
   test("behind an open transaction it says whose that is, and neither stalls nor deadlocks with running work", async () => {
