@@ -25,7 +25,7 @@ export class LedgerError extends Error {
   }
 }
 
-/** The database is up, but a statement did not finish in its time. Sent again, it may never. */
+/** The database is up, but a statement timed out. Sending it again may not help. */
 export class TooSlowError extends LedgerError {
   constructor(
     cause: string,
@@ -74,7 +74,9 @@ export function taskNotFound(): LedgerError {
   return new LedgerError("not_found", "Task not found. It may have expired.");
 }
 
-/** Whether it is worth trying again after a pause, for as long as it lasts. */
+/**
+ * Whether the database is unavailable, so that the statement should be sent again after a pause.
+ */
 export function isOutage(error: unknown): error is LedgerError {
   return (
     error instanceof LedgerError && error.kind === "unavailable" && !(error instanceof TooSlowError)

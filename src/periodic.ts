@@ -36,7 +36,7 @@ export class Periodic {
     try {
       waitMs = Math.min(waitMs, (await this.job()) ?? waitMs);
     } catch (error) {
-      // The database reports an outage once, for all who meet it.
+      // An outage is logged once, by the database layer, and not by every job.
       if (!isOutage(error)) this.log.error({ err: error }, "a background job failed");
       this.#again = false;
     }

@@ -41,7 +41,7 @@ export interface Runtime {
   tasks: Tasks;
   /** What is served now. */
   tools: Catalog;
-  /** Takes the place of the tools and schedules that were given at the start. */
+  /** Replaces the tools and schedules that were given at the start. */
   reload(loaded: LoadedTools): Promise<void>;
   /** The other MCP servers, with the setting `servers`. */
   gateway?: Gateway;

@@ -6,7 +6,7 @@ export function fitText(text: string, maxLength: number): string {
   return cut.toWellFormed().replaceAll("\0", "\ufffd");
 }
 
-/** A name that identifies something, and so is refused where a message would be altered. */
+/** A name. Bad characters are refused here, since replacing them would make it another name. */
 export const identifier = z
   .string()
   .min(1)

@@ -15,7 +15,7 @@ export function drizzleTaskAdapter(
   const run = throughDrizzle(drizzle);
   const owner = parseInput(identifier.optional(), options.owner, "owner");
 
-  /** The database lets nothing follow a final status, and that is all there is to compare. */
+  /** It needs no expected status: the database itself refuses any change to a final task. */
   async function write(
     id: string,
     { status, statusMessage, result }: TaskRecord,

@@ -46,7 +46,7 @@ export function drizzleExtensionStore(drizzle: DrizzleDatabase): ExtensionStore 
       return toExtensionTask(task as TaskRow) as unknown as Task;
     },
     get: (id, access) => get(id, access?.principal),
-    // These tasks ask no questions, and answers to none are ignored.
+    // These tasks ask no questions, so any answers are ignored.
     update: async (id, _answers, access) => (await get(id, access?.principal)) !== undefined,
     async cancel(id, { principal: owner = "local" } = {}) {
       if (!(await get(id, owner))) return false;

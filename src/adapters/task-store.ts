@@ -130,7 +130,7 @@ export function createTaskStore(
     async storeTaskResult(id, status, result, sessionId) {
       await change(id, sessionId, {
         status: parseInput(resultStatus, status, "status"),
-        // What it said while it worked would pass for the cause of a failure.
+        // Drop the progress message, which clients would take for the cause of a failure.
         statusMessage: undefined,
         result:
           parseInput(anyResult, result, "result") instanceof Object

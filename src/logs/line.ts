@@ -23,7 +23,7 @@ export function fieldsJson(fields: unknown): string | null {
 function toJson(given: unknown): string {
   const above: unknown[] = [];
   function replace(this: Record<string, unknown>, key: string, value: unknown): unknown {
-    // Not `value`, which an HTTP client's error has filled with its request, through toJSON.
+    // Test the original and not `value`: an HTTP client's error puts its request into its toJSON.
     if (isError(this[key])) return stackOf(this[key]);
     if (typeof value === "bigint") return String(value);
     if (typeof value !== "object" || value === null) return value;

@@ -23,8 +23,8 @@ export class Ration {
   }
 
   /**
-   * Within an attempt the position decides, since a line may hold the time. A later attempt can
-   * have something else to say at the same position, and there the key decides.
+   * Within one attempt, a line at a known position is a replay even if its text differs, since it
+   * may hold the time. Across attempts, the text must match too.
    */
   isReplay({ key, attempt, position }: NewLine): boolean {
     if (!position) return false;

@@ -29,7 +29,7 @@ interface Source {
   warn(fields: object, line: string): void;
 }
 
-// Lines gather for this long, so that a handler's pace is not the database's.
+// Lines are collected for this long, so that logging never waits for the database.
 const GATHER_MS = 100;
 const MAX_STACK = 16_384;
 
@@ -59,7 +59,10 @@ export class RunLog {
     this.logger = { debug: at("debug"), info: at("info"), warn: at("warn"), error: at("error") };
   }
 
-  /** Keeps the failure of a step, or with none, of the attempt. It is outside the limit. */
+  /**
+   * Logs the failure of a step, or of the attempt if `step` is null. The limit on lines does not
+   * apply.
+   */
   failed(thrown: unknown, step: string | null): void {
     const what = step === null ? "The attempt" : `The step "${step}"`;
     const line = this.#line("error", messageText(`${what} failed: ${messageWithCauses(thrown)}`));
@@ -136,7 +139,7 @@ export class RunLog {
     return { ...line, key: DROPPED, position: droppedUntil, fields: JSON.stringify({ dropped }) };
   }
 
-  /** Outlasts a locked row or an outage, for as long as a lease would. */
+  /** Retries through a locked row or an outage, for the length of one lease. */
   async #insist<Value>(send: () => Promise<Value | undefined>): Promise<Value> {
     const { host } = this.run.attempt;
     const until = performance.now() + host.settings.lease;

@@ -59,7 +59,7 @@ function checkRight({ role, owner, scopes }: Visitor, asked: Asked | undefined):
       `This task is your own. Someone else with the scope ${approvers} must answer its question.`,
     );
   }
-  // The same words whether or not there is such a task, for a caller who may not know.
+  // The message is the same whether or not the task exists, so that it reveals nothing.
   throw refusal(
     role === "operator" || (asked?.owner === owner && approvers !== undefined)
       ? `Only a caller who has the scope ${approvers}, and is not the task's owner, can answer this question.`

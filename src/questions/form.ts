@@ -26,7 +26,7 @@ export function formOf(name: string, { message, schema }: ElicitRequest): Form {
   );
 }
 
-/** A form knows four formats. `parseAnswer` checks the others. */
+/** An MCP form allows only four formats. `parseAnswer` checks the others. */
 function formField({ format, ...field }: JsonSchema): JsonSchema {
   // Its pattern may forbid the offset that a client's date picker adds.
   if (format === "date-time") drop(field, "pattern");
@@ -63,7 +63,9 @@ function checkerOf({ pattern, format, ...field }: JsonSchema): z.ZodType {
   return checker(field).refine((value) => regExpOf(pattern).test(String(value)), expected);
 }
 
-/** An accepted answer's content as the handler gets it, by the rules that a form cannot carry too. */
+/**
+ * Parses an accepted answer with the author's schema, which has rules that a form cannot express.
+ */
 export async function parseAnswer({ schema }: ElicitRequest, content: unknown): Promise<Parsed> {
   const { json, parse } = toSchema(schema, "question");
   const parsed = await parse(content);

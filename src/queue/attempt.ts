@@ -41,7 +41,7 @@ export class Attempt implements Lease {
   execution: Execution | undefined;
   span: Span | undefined;
   over = false;
-  /** A statement is under way that may give the lease up. */
+  /** A statement that may park the task is in flight, so a missing lease need not be a lost one. */
   parking = false;
   #liftLimit: (() => void) | undefined;
 
@@ -108,7 +108,7 @@ export class Attempt implements Lease {
     return this.over ? never() : (value as Value);
   }
 
-  /** Listens for hints about the task. Returns the way to stop. */
+  /** Listens for hints about the task. Returns a function that stops listening. */
   onChange(listener: () => void): () => void {
     const key = hintKey(this.id);
     return this.host.db.hints.on("changed", (keys) => {

@@ -4,7 +4,7 @@ import { Periodic } from "../periodic.js";
 import type { Attempt } from "./attempt.js";
 import { lostLeases, renewLeases } from "./store.js";
 
-// Twice a second, so that a cancel arrives within one even when its hint is lost.
+// Twice a second, so that a cancel arrives within a second even when its hint is lost.
 const CHECK_MS = 500;
 
 /** Renews a worker's leases, and aborts the attempts whose leases are lost or have run out. */
@@ -18,13 +18,16 @@ export class LeaseKeeper {
   constructor(
     private readonly db: Database,
     private readonly leaseMs: number,
-    /** False where no other process can take a task, and a long transaction holds up renewals. */
+    /**
+     * False on the embedded database: no other process can take a task there, and a long
+     * transaction delays renewals.
+     */
     expires: boolean,
     log: Log,
   ) {
     const everyMs = Math.min(CHECK_MS, leaseMs / 6);
     this.#renewer = new Periodic(everyMs, log, () => this.#renew(everyMs));
-    // Apart from the renewer, which a silent database can hold up.
+    // A separate job, because the renewer hangs while the database does not answer.
     this.#expirer = new Periodic(everyMs / 2, log, async () => {
       const now = performance.now();
       for (const attempt of this.held) if (expires && attempt.heldUntil < now) attempt.lose();

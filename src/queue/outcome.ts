@@ -48,7 +48,7 @@ export function retryAfter(thrown: unknown, ms: number, { maxStatusMessage }: Se
 
 export type Ending = "completed" | "failed" | "retrying" | "waiting" | "released" | "lost";
 
-/** What workers and sweepers tell whoever counts. */
+/** What workers and sweepers report to the metrics. */
 export interface Activity {
   started(tool: string, waitedMs: number): void;
   ended(tool: string, ending: Ending, ranMs: number): void;

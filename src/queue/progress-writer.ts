@@ -30,7 +30,9 @@ export class ProgressWriter {
     this.#writer.runSoon();
   }
 
-  /** Writes what an attempt reported last, since its task will show that for a whole wait. */
+  /**
+   * Writes an attempt's latest report now, because the task will show it for as long as it waits.
+   */
   async flush(attempt: Reporter): Promise<void> {
     const report = this.#unsaved.get(attempt);
     if (report) await saveProgress(this.db, [this.#toReport(attempt, report)]).catch(() => {});

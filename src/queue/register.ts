@@ -7,7 +7,7 @@ import { fromNow } from "../db/statement.js";
 
 type ToolPolicy = Omit<typeof tools.$inferInsert, "paused">;
 
-/** The process that started last sets a tool's policy for all. A pause outlasts it. */
+/** The process that started last sets a tool's policy for all. It does not unpause the tool. */
 export async function registerTools(db: Database, policies: ToolPolicy[]): Promise<void> {
   const { name, paused, ...replaced } = getTableColumns(tools);
   const set = Object.entries(replaced).map(([key, column]) => [

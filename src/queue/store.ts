@@ -23,7 +23,7 @@ export interface ClaimedTask {
     argumentBytes: number;
     /** The first task of those that this one resumes. */
     originId?: string;
-    /** The top of the tasks that wait for this one. */
+    /** The topmost task that waits for this one. */
     rootId?: string;
     traceparent?: string;
     /** In milliseconds since 1970. */
@@ -45,7 +45,10 @@ interface ClaimRequest {
   /** For each tool, the owner and limit key that were served last. */
   turns: Map<string, [owner: string, limitKey: string]>;
   lastOwner: string;
-  /** Where the last claim stopped, as it returned that. Without, each lane is read from its head. */
+  /**
+   * Where the last claim stopped, as that claim returned it. Leave it out to read lanes from the
+   * start.
+   */
   marks: unknown;
 }
 
@@ -77,7 +80,9 @@ export async function claimTasks(db: Database, claim: ClaimRequest): Promise<Cla
   return claimed as Claimed;
 }
 
-/** Hands back whatever a claim took whose reply was lost. A locked row is left to lapse. */
+/**
+ * Hands back the tasks of a claim whose reply was lost. The lease of a locked row is left to lapse.
+ */
 export async function undoClaim(db: Database, worker: string, token: number): Promise<void> {
   await db.query(
     `select taskledger._hand_back(id, worker, lease_token, null, null, null) from taskledger.tasks
@@ -108,12 +113,12 @@ export function leaseParams(leases: Lease[]): unknown[] {
   return [leases[0]?.worker, leases.map(({ id }) => id), leases.map(({ token }) => token)];
 }
 
-/** The items at places that SQL has counted from 1. */
+/** The items at these 1-based positions. */
 function pick<Item>(items: Item[], places: { n: number }[]): Item[] {
   return places.map(({ n }) => items[n - 1] as Item);
 }
 
-/** Returns those renewed. One that is left out is lost, or its row was locked for now. */
+/** Returns the leases that were renewed. The others are lost, or their rows were locked. */
 export async function renewLeases<Held extends Lease>(
   db: Database,
   leases: Held[],
@@ -152,7 +157,7 @@ export interface ProgressReport {
   message: string;
 }
 
-/** Returns those saved. */
+/** Returns the reports that were saved. */
 export async function saveProgress(
   db: Database,
   reports: ProgressReport[],
@@ -184,7 +189,7 @@ interface Completion {
   toolError: string | null;
 }
 
-/** For one worker. */
+/** Saves one worker's results, in batches. */
 export function createCompleter(
   db: Database,
 ): (completion: Completion) => Promise<"completed" | undefined> {

@@ -3,9 +3,9 @@ import type { Attempt } from "./attempt.js";
 const MAX_LEASES = 64;
 
 /**
- * A task that may be killing its workers is tried alone, so that a lapse can be laid on it. For
- * one lease the worker starts nothing else. Each further lapse doubles that time, and the suspect
- * first waits nearly as long for the worker's other attempts to end.
+ * A task that may be crashing its workers runs alone, so that the next crash can be blamed on it.
+ * The worker starts nothing else for one lease, and each further crash doubles that time. The
+ * suspect first waits nearly as long for the worker's other attempts to end.
  */
 export class Trial {
   readonly #lengthMs: number;
@@ -22,7 +22,7 @@ export class Trial {
     this.#waitsUntil = performance.now() + this.#lengthMs - leaseMs;
   }
 
-  /** Starts the suspect when its time has come. Returns whether the worker must hold back. */
+  /** Starts the suspect when it is due. Returns whether the worker must still claim nothing. */
   goesOn(running: number): boolean {
     const now = performance.now();
     if (this.attempt.over) return false;

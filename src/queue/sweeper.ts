@@ -5,7 +5,8 @@ import type { Activity } from "./outcome.js";
 
 const SWEEP_BATCH = 1000;
 const SWEEP_MS = 1000;
-// A transaction that stays open makes sweeps slow, and they must not take the queue's time.
+// Sweeps get slow while some transaction stays open. They then pause longer, so as not to slow the
+// queue.
 const LONGEST_PAUSE_MS = 3000;
 const PAUSE_PER_MS = 20;
 

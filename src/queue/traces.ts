@@ -6,7 +6,9 @@ import type { ClaimedTask } from "./store.js";
 
 const attemptSpans = new WeakSet<Span>();
 
-/** Under the task's own parent, and not whichever request happened to wake the worker. */
+/**
+ * Its parent is the task's stored trace context, not the request that happened to wake the worker.
+ */
 export function startAttemptSpan({ id, tool, attempt, extra }: ClaimedTask): Span | undefined {
   const tracer = activeTracer();
   if (!tracer) return undefined;
@@ -28,11 +30,11 @@ export function endAttemptSpan(span: Span, outcome: Outcome, ending: Ending): vo
   span.setAttribute("taskledger.outcome", ending).end();
 }
 
-/** Under the step or the handler's own span that it was called in, or else under its attempt. */
+/** Its parent is the active span of the handler or an outer step, or else the attempt's. */
 export function startStepSpan(span: Span | undefined, id: string, name: string): Span | undefined {
   if (!span) return undefined;
   const active = trace.getActiveSpan();
-  // A handler that was kept in memory through a wait still has an earlier attempt's as active.
+  // In a handler that was kept in memory through a wait, an earlier attempt's span is still active.
   const parent = active && !attemptSpans.has(active) ? active : span;
   return activeTracer()?.startSpan(
     `step ${name}`,

@@ -128,7 +128,7 @@ export class Worker implements Host {
     if (!this.#foundNothing || madeWay || ending !== "completed") this.#poller.runSoon();
   }
 
-  /** Once for all the children that were saved together. */
+  /** Sends one round of hints for all the children that were saved together. */
   #tellFamily(rootId: string): void {
     if (this.#roots.size === 0) {
       setImmediate(() => {
@@ -148,7 +148,7 @@ export class Worker implements Host {
   }
 
   async #claim(): Promise<number | undefined> {
-    // A turn, in which all the attempts that end together free their slots.
+    // Yield once, so that all the attempts that end together free their slots before the claim.
     if (this.#leases.held.size > 0) await nextTurn();
     this.#foundNothing = false;
     if (this.#unansweredClaim !== undefined)
@@ -165,7 +165,7 @@ export class Worker implements Host {
     const now = performance.now();
     this.#token = (this.#token % (2 ** 31 - 1)) + 1;
     this.#unansweredClaim = this.#token;
-    // A task whose submit commits late, or whose lease has lapsed, is queued ahead of the marks.
+    // A late commit or a lapsed lease queues a task before the marks, so drop them now and then.
     if (now - this.#readHeadsAt > POLL_MS) this.#marks = undefined;
     const fromHeads = this.#marks === undefined;
     if (fromHeads) this.#readHeadsAt = now;
@@ -226,7 +226,7 @@ export class Worker implements Host {
     await stoppedClaiming;
     const retired = retireWorker(this.db, this.id).catch(() => {});
 
-    // A suspect may still be waiting for its trial.
+    // A suspect may be claimed and not yet started.
     for (const attempt of this.#leases.held)
       if (!attempt.execution) attempt.end({ kind: "handed back" });
     await this.#idle(graceEnds - performance.now());

@@ -35,7 +35,7 @@ export function attach(run: Run, name: string, source: Source, options = {}): Pr
 
   let opened = false;
   const open = async (context: StepContext): Promise<unknown> => {
-    // What is left of a stream would be stored as the whole.
+    // A stream cannot be read twice: a second try would store its remainder as the whole file.
     if (opened && isIterable(source))
       throw new Error(`The stream of the file "${name}" failed, and cannot be read again.`);
     opened = true;
@@ -71,7 +71,7 @@ async function store(
   const { contentId, mimeType } = file;
   let { size } = file;
 
-  // A try that stored all of it, and was killed before its step was stored, leaves it whole.
+  // An earlier try may have stored the whole file, and been killed before it stored its step.
   if (!file.whole) {
     try {
       for await (const { bytes, last } of chunksOf(await open(), name)) {
@@ -86,7 +86,7 @@ async function store(
         size += bytes.length;
       }
     } catch (error) {
-      // If this fails too, the part goes with the next try or with its task.
+      // If this fails too, the partial file is removed by the next try or with its task.
       await dropPartialFile(db, contentId).catch(() => {});
       throw error;
     }

@@ -23,7 +23,7 @@ export interface Work extends CallBase {
 export interface Waiting extends CallBase {
   /** The wait's row, or a function that makes the row or says why it cannot. */
   open: Wait | (() => Promise<Finished | undefined>);
-  /** It is opened even if the handler ends without awaiting it. */
+  /** It is opened even if the handler ends without awaiting it, as for `ctx.start`. */
   detached?: boolean;
 }
 
@@ -31,9 +31,9 @@ export interface Waiting extends CallBase {
 export type Call = Work | Waiting;
 
 export interface Finished extends Write {
-  /** The entry has its row already, and lacks at most its place. */
+  /** The entry has its row already. Only `seq` may be unwritten. */
   stored?: boolean;
-  /** What was thrown, for the run in which it was. */
+  /** The original error. Only the run in which it was thrown has it. */
   thrown?: { error: unknown };
 }
 
@@ -47,7 +47,7 @@ export function decode({ value }: Entry): unknown {
 
 /** What a promise from `ctx` shares with those that are chained to it. */
 export interface Handle {
-  /** Someone wants its value. */
+  /** The handler has awaited it, or called `then`. */
   awaited: boolean;
   withdrawn: boolean;
   withdraw(): void;
@@ -56,7 +56,9 @@ export interface Handle {
 export class CallPromise<Value> extends Promise<Value> {
   handle: Handle | undefined;
 
-  /** It is no unhandled rejection if nobody awaits it: the journal has recorded the failure. */
+  /**
+   * Nobody need await it: a rejection is recorded in the journal, and is not reported as unhandled.
+   */
   static of<Value>(
     handle: Handle,
     executor: ConstructorParameters<typeof Promise<Value>>[0],

@@ -82,10 +82,10 @@ function children(run: Run, request: Request, read: (entry: Entry) => unknown): 
   return run.call({ kind: "children", name, open, read, final: true, detached: mode === "start" });
 }
 
-/** Rejects with the reason if they are refused, and then none is made. */
+/** Creates the children. If any is refused, it creates none and rejects with the reason. */
 async function make(run: Run, { items, ...request }: Request): Promise<void> {
   const { attempt, host } = run;
-  // One that only other workers serve is checked there.
+  // If only other workers serve the tool, they check the arguments.
   const tool = host.tools.get(request.tool);
   const encoded: string[] = [];
   let bytes = 0;
@@ -138,7 +138,7 @@ async function resultsOf(run: Run, request: Request, entry: Entry): Promise<unkn
   });
 }
 
-// Without this, the cause would be pushed off the end by one such opening for each level.
+// Each level of a tree would add this prefix to the message, until the cause was cut off its end.
 const OPENING = /^(The child|Item \d+ of the map) ".*?" \(\S+\) (failed|was cancelled): /;
 
 function errorOf(request: Request, { index, childId, status, failure }: ChildOutcome): Error {

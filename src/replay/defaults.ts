@@ -22,7 +22,9 @@ interface Listing {
 const MAX_DEPTH = 32;
 const KEY = { kind: "defaults", name: "arguments" } as const;
 
-/** Puts what an earlier run filled in into `parsed`. Undefined when there is nothing to wait for. */
+/**
+ * Stores this run's defaults, or puts an earlier run's into `parsed`. Undefined if none was used.
+ */
 export function keepDefaults(run: Run, given: unknown, parsed: unknown): Promise<void> | undefined {
   const filled: Filled[] = [];
   findFilled(given, parsed, run.tool.input.json as Listing, [], filled);
@@ -45,7 +47,8 @@ async function keep(run: Run, filled: Filled[]): Promise<void> {
   const values = filled.map(({ path, holder, key }) => [path.join("."), holder[key]]);
   const value = JSON.stringify(Object.fromEntries(values));
   const write: Write = { ...KEY, state: "done", seq: null, value };
-  // One that equals the listed default is most likely fixed, and not worth a statement of its own.
+  // A value that equals the listed default is probably constant, so it is stored with the first
+  // step.
   if (filled.every(({ holder, key, listed }) => isDeepStrictEqual(holder[key], listed))) {
     journal.prelude.push(write);
   } else {

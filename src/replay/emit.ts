@@ -45,7 +45,7 @@ interface Batch {
   stored: Promise<void>;
 }
 
-/** Stores pieces in order under one lease. Those that gather during a write go in the next. */
+/** Stores pieces in order under one lease. Pieces that arrive during a write share the next one. */
 class Writer {
   #open: Batch | undefined;
   readonly #inOrder = pLimit(1);

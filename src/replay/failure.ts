@@ -25,7 +25,7 @@ type StoredThrow = { error: StoredError } | { value?: unknown };
 const MAX_TEXT = 16_384;
 const MAX_DEPTH = 5;
 const MAX_VALUES = 500;
-// Each error has these at least, however many the errors around it have used.
+// Each nested error may store this many values, even when the total is used up.
 const MIN_VALUES = 20;
 const MAX_ERRORS = 100;
 // HTTP and database clients hang credentials on their errors, and none may reach a row.

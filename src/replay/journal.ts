@@ -19,7 +19,7 @@ const SIBLING_LEASES = 4;
 
 interface Closing {
   failed: boolean;
-  /** A step that was awaited, and called before this many outcomes, has been gone past. */
+  /** An awaited step that was called before this many outcomes has lost a race, and is aborted. */
   passed: number;
   done(): void;
 }
@@ -85,7 +85,7 @@ export class Journal {
     });
   }
 
-  /** A place for a step that stores itself, unless another call could settle before it. */
+  /** A `seq` for a step that stores itself. Null if another call could settle before it. */
   takeSolePlace(): number | null {
     return this.#order && this.#pending.size === 1 && !this.#pumping ? this.#order.nextSeq++ : null;
   }
@@ -109,8 +109,8 @@ export class Journal {
   }
 
   /**
-   * For when the handler has ended. Resolves once its steps are stored, but for those that it
-   * awaited and went past, as in a race. Returns whether what it threw is a final failure.
+   * Call it when the handler has ended. It resolves once the running steps are stored, except those
+   * that lost a race. Returns whether the handler threw a failure that has had all its tries.
    */
   async close(ending: { thrown: unknown } | undefined): Promise<boolean> {
     // One failure ends a Promise.all, whose other steps are still worth having.

@@ -17,7 +17,7 @@ export function receive(run: Run, name: string, options: unknown = {}): Promise<
     if (entry.state === "timed_out" || !run.tool.messages) return message;
     const parsed = await run.tool.messages.parse(message);
     if (parsed.issues === undefined) return parsed.value;
-    // SQL cannot check a schema, so one that was sent there is found out only here.
+    // SQL checks only part of a schema, so a message sent there may fail here.
     run.warn(
       { step: entry.name, issues: parsed.issues },
       "a message does not fit, and is passed over",

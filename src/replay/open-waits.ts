@@ -12,7 +12,7 @@ export interface WaitsOwner {
 
 /** The waits of a run that have not settled. They go on beside its steps. */
 export class OpenWaits {
-  /** The database may have news, or has not yet had ours. */
+  /** A check is needed: a wait may have settled, or one has been opened or withdrawn. */
   due = false;
   readonly #open = new Map<string, EntryKey>();
   #opened: Wait[] = [];

@@ -27,7 +27,7 @@ export function enclosingStep(run: object): EnclosingStep | undefined {
   return step?.owner === run ? step : undefined;
 }
 
-/** Counts one kind of call, so that adding calls of another kind moves none of these. */
+/** Each kind of call has its own count, so that adding a log line does not renumber the emits. */
 export class Positions {
   #last = { seq: -1, count: 0 };
 

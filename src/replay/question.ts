@@ -16,7 +16,8 @@ export function elicit(run: Run, name: string, request: ElicitRequest): Promise<
 
   async function read(entry: Entry): Promise<Reply | typeof AGAIN> {
     if (entry.state === "timed_out") return { action: "timeout" };
-    // It was answered before the code asked for these approvers, so it is no approval.
+    // It was answered before the code asked for these approvers, so it does not count as an
+    // approval.
     if (approvers !== undefined && entry.approvers !== approvers) return AGAIN;
     const { action, content } = decode(entry) as Answer;
     const by = entry.by as string;

@@ -61,7 +61,7 @@ export class Run implements Execution, JournalOwner {
     return this.attempt.host;
   }
 
-  // Most handlers use none of these three.
+  // The signal, journal and log are made on first use, since most handlers need none of them.
   get signal(): AbortSignal {
     this.#controller ??= new AbortController();
     return this.#controller.signal;
@@ -143,7 +143,7 @@ export class Run implements Execution, JournalOwner {
   async checkWaits(request: WaitRequest): Promise<WaitReply> {
     const { attempt } = this;
     const { db, progress } = this.host;
-    // The log too, since the next run tells its replayed lines by what is stored.
+    // The log is stored too, because the next run skips the lines that it finds stored.
     if (request.park) await Promise.all([progress.flush(attempt), this.#log?.flush()]);
     attempt.parking = request.park;
     const reply = await attempt.persist(() => checkWaits(db, attempt, request));
@@ -171,7 +171,7 @@ export class Run implements Execution, JournalOwner {
     this.#journal?.abort(reason);
   }
 
-  /** Returns the way to stop listening. */
+  /** Returns a function that stops listening. */
   onAbort(listener: (reason: Error) => void): () => void {
     const { signal } = this;
     const tell = (): void => listener(signal.reason);

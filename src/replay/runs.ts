@@ -40,7 +40,10 @@ export class Runs implements Runner, Shared {
     this.defaultRetry = await readDefaultRetry(this.db);
   }
 
-  /** The task's kept run, if no other has come between and the tool's code is the same. */
+  /**
+   * Reuses the task's kept run if no other worker has run it since, and the tool's code is the
+   * same.
+   */
   executionFor(attempt: Attempt, tool: QueuedTool): Run {
     const kept = this.#runs.get(attempt.id)?.run;
     this.#drop(attempt.id);
@@ -62,7 +65,7 @@ export class Runs implements Runner, Shared {
     this.trim();
   }
 
-  /** Drops the oldest, down to the bounds. */
+  /** Drops the oldest runs until the limits on memory and age are met. */
   trim(): void {
     for (const [id, { keptAt }] of this.#runs) {
       if (this.#bytes <= MAX_BYTES && performance.now() - keptAt < MAX_AGE_MS) return;

@@ -80,7 +80,7 @@ export class Step implements Work, EnclosingStep {
           .then(resolve, reject);
       });
     } catch (error) {
-      // One that was told to stop, as the loser of a race is, has not failed.
+      // A step that was aborted, such as the loser of a race, has not failed.
       if (controller?.signal.reason?.name !== "AbortError") {
         owner.stepFailed(name, error);
         if (span) markThrown(span, error);

@@ -1,5 +1,5 @@
 // A task's journal is its rows of task_steps. Each write is fenced by the lease, and gives
-// undefined when the row could not be had: the lease is lost, or the row is locked for now.
+// undefined if the lease is lost or the row is locked.
 
 import { eq, sql } from "drizzle-orm";
 import { batched } from "../db/batch.js";
@@ -67,7 +67,7 @@ export async function loadJournal(db: Database, id: string): Promise<Entry[]> {
   return withValues(db, id, await db.run(JOURNAL, { values: { id } }));
 }
 
-/** Reads the values that were too large to come along. */
+/** Reads the values that were too large for the first statement. */
 async function withValues(db: Database, id: string, entries: Sized[]): Promise<Entry[]> {
   const large = entries.filter(({ bytes, value }) => bytes !== null && value === null);
   for (const { items, bytes } of inChunks(large, (entry) => entry.bytes ?? 0)) {
@@ -134,7 +134,7 @@ export interface WaitRequest {
 export interface WaitReply {
   settled: Entry[];
   parked: boolean;
-  /** The time until the first of those left is due. */
+  /** The time until the earliest open wait is due. */
   nextMs: number | null;
 }
 
@@ -174,7 +174,10 @@ export async function beginStep(
   return row?.held === true;
 }
 
-/** The last. False means that the lease is lost, or that the step is stored already. */
+/**
+ * The last statement of that transaction. False means that the lease is lost, or that the step is
+ * stored already.
+ */
 export async function commitStep(
   tx: Queryable,
   { id, worker, token }: Lease,

@@ -65,7 +65,7 @@ export class Transaction extends Step {
 
 /** Drizzle's error quotes the bound values, and does not say what went wrong. */
 function withoutValues(error: unknown): unknown {
-  // By its shape too, since the project may have its own copy of Drizzle.
+  // Recognized by its fields too, since the project may have its own copy of Drizzle.
   const { query, params, cause } = Object(error) as DrizzleQueryError;
   if (!(error instanceof DrizzleQueryError || (query && params && cause))) return error;
   const { code } = Object(cause) as { code?: string };

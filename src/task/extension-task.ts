@@ -14,7 +14,7 @@ export function toExtensionTask(task: Task): Record<string, unknown> {
   };
 }
 
-/** With what goes with its status. `task` must have been read with its result. */
+/** Adds the result, the error or the questions. `task` must have been read with its result. */
 export function toDetailedTask(task: Task, canBeAsked: boolean): Record<string, unknown> {
   const detailed = toExtensionTask(task);
   if (detailed.status === "completed") {

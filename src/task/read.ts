@@ -32,7 +32,9 @@ export interface TaskKey {
   owner: string;
 }
 
-/** A payload of up to this many bytes travels with its task, and a longer one by itself. */
+/**
+ * A payload of up to this many bytes is read with its task, and a longer one in its own statement.
+ */
 const SHORT_PAYLOAD = 16 * 2 ** 10;
 
 type Row = Task & { resultBytes?: number | null };
@@ -46,7 +48,7 @@ const WHOLE_IF_SHORT = `
     case when result_bytes <= ${SHORT_PAYLOAD} then t.result end as result
   from ${TASKS}, lateral (select octet_length(t.result::text) as result_bytes offset 0) as size`;
 
-/** An expired task, or another owner's, is as absent as an unknown one. */
+/** An expired task, or another owner's, is treated as unknown. */
 async function readTasks(
   db: Queryable,
   statement: string,

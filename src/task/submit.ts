@@ -58,7 +58,7 @@ export function createSubmitter(db: Database): (submission: Submission) => Promi
       // Sorted, so that ids of one millisecond keep their order and indexes grow at one end.
       const ids = batch.map(generateTaskId).sort();
       // A hint inside the commit saves a round trip, but holds NOTIFY's lock while the commit is
-      // flushed. That is harmless only now and then.
+      // flushed. So it is done only when submits are rare.
       const hintInside = performance.now() > hintInsideAfter;
       const rows = await db.query<Task>(
         `select ${taskColumns(false)} from taskledger._insert_tasks($1::text::json, $2) t`,

@@ -16,7 +16,7 @@ interface Watch extends TaskKey {
 }
 
 const POLL_MS = 1000;
-/** A waiter is not given up for one bad read. */
+/** A waiter is told of an error only after reads have failed for this long. */
 const FAILING_MS = 2000;
 
 /** Serves all of a process's waiters with no connection held. Reads at one moment share a statement. */

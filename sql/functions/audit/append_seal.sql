@@ -11,7 +11,7 @@ begin
   ) then
     return false;
   end if;
-  -- A checkpoint of a seal that a crash took back would look like tampering.
+  -- The seal must be durable. If a crash lost it, its checkpoint would look like tampering.
   if current_setting('synchronous_commit') = 'off' then
     perform set_config('synchronous_commit', 'on', true);
   end if;

@@ -3,7 +3,7 @@ language plpgsql set enable_seqscan = off set jit = off as $$
 begin
   delete from taskledger.tasks where id = any (ids);
   get diagnostics tasks = row_count;
-  -- It holds the names of steps, and has no foreign key.
+  -- follow_ups holds the names of steps, and no foreign key removes its rows.
   delete from taskledger.follow_ups where task_id = any (ids);
   events := taskledger._erase_events(
     array(select id from taskledger.task_events where task_id = any (ids)));

@@ -1,5 +1,5 @@
--- With no name, those of every ctx.call and ctx.map. Unless told to wait, it takes a bounded batch
--- of the rows that are free, and notes that there are more.
+-- A null name means the children of every ctx.call and ctx.map. Unless `wait` is set, it cancels
+-- one batch of unlocked rows, and leaves a row in follow_ups for the rest.
 create or replace function taskledger._cancel_children(id uuid, name text, wait boolean default false)
 returns void
 language plpgsql as $$

@@ -6,7 +6,8 @@ language plpgsql as $$
 declare
   step record;
   started integer;
-  -- Not now(): the history tells progress from an edit by its new time, also within a transaction.
+  -- Not now(): the history recognizes progress by a changed progress_at, even within one
+  -- transaction.
   moment timestamptz := clock_timestamp();
 begin
   update taskledger.task_steps s set children_left = s.children_left - finished

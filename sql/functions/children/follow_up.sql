@@ -1,6 +1,6 @@
 -- A child holds its own row while it tells its parent, and a parent holds its own while it cancels
--- its children. Neither waits for the other, so they cannot deadlock: what is locked stays noted,
--- and workers look at the notes twice a second.
+-- its children. Neither waits for the other, so they cannot deadlock. Work on a locked row stays in
+-- follow_ups, which workers read twice a second.
 create or replace function taskledger._follow_up(ids uuid[]) returns void
 language plpgsql as $$
 declare

@@ -1,6 +1,6 @@
--- The step's row is written with them, under the parent's lock, so they are made once. After a
--- resume a child that succeeded is kept, and any other is itself resumed. `mode` is call, map,
--- settled or start. Returns false when the row could not be had.
+-- The step's row is written with the children, under the parent's lock, so they are made once.
+-- After a resume a child that succeeded is kept, and any other is itself resumed. `mode` is call,
+-- map, settled or start. Returns false if the lease is lost or the row is locked.
 create or replace function taskledger._start_children(
   id uuid, worker text, token integer, name text, mode text, tool text, arguments text[],
   concurrency integer, traceparent text
@@ -23,7 +23,7 @@ begin
   parent := taskledger._lock_task(id);
   perform taskledger._check_child(parent, name, tool);
   if parent.has_children then
-    -- What a ctx.race withdrew under this name must be out of the way.
+    -- A ctx.race may have withdrawn earlier children of this name. They are ended first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
   end if;

@@ -1,5 +1,5 @@
--- The content's id is the fence, since every try gets a new one. Locking the task for each chunk
--- would keep its lease from being renewed. A chunk comes again when a reply is lost.
+-- Every try gets a new content id, which fences out an earlier try. The task is not locked for each
+-- chunk, since that would block the renewal of its lease. After a lost reply a chunk is sent twice.
 create or replace function taskledger._append_chunk(content uuid, at bigint, bytes bytea, last boolean)
 returns boolean
 language plpgsql as $$

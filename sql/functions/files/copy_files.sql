@@ -1,5 +1,6 @@
--- Runs after the journal is copied. Attached files never change, so the two tasks share them. The
--- output keeps the text of what is kept: the rest will be emitted again, or not.
+-- Runs after the journal is copied. Attached files never change, so the two tasks share them. Of
+-- the output, only the text that belongs to copied steps is copied. The resumed task emits the rest
+-- anew.
 create or replace function taskledger._copy_files(from_id uuid, to_id uuid) returns void
 language plpgsql as $$
 declare

@@ -12,7 +12,7 @@ begin
     "taskId" uuid, at timestamptz, attempt integer, step text, level text, message text,
     fields text, stack text, key text, position integer[])
   where l."taskId" = any (free)
-  -- The line that counts those dropped is the only one that changes.
+  -- Only the line that counts the dropped lines is ever updated.
   on conflict (task_id, key) do update
   set message = excluded.message, fields = excluded.fields, position = excluded.position
   where excluded.key = 'dropped';

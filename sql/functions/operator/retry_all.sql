@@ -7,7 +7,7 @@ begin
   for task_id in
     select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
   loop
-    -- Asked under the lock, so that of two runs at once only one retries the task.
+    -- Checked under the lock, so that two bulk retries at once retry the task only once.
     continue when exists (select from taskledger.tasks r where r.retry_of = task_id);
     perform taskledger.retry(task_id, resume);
     started := started + 1;

@@ -1,5 +1,5 @@
--- `approving` is the scope under which the caller may approve, which the server has checked. `by`
--- is the name that the handler gets, where that is not the history's.
+-- `approving` is the approvers' scope, which the server has checked, or null for an owner's
+-- question. `by` is the name that the handler gets, if that differs from the actor.
 create or replace function taskledger._answer(
   id uuid, name text, value json, approving text, by text default null
 ) returns boolean

@@ -1,4 +1,5 @@
--- The JSON is joined as text, since its functions reject some strings. A later key wins.
+-- The JSON is joined as text, since Postgres's JSON functions reject some strings. The added "name"
+-- overrides the stored one, because a parser keeps the last of two equal keys.
 create or replace function taskledger._question_forms(id uuid, with_approvals boolean) returns json
 language plpgsql stable as $$
 begin

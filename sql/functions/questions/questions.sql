@@ -1,4 +1,5 @@
--- A child's question goes by the child's id and its own name, so that names stay apart.
+-- A child's question is shown as the child's id, a slash and its name, so that names do not
+-- collide.
 create or replace function taskledger._questions(id uuid)
 returns table (
   task_id uuid, name text, shown_name text, message text, request json, approvers text,

@@ -1,4 +1,4 @@
--- It doubles up to an hour, with jitter so that tasks which failed together come back apart.
+-- It doubles up to an hour, with jitter so that tasks which failed together do not retry together.
 create or replace function taskledger._backoff_ms(first_ms float8, earlier_failures integer)
 returns float8
 language sql volatile

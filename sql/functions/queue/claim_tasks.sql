@@ -22,7 +22,7 @@ begin
     limited := true;
   end if;
 
-  -- The second pass is for when the first has spent its turn on rows that someone keeps locked.
+  -- A second pass is made only if the first found a lane whose rows were all locked.
   for pass in 1 .. case when picked is null then 2 else 0 end loop
     select jsonb_agg(l) filter (where l.share > 0), min(l.retry_ms), bool_or(l.rooms is not null)
     into lanes, retry_ms, limited

@@ -1,4 +1,4 @@
--- The batches below skip a locked row, so that one open transaction holds up one task and no two
+-- Batches skip a locked row, so that an open transaction delays only its own task and no two
 -- batches deadlock. The worker sends a skipped row again.
 create or replace function taskledger._lock_held(id uuid, worker_id text, token integer)
 returns table (row_id tid)

@@ -1,4 +1,4 @@
--- Returns the places, in the arrays given, of the leases that this worker no longer holds.
+-- Returns the array positions of the leases that this worker no longer holds.
 create or replace function taskledger._lost_leases(worker_id text, ids uuid[], tokens integer[])
 returns integer[]
 language plpgsql

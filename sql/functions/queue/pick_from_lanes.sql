@@ -1,5 +1,5 @@
--- `ready` says since when each has waited, and `marks` where each lane was left. `blocked` says
--- that a lane gave nothing, since its rows are locked or were just taken.
+-- `ready` is when each picked task became ready, and `marks` is where each lane was left. `blocked`
+-- is true if a lane gave nothing, because its rows are locked or were just claimed.
 create or replace function taskledger._pick_from_lanes(
   lanes jsonb, out picked tid[], out ready timestamptz[], out marks jsonb, out blocked boolean
 )

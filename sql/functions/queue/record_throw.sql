@@ -1,4 +1,4 @@
--- Returns whether the task will be tried again, or null when the row could not be had.
+-- Returns whether the task will be tried again, or null if the lease is lost or the row is locked.
 -- Clients see `message`. `detail` is for operators, and has the causes too.
 create or replace function taskledger._record_throw(
   id uuid, worker text, token integer, message text, detail text, error json, retryable boolean
@@ -17,7 +17,7 @@ begin
   where t.id = _record_throw.id and retryable
     and t.failures + 1 < (select p.max_attempts from taskledger._policy(t.tool) p);
   if found then
-    -- Blame is for what ends the task, and the next attempt may get further.
+    -- `blamed` marks the failures that ended the task, and the task has not ended.
     update taskledger.task_steps s set blamed = false where s.task_id = id and s.blamed;
     return true;
   end if;

@@ -1,4 +1,4 @@
--- Goes on from the lane that was served last, and then from the top owner's lanes down to it.
+-- Starts after the lane that was served last, and wraps around to the highest owner's lanes.
 create or replace function taskledger._walk_lanes(
   tool text, limits jsonb, top_owner text, last_owner text, last_key text, wanted integer,
   skip_locked boolean
@@ -19,7 +19,7 @@ begin
   room := wanted;
   if limits is not null then
     if not taskledger._lock_limits(limits) then
-      -- Another worker is counting them, which takes about this long.
+      -- Another worker is counting under this limit. That takes about 5 ms, so ask again then.
       return query select null, null, priority, queued_at, 0, 0, rooms, 5::float8;
       return;
     end if;
@@ -46,7 +46,7 @@ begin
       select 0, case when moved then 0 end into room, retry_ms;
     elsif limits is not null then
       select least(wanted, min(r.room)), jsonb_object_agg(r.bucket, r.room),
-        -- A place under a concurrency limit comes back when a task ends, not at a known time.
+        -- A concurrency slot is freed when a task ends, so there is no time at which to retry.
         case when bool_and(r.room > 0 or r.retry_ms is not null) then max(r.retry_ms) end,
         bool_or(r.room <= 0 and r.by is null)
       into room, rooms, retry_ms, all_full

@@ -1,5 +1,5 @@
--- That transaction can never commit, but its locks would hold this one up until its worker wakes.
--- Returns false when this attempt's own lease is lost.
+-- An earlier attempt's transaction for this step can never commit, but its locks would block this
+-- one for as long as its worker is frozen. Returns false if this attempt's own lease is lost.
 create or replace function taskledger._begin_step(id uuid, worker text, token integer, name text)
 returns boolean
 language plpgsql as $$

@@ -15,7 +15,7 @@ begin
     tries, settled_by, case when same_call then approvers end
   from taskledger.task_steps
   where task_id = from_id and not blamed and (state in ('done', 'timed_out') or kind = 'sleep')
-    -- Children that failed after the handler last looked have decided nothing.
+    -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start');
 
   insert into taskledger.task_messages (task_id, sent_at, value)

@@ -1,4 +1,4 @@
--- A large value is left out, for the worker to read apart with the time that it needs.
+-- A large value is left out. The worker reads it in a statement with a longer time limit.
 create or replace function taskledger._entry(id uuid, kind text, name text)
 returns table (
   kind text, name text, state text, seq integer, tries integer, by text, approvers text,

@@ -9,7 +9,7 @@ begin
     w.approvers, case w.kind when 'question' then root end
   from json_to_recordset(waits)
     as w (kind text, name text, message text, request text, ms float8, approvers text)
-  -- An answer that the owner gave up front is no approval.
+  -- An answer that the owner gave up front does not count as an approval, so ask again.
   on conflict (task_id, kind, name) do update
   set state = 'waiting', value = null, settled_at = null, settled_by = null,
     message = excluded.message, request = excluded.request, wake_at = excluded.wake_at,

@@ -1,6 +1,6 @@
--- `kinds` and `names` are all the waits that are open, and `opened` describes the new ones. What
--- has settled gets its place in the order, from next_seq on. Returns null when the row could not
--- be had, and otherwise {settled, parked, nextMs}.
+-- `kinds` and `names` are all the open waits, and `opened` describes the new ones. Those that have
+-- settled get a `seq`, from next_seq on. Returns {settled, parked, nextMs}, or null if the lease is
+-- lost or the row is locked.
 create or replace function taskledger._wait(
   id uuid, worker text, token integer, kinds text[], names text[], opened json, withdrawn json,
   next_seq integer, park boolean

@@ -1,4 +1,4 @@
--- Apart from the trigger, whose planner settings suit only its own join.
+-- A function of its own, because the trigger's planner settings suit only the trigger's join.
 create or replace function taskledger._follow_ends(
   children uuid[], unstarted boolean[], others uuid[], failed uuid[]
 ) returns void
@@ -12,7 +12,7 @@ begin
     parents := taskledger._record_outcomes(children, unstarted);
   end if;
   insert into taskledger.follow_ups (task_id) select distinct unnest(others);
-  -- Each level of a tree is one more trigger on the stack. A worker takes up the rest.
+  -- Each level of a tree nests one more trigger. Past this depth, a worker does the rest.
   if pg_trigger_depth() < 8 then
     perform taskledger._follow_up(parents || others);
   end if;

@@ -18,7 +18,7 @@ begin
     return new;
   end if;
 
-  -- Whoever sets a final status, a bare UPDATE included, gets a whole finished task.
+  -- Whoever sets a final status, even with a bare UPDATE, has the other columns set to match.
   new.finished_at := now();
   new.expires_at := now() + taskledger._ms(new.ttl_ms);
   if new.updated_at = old.updated_at then
@@ -38,7 +38,7 @@ begin
     new.status_message := coalesce(
       new.status_message, left(result #>> '{content,0,text}', 1000), 'The tool reported an error');
   end if;
-  -- A worker gives the error itself, with its causes.
+  -- A worker counts the failure and sets last_error itself, with the error's causes.
   if (new.is_error or new.status = 'failed') and new.failures = old.failures then
     new.last_error := coalesce(new.status_message, new.last_error);
   end if;

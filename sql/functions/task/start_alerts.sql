@@ -1,4 +1,4 @@
--- Such a task and its children have alert_for, and their own failures start nothing.
+-- An onFailure task and its children have alert_for set, so their own failures start no alert.
 create or replace function taskledger._start_alerts(failed uuid[]) returns void
 language plpgsql as $$
 declare

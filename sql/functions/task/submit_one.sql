@@ -21,7 +21,7 @@ begin
     perform pg_advisory_xact_lock(hashtextextended('taskledger owner ' || r.owner, 0));
   end if;
 
-  -- A second turn is taken only when another transaction has won the key.
+  -- The loop repeats only if another transaction has just inserted the same idempotency key.
   loop
     if r."idempotencyKey" is not null then
       select * into task from taskledger.tasks t

@@ -45,7 +45,7 @@ export function needsQueue(what: string): LedgerError {
   );
 }
 
-/** The SDK leaves it to each store whether a session id keeps anything apart. */
+/** The SDK does not make a store keep sessions apart, so this checks that it does. */
 export async function checkIsolation(store: TaskStore): Promise<void> {
   const [one, other] = ["taskledger:probe:1", "taskledger:probe:2"];
   const { taskId } = await store.createTask({ ttl: 5000 }, 0, { method: "ping" }, one);

@@ -21,7 +21,7 @@ import {
 } from "../../tools/tool.js";
 import { type KeepsCalls, READ_CALL, type Task as SdkTask, type TaskRecord } from "../record.js";
 
-// As the ledger has them.
+// The same defaults as the ledger's.
 const DEFAULT_DEADLINE_MS = 7 * 86_400_000;
 const clampTtl = (ms: number): number => Math.min(Math.max(Math.round(ms), 1000), 24 * 86_400_000);
 
@@ -31,7 +31,7 @@ export function customStoreRecords(
   settings: Settings,
   log: Log,
 ): TaskRecords {
-  // For a store that cannot give a call back: those of this process's unfinished tasks.
+  // The calls of this process's unfinished tasks, for a store that cannot return them.
   const remembered = new Map<string, TaskRecord["call"]>();
   const running = new Map<
     string,

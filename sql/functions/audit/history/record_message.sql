@@ -4,7 +4,7 @@ begin
   insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor)
   select id, 'message_sent', status, attempt, tool, owner, taskledger._actor()
   from taskledger.tasks
-  -- An older message is one that a resumed task has taken over.
+  -- A message that is older than its task was copied by a resume, and was not sent again.
   where id = new.task_id and created_at <= new.sent_at;
   return null;
 end $$;

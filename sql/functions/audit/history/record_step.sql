@@ -11,7 +11,7 @@ declare
     when new.kind <> 'failure' and old.state = 'waiting' and new.state <> 'waiting'
       then taskledger._step_event(new.kind, new.state)
     when old.approvers is null and new.approvers is not null then 'asked'
-    -- The worker's own bookkeeping is no edit: a first place in the order, counts and blame.
+    -- A worker also sets `seq` for the first time, the counts and `blamed`. Those are not edits.
     when (new.value::text, new.request::text, new.message, new.settled_by, new.approvers)
         is distinct from
         (old.value::text, old.request::text, old.message, old.settled_by, old.approvers)
@@ -20,7 +20,7 @@ declare
       then 'step_edited'
   end;
 begin
-  -- A step that goes with its task finds no row here, and adds nothing to "removed".
+  -- When a step is deleted with its task, no task is found here, and only "removed" is recorded.
   insert into taskledger.task_events
     (task_id, event, status, attempt, tool, owner, actor, message, detail)
   select id, event, status, attempt, tool, owner, taskledger._actor(), old.name,

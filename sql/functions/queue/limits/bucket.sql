@@ -1,4 +1,4 @@
--- A hash, since a key may be a person's name, and rate_buckets is no part of their tasks.
+-- A hash, since a key may be a person's name, and rate_buckets outlives that person's tasks.
 create or replace function taskledger._bucket(limit_id text, key text) returns text
 language sql immutable
 return hashtextextended(key, hashtextextended(limit_id, 0))::text;

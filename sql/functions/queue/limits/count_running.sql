@@ -1,4 +1,4 @@
--- Counted, not kept in a counter, so a place comes back however its task stops running.
+-- Running tasks are counted each time, so a concurrency slot is freed however its task stops.
 create or replace function taskledger._count_running(tool text, limits jsonb) returns jsonb
 language plpgsql stable as $$
 begin

@@ -1,5 +1,4 @@
--- Returns whether any task could be moved, or null when the lane's key already has all that the
--- limits go by.
+-- Returns whether any task was moved, or null if the lane's key is already up to date.
 create or replace function taskledger._rekey(tool text, limits jsonb, owner text, key text)
 returns boolean
 language plpgsql as $$

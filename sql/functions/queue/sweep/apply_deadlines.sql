@@ -1,4 +1,4 @@
--- Walks the owners with pending tasks, so that the index which counts those serves here too.
+-- Goes owner by owner, so that it can use tasks_pending and needs no index of its own.
 create or replace function taskledger._apply_deadlines(batch_size integer)
 returns table (id uuid, tool text, attempt integer)
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$

@@ -1,4 +1,4 @@
--- Reads apply the TTL themselves. The mark takes a task out of the index that lists an owner's.
+-- Reads apply the TTL themselves. `expired` is set only to take a task out of tasks_by_owner.
 create or replace function taskledger._apply_retention(retention_ms float8, batch_size integer)
 returns integer
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$

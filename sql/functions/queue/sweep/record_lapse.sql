@@ -1,6 +1,6 @@
--- Any task on a dead worker may have killed it. A lapse that several shared cannot tell which, so
--- it spares the last attempt. A task that keeps lapsing becomes a suspect, which runs alone.
--- Returns whether the task will be tried again.
+-- Any task on a dead worker may have crashed it. If it held several, none of them loses its last
+-- attempt. A task that keeps lapsing becomes a suspect, which runs alone. Returns whether the task
+-- will be tried again.
 create or replace function taskledger._record_lapse(id uuid, shared boolean, last_suspect integer)
 returns boolean
 language plpgsql as $$
