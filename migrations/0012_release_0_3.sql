@@ -159,6 +159,51 @@ end $$;
 comment on function taskledger._remove_adapter_rows is
   'Internal: removes the rows of drizzleTaskAdapter that are past their TTL.';
 
+-- sql/functions/audit/append_seal.sql
+create or replace function taskledger._append_seal(seal taskledger.seals) returns boolean
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+  if not pg_try_advisory_xact_lock_shared(taskledger._history_lock()) then
+    return false;
+  end if;
+  -- The seal could hold salts for what was pruned or erased after the sealer read it.
+  if exists (
+    select from taskledger.task_events
+    where id > seal.issued and event in ('pruned', 'erased')
+  ) then
+    return false;
+  end if;
+  -- The seal must be durable. If a crash lost it, its checkpoint would look like tampering.
+  if current_setting('synchronous_commit') = 'off' then
+    perform set_config('synchronous_commit', 'on', true);
+  end if;
+  insert into taskledger.seals select (seal).* on conflict do nothing;
+  return found;
+end $$;
+
+comment on function taskledger._append_seal is
+  'Internal: adds a seal, unless another sealer, a prune or an erasure came first.';
+
+create or replace trigger no_delete before delete or truncate on taskledger.seals
+execute function taskledger._refuse('seals are append-only');
+
+-- sql/functions/audit/erase_tasks.sql
+create or replace function taskledger._erase_tasks(ids uuid[], out tasks integer, out events integer)
+language plpgsql set enable_seqscan = off set jit = off as $$
+begin
+  delete from taskledger.tasks where id = any (ids);
+  get diagnostics tasks = row_count;
+  -- follow_ups holds the names of steps, and no foreign key removes its rows.
+  delete from taskledger.follow_ups where task_id = any (ids);
+  events := taskledger._erase_events(
+    array(select id from taskledger.task_events where task_id = any (ids)));
+end $$;
+
+comment on function taskledger._erase_tasks is
+  'Internal: removes tasks and erases their events, and returns how many of each.';
+
+revoke execute on function taskledger._erase_tasks from public;
+
 -- sql/functions/audit/history/record_creation.sql
 create or replace function taskledger._record_creation() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -185,6 +230,69 @@ create or replace trigger record_creation after insert on taskledger.tasks
 referencing new table as new_rows
 execute function taskledger._record_creation();
 
+-- sql/functions/audit/history/record_message.sql
+create or replace function taskledger._record_message() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+begin
+  insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor)
+  select id, 'message_sent', status, attempt, tool, owner, taskledger._actor()
+  from taskledger.tasks
+  -- A message that is older than its task was copied by a resume, and was not sent again.
+  where id = new.task_id and created_at <= new.sent_at;
+  return null;
+end $$;
+
+comment on function taskledger._record_message is
+  'Internal: writes the event of a message that is sent.';
+
+create or replace trigger record_message after insert on taskledger.task_messages
+for each row execute function taskledger._record_message();
+
+-- Otherwise any role could hang it on a table of its own, and write what it likes.
+revoke execute on function taskledger._record_message from public;
+
+-- sql/functions/audit/history/record_step.sql
+create or replace function taskledger._record_step() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
+declare
+  event text := case
+    when tg_op = 'DELETE' then
+      case old.state when 'waiting' then 'withdrawn' else 'step_removed' end
+    when (new.task_id, new.kind, new.name) <> (old.task_id, old.kind, old.name) then 'step_edited'
+    when new.kind = 'failure' and (
+      (new.seq, new.tries) is distinct from (old.seq, old.tries)
+      or (new.state = 'waiting' and old.state <> 'waiting')) then 'step_failed'
+    when new.kind <> 'failure' and old.state = 'waiting' and new.state <> 'waiting'
+      then taskledger._step_event(new.kind, new.state)
+    when old.approvers is null and new.approvers is not null then 'asked'
+    -- A worker also sets `seq` for the first time, the counts and `blamed`. Those are not edits.
+    when (new.value::text, new.request::text, new.message, new.settled_by, new.approvers)
+        is distinct from
+        (old.value::text, old.request::text, old.message, old.settled_by, old.approvers)
+      or new.seq is distinct from coalesce(old.seq, new.seq)
+      or (new.kind <> 'failure' and (new.state, new.wake_at) is distinct from (old.state, old.wake_at))
+      then 'step_edited'
+  end;
+begin
+  -- When a step is deleted with its task, no task is found here, and only "removed" is recorded.
+  insert into taskledger.task_events
+    (task_id, event, status, attempt, tool, owner, actor, message, detail)
+  select id, event, status, attempt, tool, owner, taskledger._actor(), old.name,
+    taskledger._step_detail(event, new.request, new.value, new.message)
+  from taskledger.tasks
+  where id = old.task_id and event is not null;
+  return null;
+end $$;
+
+comment on function taskledger._record_step is
+  'Internal: writes the event of a step that settles, changes or is removed.';
+
+create or replace trigger record_step after update or delete on taskledger.task_steps
+for each row execute function taskledger._record_step();
+
+-- Otherwise any role could hang it on a table of its own, and write what it likes.
+revoke execute on function taskledger._record_step from public;
+
 -- sql/functions/children/count_down.sql
 create or replace function taskledger._count_down(
   id uuid, name text, finished integer, freed integer, failed_index integer
@@ -194,7 +302,8 @@ language plpgsql as $$
 declare
   step record;
   started integer;
-  -- Not now(): the history tells progress from an edit by its new time, also within a transaction.
+  -- Not now(): the history recognizes progress by a changed progress_at, even within one
+  -- transaction.
   moment timestamptz := clock_timestamp();
 begin
   update taskledger.task_steps s set children_left = s.children_left - finished
@@ -251,6 +360,83 @@ end $$;
 comment on function taskledger._count_down is
   'Internal: counts finished children off, starts the next, and wakes the parent at the end.';
 
+-- sql/functions/children/start_children.sql
+-- The step's row is written with the children, under the parent's lock, so they are made once.
+-- After a resume a child that succeeded is kept, and any other is itself resumed. `mode` is call,
+-- map, settled or start. Returns false if the lease is lost or the row is locked.
+create or replace function taskledger._start_children(
+  id uuid, worker text, token integer, name text, mode text, tool text, arguments text[],
+  concurrency integer, traceparent text
+) returns boolean
+language plpgsql set jit = off as $$
+#variable_conflict use_variable
+declare
+  parent taskledger.tasks;
+  awaited boolean := mode <> 'start';
+  total integer := cardinality(arguments);
+  made uuid[];
+  resumed uuid[];
+  left_to_do integer;
+begin
+  if not taskledger._lock_lease(id, worker, token) then
+    return false;
+  elsif exists (select from taskledger._entry(id, 'children', name)) then
+    return true;
+  end if;
+  parent := taskledger._lock_task(id);
+  perform taskledger._check_child(parent, name, tool);
+  if parent.has_children then
+    -- A ctx.race may have withdrawn earlier children of this name. They are ended first.
+    perform taskledger._cancel_children(id, name, wait => true);
+    delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
+  end if;
+
+  with missing as (
+    select a.given, a.n - 1 as index, earlier.id as retry_of,
+      coalesce(earlier.origin_id, earlier.id) as origin_id, row_number() over (order by a.n) as turn
+    from unnest(arguments) with ordinality as a (given, n)
+    left join lateral (
+      select o.child_id, o.failure from taskledger.child_outcomes o
+      where parent.has_children and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
+      offset 0
+    ) as o on true
+    left join lateral (
+      select t.id, t.origin_id from taskledger.tasks t where t.id = o.child_id offset 0
+    ) as earlier on true
+    where o.child_id is null or o.failure is not null
+  )
+  select array_agg(t.id), array_agg(t.retry_of) into made, resumed
+  from taskledger._insert_tasks((
+    select json_agg(request) from (
+      select tool, m.given as arguments, case when awaited then name end as step,
+        case when awaited then m.index end as index, m.turn > concurrency as "awaitsTurn",
+        m.retry_of as "retryOf", m.origin_id as "originId", traceparent
+      from missing m order by m.turn
+    ) as request), parent => parent) as t;
+
+  if parent.has_children then
+    perform taskledger._copy_journal(r.earlier, r.child)
+    from unnest(resumed, made) as r (earlier, child) where r.earlier is not null;
+    delete from taskledger.child_outcomes o
+    where (o.task_id, o.name) = (id, name) and o.failure is not null;
+  end if;
+
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) else 0 end;
+  insert into taskledger.task_steps
+    (task_id, kind, name, state, message, request, value, children_left, settled_at)
+  values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,
+    case when mode in ('map', 'settled') then taskledger._count_of(total - left_to_do, total)
+      else format('Waiting for the child task "%s"', name) end,
+    json_build_object('tool', tool, 'mode', mode, 'count', total),
+    case when not awaited then to_json(made[1]) end,
+    left_to_do, case left_to_do when 0 then now() end);
+  update taskledger.tasks t set has_children = true where t.id = id and awaited and not t.has_children;
+  return true;
+end $$;
+
+comment on function taskledger._start_children is
+  'Internal: makes the children of one ctx.call, ctx.map or ctx.start.';
+
 -- sql/functions/db/actor.sql
 create or replace function taskledger._actor() returns text
 language sql stable
@@ -265,6 +451,31 @@ return set_config('taskledger.actor', actor, true);
 
 comment on function taskledger._act_as is
   'Internal: sets the name that the history gives to the rest of this transaction.';
+
+-- sql/functions/logs/write_logs.sql
+-- Returns the tasks whose rows are locked, to be sent again. The lines of a removed task are dropped.
+create or replace function taskledger._write_logs(ids uuid[], lines json) returns uuid[]
+language plpgsql set enable_seqscan = off set jit = off as $$
+declare
+  free uuid[] := array(select id from taskledger.tasks where id = any (ids) for key share skip locked);
+begin
+  insert into taskledger.task_logs (
+    task_id, at, attempt, step, level, message, fields, stack, key, position)
+  select l."taskId", l.at, l.attempt, l.step, l.level, l.message, l.fields::json, l.stack, l.key,
+    l.position
+  from json_to_recordset(lines) as l (
+    "taskId" uuid, at timestamptz, attempt integer, step text, level text, message text,
+    fields text, stack text, key text, position integer[])
+  where l."taskId" = any (free)
+  -- Only the line that counts the dropped lines is ever updated.
+  on conflict (task_id, key) do update
+  set message = excluded.message, fields = excluded.fields, position = excluded.position
+  where excluded.key = 'dropped';
+  return array(select id from taskledger.tasks where id = any (ids) and id <> all (free));
+end $$;
+
+comment on function taskledger._write_logs is
+  'Internal: stores a batch of log lines.';
 
 -- sql/functions/operator/phase.sql
 -- A task is in exactly one phase. Given a literal, the planner keeps only that branch, whose
@@ -317,6 +528,27 @@ end;
 
 comment on function taskledger._phase is
   'Internal: what a task is doing, in words.';
+
+-- sql/functions/operator/retry_all.sql
+create or replace function taskledger._retry_all(ids uuid[], resume boolean) returns integer
+language plpgsql as $$
+declare
+  task_id uuid;
+  started integer := 0;
+begin
+  for task_id in
+    select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
+  loop
+    -- Checked under the lock, so that two bulk retries at once retry the task only once.
+    continue when exists (select from taskledger.tasks r where r.retry_of = task_id);
+    perform taskledger.retry(task_id, resume);
+    started := started + 1;
+  end loop;
+  return started;
+end $$;
+
+comment on function taskledger._retry_all is
+  'Internal: retries those of a batch of tasks that have no retry yet, and returns how many.';
 
 -- sql/functions/questions/show_questions.sql
 create or replace function taskledger._show_questions(id uuid) returns void
@@ -402,7 +634,7 @@ begin
     limited := true;
   end if;
 
-  -- The second pass is for when the first has spent its turn on rows that someone keeps locked.
+  -- A second pass is made only if the first found a lane whose rows were all locked.
   for pass in 1 .. case when picked is null then 2 else 0 end loop
     select jsonb_agg(l) filter (where l.share > 0), min(l.retry_ms), bool_or(l.rooms is not null)
     into lanes, retry_ms, limited
@@ -526,8 +758,8 @@ comment on function taskledger._lock_lease is
   'Internal: locks a task for its attempt, unless the lease is lost or the row is locked.';
 
 -- sql/functions/queue/pick_from_lanes.sql
--- `ready` says since when each has waited, and `marks` where each lane was left. `blocked` says
--- that a lane gave nothing, since its rows are locked or were just taken.
+-- `ready` is when each picked task became ready, and `marks` is where each lane was left. `blocked`
+-- is true if a lane gave nothing, because its rows are locked or were just claimed.
 create or replace function taskledger._pick_from_lanes(
   lanes jsonb, out picked tid[], out ready timestamptz[], out marks jsonb, out blocked boolean
 )
@@ -597,6 +829,40 @@ end $$;
 comment on function taskledger._pick_from_suspects is
   'Internal: locks one task that may have killed its workers.';
 
+-- sql/functions/queue/record_throw.sql
+-- Returns whether the task will be tried again, or null if the lease is lost or the row is locked.
+-- Clients see `message`. `detail` is for operators, and has the causes too.
+create or replace function taskledger._record_throw(
+  id uuid, worker text, token integer, message text, detail text, error json, retryable boolean
+) returns boolean
+language plpgsql as $$
+begin
+  if not taskledger._lock_lease(id, worker, token) then
+    return null;
+  end if;
+  update taskledger.tasks t
+  set failures = t.failures + 1, last_error = detail,
+    status_message = taskledger._attempt_failed(t, message),
+    worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
+    wake_at = now() + taskledger._ms(
+      (select taskledger._backoff_ms(p.backoff_ms, t.failures) from taskledger._policy(t.tool) p))
+  where t.id = _record_throw.id and retryable
+    and t.failures + 1 < (select p.max_attempts from taskledger._policy(t.tool) p);
+  if found then
+    -- `blamed` marks the failures that ended the task, and the task has not ended.
+    update taskledger.task_steps s set blamed = false where s.task_id = id and s.blamed;
+    return true;
+  end if;
+  update taskledger.tasks t
+  set status = 'failed', status_message = message, last_error = detail,
+    error = _record_throw.error, failures = t.failures + 1
+  where t.id = _record_throw.id;
+  return false;
+end $$;
+
+comment on function taskledger._record_throw is
+  'Internal: schedules a retry after a throw, or fails the task.';
+
 -- sql/functions/queue/report_progress.sql
 create or replace function taskledger._report_progress(
   worker_id text, ids uuid[], tokens integer[], progresses float8[], totals float8[], messages text[]
@@ -637,7 +903,7 @@ comment on function taskledger._strikes_left is
   'Internal: how many more lapses make a task a suspect. Negative once it is one and lapses again.';
 
 -- sql/functions/queue/sweep/apply_deadlines.sql
--- Walks the owners with pending tasks, so that the index which counts those serves here too.
+-- Goes owner by owner, so that it can use tasks_pending and needs no index of its own.
 create or replace function taskledger._apply_deadlines(batch_size integer)
 returns table (id uuid, tool text, attempt integer)
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -681,7 +947,7 @@ comment on function taskledger._apply_deadlines is
   'Internal: fails overdue tasks.';
 
 -- sql/functions/queue/sweep/apply_retention.sql
--- Reads apply the TTL themselves. The mark takes a task out of the index that lists an owner's.
+-- Reads apply the TTL themselves. `expired` is set only to take a task out of tasks_by_owner.
 create or replace function taskledger._apply_retention(retention_ms float8, batch_size integer)
 returns integer
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
@@ -716,9 +982,9 @@ comment on function taskledger._apply_retention is
   'Internal: marks expired tasks, and removes old ones.';
 
 -- sql/functions/queue/sweep/record_lapse.sql
--- Any task on a dead worker may have killed it. A lapse that several shared cannot tell which, so
--- it spares the last attempt. A task that keeps lapsing becomes a suspect, which runs alone.
--- Returns whether the task will be tried again.
+-- Any task on a dead worker may have crashed it. If it held several, none of them loses its last
+-- attempt. A task that keeps lapsing becomes a suspect, which runs alone. Returns whether the task
+-- will be tried again.
 create or replace function taskledger._record_lapse(id uuid, shared boolean, last_suspect integer)
 returns boolean
 language plpgsql as $$
@@ -789,6 +1055,69 @@ end $$;
 comment on function taskledger._recover_leases(integer, text[]) is
   'Internal: takes tasks back from dead workers.';
 
+-- sql/functions/queue/walk_lanes.sql
+-- Starts after the lane that was served last, and wraps around to the highest owner's lanes.
+create or replace function taskledger._walk_lanes(
+  tool text, limits jsonb, top_owner text, last_owner text, last_key text, wanted integer,
+  skip_locked boolean
+)
+returns table (
+  owner text, key text, priority integer, queued_at timestamptz, turn integer, room integer,
+  rooms jsonb, retry_ms float8
+)
+language plpgsql as $$
+declare
+  above_all constant text := top_owner || 'z';
+  wrapped boolean := false;
+  running jsonb;
+  all_full boolean;
+  moved boolean;
+begin
+  turn := 0;
+  room := wanted;
+  if limits is not null then
+    if not taskledger._lock_limits(limits) then
+      -- Another worker is counting under this limit. That takes about 5 ms, so ask again then.
+      return query select null, null, priority, queued_at, 0, 0, rooms, 5::float8;
+      return;
+    end if;
+    running := taskledger._count_running(tool, limits);
+  end if;
+
+  owner := coalesce(last_owner, above_all);
+  key := coalesce(last_key, '');
+  while turn < wanted and all_full is not true loop
+    select * into owner, key, priority, queued_at
+    from taskledger._next_lane(tool, owner, key, skip_locked);
+    if owner is null then
+      exit when wrapped or last_owner is null;
+      select true, above_all, '' into wrapped, owner, key;
+      continue;
+    end if;
+    exit when wrapped and (owner, key) < (last_owner, last_key);
+
+    if limits is not null then
+      moved := taskledger._rekey(tool, limits, owner, key);
+    end if;
+    if moved is not null then
+      -- Rows that are locked stay where they are, until the next poll.
+      select 0, case when moved then 0 end into room, retry_ms;
+    elsif limits is not null then
+      select least(wanted, min(r.room)), jsonb_object_agg(r.bucket, r.room),
+        -- A concurrency slot is freed when a task ends, so there is no time at which to retry.
+        case when bool_and(r.room > 0 or r.retry_ms is not null) then max(r.retry_ms) end,
+        bool_or(r.room <= 0 and r.by is null)
+      into room, rooms, retry_ms, all_full
+      from taskledger._rooms(limits, running, owner, key) as r;
+    end if;
+    turn := turn + (room > 0)::integer;
+    return next;
+  end loop;
+end $$;
+
+comment on function taskledger._walk_lanes is
+  'Internal: one tool''s lanes that have room, in turn.';
+
 -- sql/functions/replay/commit_step.sql
 -- Returns false when the lease is lost or the step is stored already: the caller must roll back.
 create or replace function taskledger._commit_step(
@@ -813,6 +1142,67 @@ end $$;
 
 comment on function taskledger._commit_step is
   'Internal: stores a step inside the author''s own transaction, under the fence.';
+
+-- sql/functions/replay/copy_journal.sql
+create or replace function taskledger._copy_journal(from_id uuid, to_id uuid) returns void
+language plpgsql as $$
+declare
+  -- A resumed parent may call its child in another way. An approval then counts as a plain answer,
+  -- and so the approvers are asked again.
+  same_call boolean := (
+    select count(distinct (tool, arguments::text)) = 1 from taskledger.tasks
+    where id in (from_id, to_id));
+begin
+  insert into taskledger.task_steps (
+    task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
+    tries, settled_by, approvers
+  )
+  select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
+    tries, settled_by, case when same_call then approvers end
+  from taskledger.task_steps
+  where task_id = from_id and not blamed and (state in ('done', 'timed_out') or kind = 'sleep')
+    -- The handler never saw the outcome of such children, so it cannot have branched on it.
+    and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start');
+
+  insert into taskledger.task_messages (task_id, sent_at, value)
+  select to_id, sent_at, value from taskledger.task_messages where task_id = from_id order by id;
+
+  perform taskledger._copy_files(from_id, to_id);
+
+  if (select has_children from taskledger.tasks where id = from_id) then
+    perform taskledger._cancel_children(from_id, null, wait => true);
+    insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure, result)
+    select to_id, child_id, index, name, status, failure, result
+    from taskledger.child_outcomes where task_id = from_id;
+    update taskledger.tasks set has_children = true where id = to_id;
+  end if;
+end $$;
+
+comment on function taskledger._copy_journal is
+  'Internal: gives a resumed task what the task before it had stored.';
+
+-- sql/functions/replay/open_waits.sql
+create or replace function taskledger._open_waits(id uuid, waits json) returns void
+language plpgsql as $$
+declare
+  root uuid := (select t.root_id from taskledger.tasks t where t.id = _open_waits.id);
+begin
+  insert into taskledger.task_steps as s
+    (task_id, kind, name, state, message, request, wake_at, approvers, root_id)
+  select id, w.kind, w.name, 'waiting', w.message, w.request::json, now() + taskledger._ms(w.ms),
+    w.approvers, case w.kind when 'question' then root end
+  from json_to_recordset(waits)
+    as w (kind text, name text, message text, request text, ms float8, approvers text)
+  -- An answer that the owner gave up front does not count as an approval, so ask again.
+  on conflict (task_id, kind, name) do update
+  set state = 'waiting', value = null, settled_at = null, settled_by = null,
+    message = excluded.message, request = excluded.request, wake_at = excluded.wake_at,
+    approvers = excluded.approvers
+  where excluded.approvers is not null and s.approvers is null;
+end $$;
+
+comment on function taskledger._open_waits is
+  'Internal: records the waits that a handler has begun.';
 
 -- sql/functions/replay/park_on.sql
 -- Whatever parks or wakes a task holds the lock on its row, so neither can miss the other.
@@ -1115,6 +1505,33 @@ end $$;
 comment on function taskledger._change_status is
   'Internal: gives a task any status, with a message and, if the status is final, a result.';
 
+-- sql/functions/task/follow_ends.sql
+-- A function of its own, because the trigger's planner settings suit only the trigger's join.
+create or replace function taskledger._follow_ends(
+  children uuid[], unstarted boolean[], others uuid[], failed uuid[]
+) returns void
+language plpgsql set enable_nestloop = on
+set plan_cache_mode = force_generic_plan set jit = off
+set enable_seqscan = off set enable_bitmapscan = off as $$
+declare
+  parents uuid[];
+begin
+  if children is not null then
+    parents := taskledger._record_outcomes(children, unstarted);
+  end if;
+  insert into taskledger.follow_ups (task_id) select distinct unnest(others);
+  -- Each level of a tree nests one more trigger. Past this depth, a worker does the rest.
+  if pg_trigger_depth() < 8 then
+    perform taskledger._follow_up(parents || others);
+  end if;
+  if failed is not null then
+    perform taskledger._start_alerts(failed);
+  end if;
+end $$;
+
+comment on function taskledger._follow_ends is
+  'Internal: tells parents, cancels children and starts onFailure tasks.';
+
 -- sql/functions/task/guard_task.sql
 create or replace function taskledger._guard_task() returns trigger
 language plpgsql as $$
@@ -1136,7 +1553,7 @@ begin
     return new;
   end if;
 
-  -- Whoever sets a final status, a bare UPDATE included, gets a whole finished task.
+  -- Whoever sets a final status, even with a bare UPDATE, has the other columns set to match.
   new.finished_at := now();
   new.expires_at := now() + taskledger._ms(new.ttl_ms);
   if new.updated_at = old.updated_at then
@@ -1156,7 +1573,7 @@ begin
     new.status_message := coalesce(
       new.status_message, left(result #>> '{content,0,text}', 1000), 'The tool reported an error');
   end if;
-  -- A worker gives the error itself, with its causes.
+  -- A worker counts the failure and sets last_error itself, with the error's causes.
   if (new.is_error or new.status = 'failed') and new.failures = old.failures then
     new.last_error := coalesce(new.status_message, new.last_error);
   end if;
@@ -1305,7 +1722,7 @@ begin
     perform pg_advisory_xact_lock(hashtextextended('taskledger owner ' || r.owner, 0));
   end if;
 
-  -- A second turn is taken only when another transaction has won the key.
+  -- The loop repeats only if another transaction has just inserted the same idempotency key.
   loop
     if r."idempotencyKey" is not null then
       select * into task from taskledger.tasks t

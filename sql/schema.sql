@@ -241,7 +241,7 @@ begin
   ) then
     return false;
   end if;
-  -- A checkpoint of a seal that a crash took back would look like tampering.
+  -- The seal must be durable. If a crash lost it, its checkpoint would look like tampering.
   if current_setting('synchronous_commit') = 'off' then
     perform set_config('synchronous_commit', 'on', true);
   end if;
@@ -749,7 +749,7 @@ begin
     limited := true;
   end if;
 
-  -- The second pass is for when the first has spent its turn on rows that someone keeps locked.
+  -- A second pass is made only if the first found a lane whose rows were all locked.
   for pass in 1 .. case when picked is null then 2 else 0 end loop
     select jsonb_agg(l) filter (where l.share > 0), min(l.retry_ms), bool_or(l.rooms is not null)
     into lanes, retry_ms, limited
@@ -897,7 +897,7 @@ begin
     tries, settled_by, case when same_call then approvers end
   from taskledger.task_steps
   where task_id = from_id and not blamed and (state in ('done', 'timed_out') or kind = 'sleep')
-    -- Children that failed after the handler last looked have decided nothing.
+    -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start');
 
   insert into taskledger.task_messages (task_id, sent_at, value)
@@ -923,7 +923,8 @@ CREATE FUNCTION taskledger._count_down(id uuid, name text, finished integer, fre
 declare
   step record;
   started integer;
-  -- Not now(): the history tells progress from an edit by its new time, also within a transaction.
+  -- Not now(): the history recognizes progress by a changed progress_at, even within one
+  -- transaction.
   moment timestamptz := clock_timestamp();
 begin
   update taskledger.task_steps s set children_left = s.children_left - finished
@@ -1222,7 +1223,7 @@ CREATE FUNCTION taskledger._erase_tasks(ids uuid[], OUT tasks integer, OUT event
 begin
   delete from taskledger.tasks where id = any (ids);
   get diagnostics tasks = row_count;
-  -- It holds the names of steps, and has no foreign key.
+  -- follow_ups holds the names of steps, and no foreign key removes its rows.
   delete from taskledger.follow_ups where task_id = any (ids);
   events := taskledger._erase_events(
     array(select id from taskledger.task_events where task_id = any (ids)));
@@ -1256,7 +1257,7 @@ begin
     parents := taskledger._record_outcomes(children, unstarted);
   end if;
   insert into taskledger.follow_ups (task_id) select distinct unnest(others);
-  -- Each level of a tree is one more trigger on the stack. A worker takes up the rest.
+  -- Each level of a tree nests one more trigger. Past this depth, a worker does the rest.
   if pg_trigger_depth() < 8 then
     perform taskledger._follow_up(parents || others);
   end if;
@@ -1321,7 +1322,7 @@ begin
     return new;
   end if;
 
-  -- Whoever sets a final status, a bare UPDATE included, gets a whole finished task.
+  -- Whoever sets a final status, even with a bare UPDATE, has the other columns set to match.
   new.finished_at := now();
   new.expires_at := now() + taskledger._ms(new.ttl_ms);
   if new.updated_at = old.updated_at then
@@ -1341,7 +1342,7 @@ begin
     new.status_message := coalesce(
       new.status_message, left(result #>> '{content,0,text}', 1000), 'The tool reported an error');
   end if;
-  -- A worker gives the error itself, with its causes.
+  -- A worker counts the failure and sets last_error itself, with the error's causes.
   if (new.is_error or new.status = 'failed') and new.failures = old.failures then
     new.last_error := coalesce(new.status_message, new.last_error);
   end if;
@@ -1911,7 +1912,7 @@ begin
     w.approvers, case w.kind when 'question' then root end
   from json_to_recordset(waits)
     as w (kind text, name text, message text, request text, ms float8, approvers text)
-  -- An answer that the owner gave up front is no approval.
+  -- An answer that the owner gave up front does not count as an approval, so ask again.
   on conflict (task_id, kind, name) do update
   set state = 'waiting', value = null, settled_at = null, settled_by = null,
     message = excluded.message, request = excluded.request, wake_at = excluded.wake_at,
@@ -2297,7 +2298,7 @@ begin
   insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor)
   select id, 'message_sent', status, attempt, tool, owner, taskledger._actor()
   from taskledger.tasks
-  -- An older message is one that a resumed task has taken over.
+  -- A message that is older than its task was copied by a resume, and was not sent again.
   where id = new.task_id and created_at <= new.sent_at;
   return null;
 end $$;
@@ -2446,7 +2447,7 @@ declare
     when new.kind <> 'failure' and old.state = 'waiting' and new.state <> 'waiting'
       then taskledger._step_event(new.kind, new.state)
     when old.approvers is null and new.approvers is not null then 'asked'
-    -- The worker's own bookkeeping is no edit: a first place in the order, counts and blame.
+    -- A worker also sets `seq` for the first time, the counts and `blamed`. Those are not edits.
     when (new.value::text, new.request::text, new.message, new.settled_by, new.approvers)
         is distinct from
         (old.value::text, old.request::text, old.message, old.settled_by, old.approvers)
@@ -2455,7 +2456,7 @@ declare
       then 'step_edited'
   end;
 begin
-  -- A step that goes with its task finds no row here, and adds nothing to "removed".
+  -- When a step is deleted with its task, no task is found here, and only "removed" is recorded.
   insert into taskledger.task_events
     (task_id, event, status, attempt, tool, owner, actor, message, detail)
   select id, event, status, attempt, tool, owner, taskledger._actor(), old.name,
@@ -2483,7 +2484,7 @@ begin
   where t.id = _record_throw.id and retryable
     and t.failures + 1 < (select p.max_attempts from taskledger._policy(t.tool) p);
   if found then
-    -- Blame is for what ends the task, and the next attempt may get further.
+    -- `blamed` marks the failures that ended the task, and the task has not ended.
     update taskledger.task_steps s set blamed = false where s.task_id = id and s.blamed;
     return true;
   end if;
@@ -2752,7 +2753,7 @@ begin
   for task_id in
     select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
   loop
-    -- Asked under the lock, so that of two runs at once only one retries the task.
+    -- Checked under the lock, so that two bulk retries at once retry the task only once.
     continue when exists (select from taskledger.tasks r where r.retry_of = task_id);
     perform taskledger.retry(task_id, resume);
     started := started + 1;
@@ -2987,7 +2988,7 @@ begin
   parent := taskledger._lock_task(id);
   perform taskledger._check_child(parent, name, tool);
   if parent.has_children then
-    -- What a ctx.race withdrew under this name must be out of the way.
+    -- A ctx.race may have withdrawn earlier children of this name. They are ended first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
   end if;
@@ -3130,7 +3131,7 @@ begin
     perform pg_advisory_xact_lock(hashtextextended('taskledger owner ' || r.owner, 0));
   end if;
 
-  -- A second turn is taken only when another transaction has won the key.
+  -- The loop repeats only if another transaction has just inserted the same idempotency key.
   loop
     if r."idempotencyKey" is not null then
       select * into task from taskledger.tasks t
@@ -3360,7 +3361,7 @@ begin
   room := wanted;
   if limits is not null then
     if not taskledger._lock_limits(limits) then
-      -- Another worker is counting them, which takes about this long.
+      -- Another worker is counting under this limit. That takes about 5 ms, so ask again then.
       return query select null, null, priority, queued_at, 0, 0, rooms, 5::float8;
       return;
     end if;
@@ -3387,7 +3388,7 @@ begin
       select 0, case when moved then 0 end into room, retry_ms;
     elsif limits is not null then
       select least(wanted, min(r.room)), jsonb_object_agg(r.bucket, r.room),
-        -- A place under a concurrency limit comes back when a task ends, not at a known time.
+        -- A concurrency slot is freed when a task ends, so there is no time at which to retry.
         case when bool_and(r.room > 0 or r.retry_ms is not null) then max(r.retry_ms) end,
         bool_or(r.room <= 0 and r.by is null)
       into room, rooms, retry_ms, all_full
@@ -3471,7 +3472,7 @@ begin
     "taskId" uuid, at timestamptz, attempt integer, step text, level text, message text,
     fields text, stack text, key text, position integer[])
   where l."taskId" = any (free)
-  -- The line that counts those dropped is the only one that changes.
+  -- Only the line that counts the dropped lines is ever updated.
   on conflict (task_id, key) do update
   set message = excluded.message, fields = excluded.fields, position = excluded.position
   where excluded.key = 'dropped';

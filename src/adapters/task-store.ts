@@ -1,3 +1,4 @@
+import pLimit, { type LimitFunction } from "p-limit";
 import { z } from "zod";
 import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError, parseInput, taskNotFound } from "../errors.js";
@@ -51,7 +52,7 @@ export function createTaskStore(
 ): TaskStore {
   const { defaultTtlMs, pollIntervalMs, pageSize } = parseInput(storeOptions, options, "options");
   const ownerFor = (sessionId?: string): string | undefined => adapter.owner ?? sessionId;
-  const turns = new Map<string, Promise<unknown>>();
+  const locks = new Map<string, LimitFunction>();
 
   /** Evicts the record if its time is up. */
   async function isLive(record: TaskRecord): Promise<boolean> {
@@ -72,13 +73,15 @@ export function createTaskStore(
     sessionId: string | undefined,
     to: Partial<TaskRecord>,
   ): Promise<void> {
-    const turn = Promise.allSettled([turns.get(id)]).then(() => apply(id, sessionId, to));
-    turns.set(id, turn);
-    try {
-      await turn;
-    } finally {
-      if (turns.get(id) === turn) turns.delete(id);
-    }
+    const lock = locks.get(id) ?? pLimit(1);
+    locks.set(id, lock);
+    await lock(async () => {
+      try {
+        await apply(id, sessionId, to);
+      } finally {
+        if (lock.pendingCount === 0) locks.delete(id);
+      }
+    });
   }
 
   async function apply(

@@ -16,15 +16,14 @@ import { readJson } from "./body.js";
 import { fileRoutes } from "./files.js";
 import { checkOrigins } from "./origins.js";
 
-/** `/mcp`, the files that its results link to, and the metadata that tells its clients where to get a token. */
+/** `/mcp`, the files that its results link to, and the OAuth metadata for its clients. */
 export function mcpRoutes(service: Service, sessions: Sessions): Hono {
   const { settings, auth, tools } = service;
   const app = new Hono();
   const origins = checkOrigins(settings, auth);
   const endpoint = createEndpoint(service, sessions);
 
-  for (const path of ["/mcp", "/mcp/"])
-    app.all(path, origins, ({ req }) => endpoint(req.raw, () => readJson(req.raw, settings)));
+  for (const path of ["/mcp", "/mcp/"]) app.all(path, origins, ({ req }) => endpoint(req.raw));
 
   if (service.db) app.route("/", fileRoutes(service.db, service));
 
@@ -66,11 +65,11 @@ export function createService(
   };
 }
 
-/** `readBody` is called once the caller is known, and throws an RpcError for a bad body. */
-type Endpoint = (request: Request, readBody: () => Promise<unknown>) => Promise<Response>;
-
 /** Both generations of MCP on one URL. */
-function createEndpoint(service: Service, sessions: Sessions): Endpoint {
+function createEndpoint(
+  service: Service,
+  sessions: Sessions,
+): (request: Request) => Promise<Response> {
   const older = wire2025(service, sessions);
   const newer = wire2026(service);
 
@@ -81,7 +80,9 @@ function createEndpoint(service: Service, sessions: Sessions): Endpoint {
     return { ...identity, request, token };
   }
 
-  return async (request, readBody) => {
+  return async (request) => {
+    // The body is read only once the caller is known.
+    const readBody = () => readJson(request, service.settings);
     let access: Access;
     try {
       access = await identify(request);

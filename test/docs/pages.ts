@@ -6,6 +6,7 @@ const FENCE = /^```(\w*)\n(.*?)^```$/gms;
 
 export const PAGES = [
   "README.md",
+  "CHANGELOG.md",
   ...["docs", "examples"].flatMap((folder) =>
     readdirSync(join(ROOT, folder), { recursive: true })
       .filter((path) => path.endsWith(".md"))

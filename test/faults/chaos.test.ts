@@ -88,7 +88,7 @@ const DAMAGE = {
   ],
 };
 
-describeWithBinaries("a short run of faults, with a rolling upgrade", () => {
+describeWithBinaries("a short run of faults, with an upgrade", () => {
   let run: object;
   beforeAll(async () => {
     run = await runChaos({ seed: 1, tasks: 500, faults: 8, callers: 20, limitMs });
