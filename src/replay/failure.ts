@@ -1,6 +1,7 @@
 // What was thrown, as JSON and back.
-import { types } from "node:util";
+
 import { messageOf, messageWithCauses } from "../errors.js";
+import { isError } from "../log.js";
 import { fitText } from "../text.js";
 import type { Finished } from "./call.js";
 
@@ -53,8 +54,7 @@ function store(
 ): StoredThrow {
   budget.left = Math.max(budget.left, MIN_VALUES);
   try {
-    if (!(types.isNativeError(thrown) || thrown instanceof Error))
-      return { value: plain(thrown, 0, budget) };
+    if (!isError(thrown)) return { value: plain(thrown, 0, budget) };
     const { name, message, stack, cause, errors, code } = thrown as AggregateError & Coded;
     const below = (each: unknown): StoredThrow => store(each, depth + 1, budget);
     const deeper = depth < MAX_DEPTH && budget.errors-- > 0;

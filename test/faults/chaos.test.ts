@@ -114,9 +114,14 @@ describeWithBinaries("a short run of faults, with an upgrade", () => {
 
 describeWithBinaries("a short run of freezes", { timeout }, () => {
   test("shows stale writes once the fencing is taken away", async () => {
-    const sizes = { seed: 2, tasks: 100, faults: 6, callers: 60 };
-    const run = await runChaos({ ...sizes, limitMs, withoutFencing: true });
-    onTestFinished(run.remove);
-    expect(run.violations).toContainEqual(expect.stringMatching(/^stale/));
+    // A stale write needs a freeze to catch a worker at the right moment, which one run may miss.
+    const violations = [];
+    for (let seed = 2; seed < 6 && !violations.some((each) => /^stale/.test(each)); seed++) {
+      const sizes = { seed, tasks: 100, faults: 6, callers: 60 };
+      const run = await runChaos({ ...sizes, limitMs, withoutFencing: true });
+      await run.remove();
+      violations.push(...run.violations);
+    }
+    expect(violations).toContainEqual(expect.stringMatching(/^stale/));
   });
 });
