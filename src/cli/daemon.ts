@@ -2,7 +2,7 @@
 
 import { once } from "node:events";
 import { createServer, type Server } from "node:http";
-import type { AddressInfo } from "node:net";
+import type { AddressInfo, Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
 import { setFlagsFromString } from "node:v8";
 import { getRequestListener } from "@hono/node-server";
@@ -17,6 +17,9 @@ import type { Settings } from "../settings.js";
 import { flushSpans } from "../traces.js";
 import { readSettings } from "./environment.js";
 import type { ToolsWatcher } from "./watch.js";
+
+// At a stop, a new connection gets this long to begin its request.
+const FIRST_BYTE_MS = 500;
 
 export interface Daemon {
   settings: Settings;
@@ -113,6 +116,10 @@ export async function listen(
 
 /** The first signal shuts down gracefully, and a second exits at once. */
 export function runUntilSignal({ settings, log }: Daemon, running: Running, server?: Server): void {
+  const sockets = new Set<Socket>();
+  server?.on("connection", (socket) => {
+    sockets.add(socket.once("close", () => sockets.delete(socket)));
+  });
   let stopping = false;
   async function stop(signal: string): Promise<void> {
     if (stopping) process.exit(1);
@@ -124,6 +131,10 @@ export function runUntilSignal({ settings, log }: Daemon, running: Running, serv
     );
     // A kept-alive connection would otherwise hold the server open after its last response.
     setInterval(() => server?.closeIdleConnections(), 50);
+    // Browsers and fetch open connections ahead of need, and Node does not count those as idle.
+    setTimeout(() => {
+      for (const socket of sockets) if (socket.bytesRead === 0) socket.destroy();
+    }, FIRST_BYTE_MS);
     await running.drain();
     await Promise.race([answered, graceOver]);
     await Promise.all([running.close(), flushSpans()]);

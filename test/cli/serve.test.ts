@@ -1,3 +1,5 @@
+import { once } from "node:events";
+import { connect } from "node:net";
 import { Hono } from "hono";
 import { expect, test } from "vitest";
 import { CLIENTS } from "../support/clients.js";
@@ -30,6 +32,23 @@ test("serve reads ./tools and a .env saved on Windows, answers probes, logs JSON
   expect(server.logs()).toContainEqual(
     expect.objectContaining({ level: "info", msg: "task completed", taskId, attempt: 1 }),
   );
+});
+
+test("a stop waits for a request that has begun, and not for a connection that has sent nothing", async () => {
+  const env = { ...(await storageEnv()), PORT: "0", TASKLEDGER_SHUTDOWN_GRACE: "10m" };
+  const server = await started(spawnCli(["serve"], { cwd: tempFolder(FILES), env }));
+  const { hostname, port, host } = new URL(server.url);
+  const [silent, begun] = [connect(port, hostname), connect(port, hostname)];
+  await Promise.all([once(silent, "connect"), once(begun, "connect")]);
+  begun.write(`GET /healthz HTTP/1.1\r\nHost: ${host}\r\n`);
+  // Connections are accepted in order, so by this answer the server has both.
+  await fetch(`${server.url}/healthz`);
+
+  const exited = server.kill("SIGTERM");
+  await once(silent, "close");
+  begun.write("\r\n");
+  expect(String(await once(begun, "data"))).toMatch(/^HTTP\/1\.1 200/);
+  expect(await exited).toBe(0);
 });
 
 test("a start that cannot work ends with one plain line, and no password", async () => {
