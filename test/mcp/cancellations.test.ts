@@ -40,8 +40,9 @@ test("the official client's cancellation aborts an inline tool, and brings no st
 describeOnPostgres("a cancellation that reaches another replica", () => {
   test("ends that session's request alone, and the task behind it goes on", async () => {
     const { stuck, signals } = stuckTool();
+    const { url: databaseUrl, sql } = await freshDatabase();
     const options = {
-      databaseUrl: (await freshDatabase()).url,
+      databaseUrl,
       tools: [stuck, ...TOOLS],
       verifyToken: (owner) => ({ owner }),
       callWait: "10m",
@@ -50,8 +51,9 @@ describeOnPostgres("a cancellation that reaches another replica", () => {
     const session = await session2025(one.url, {}, bearer("ann"));
     const [here, there] = [wire2025(one.url, session), wire2025(other.url, session)];
 
-    // Before the request that has its id.
+    // Before the request that has its id, and by more than a slow read of its age could hide.
     await there.post(cancel(1));
+    await sql`update taskledger.cancelled_requests set cancelled_at = now() - interval '10 s'`;
     const inline = wire2025(one.url, { ...session, accept: "application/json" }).post(
       call(1, "stuck"),
     );
