@@ -12,7 +12,7 @@ describe("when a handler throws", () => {
       await Promise.race([ctx.step("hangs", hang), ctx.step("quick", () => 1)]);
       await ctx.step("next", () => fail(new NonRetryableError("Broken")));
     }
-    const ledger = await startHandlers({ job: handler }, { lease: "1500ms" });
+    const ledger = await startHandlers({ job: handler }, { lease: "1s" });
     expect(await ledger.run("job")).toMatchObject({ status: "failed", statusMessage: "Broken" });
   });
 

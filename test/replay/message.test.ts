@@ -216,9 +216,9 @@ describeOnPostgres("when a worker is killed", () => {
     const { url: databaseUrl } = await freshDatabase();
     const folder = tempFolder({ "tools/chat.ts": CHAT });
     const env = { DATABASE_URL: databaseUrl, MARK: join(folder, "killed") };
-    const startWorker = () => work(join(folder, "tools"), env, "--lease", "2s");
+    const startWorker = (...flags) => work(join(folder, "tools"), env, ...flags);
     const ledger = await startHandlers({}, { databaseUrl, worker: false });
-    const first = await startWorker();
+    const first = await startWorker("--lease", "1s");
     const id = await ledger.submit("chat");
     for (const n of upTo(5)) await ledger.send(id, n);
     expect(await first.exited).toBe(null);
