@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { NO_OPTIMIZING } from "./test/support/spawn.js";
 
 /** These break processes and databases, build old releases, or wait for over a minute. */
 const SLOW = ["test/{faults,upgrade}/**/*.test.ts", "test/gateway/long-call.test.ts"];
@@ -6,7 +7,9 @@ const SLOW = ["test/{faults,upgrade}/**/*.test.ts", "test/gateway/long-call.test
 const shared = {
   // Importing the package and compiling PGlite cost seconds, so files share their processes.
   isolate: false,
-  execArgv: ["--liftoff-only"],
+  execArgv: NO_OPTIMIZING,
+  // Every process that a test starts would parse these, and no test leaves this machine.
+  env: { NODE_EXTRA_CA_CERTS: "" },
   unstubEnvs: true,
   testTimeout: 90_000,
   hookTimeout: 90_000,

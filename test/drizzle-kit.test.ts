@@ -1,18 +1,15 @@
 import { cpSync, existsSync, mkdirSync, readdirSync, symlinkSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { freePort } from "./support/cluster.js";
 import { describeOnPostgres, freshDatabase } from "./support/database.js";
 import { tempFolder } from "./support/files.js";
-import { CLI, ROOT, spawnNode } from "./support/spawn.js";
+import { spawnProgram } from "./support/processes.js";
+import { CLI, ROOT } from "./support/spawn.js";
 
 const KIT = join(ROOT, "node_modules/.bin/drizzle-kit");
 
-function start(cwd, args, env = {}) {
-  const handle = spawnNode(args, { cwd, env });
-  onTestFinished(() => handle.kill());
-  return handle;
-}
+const start = (cwd, args, env = {}) => spawnProgram(args, { cwd, env });
 
 async function run(cwd, args, env = {}) {
   const handle = start(cwd, args, env);

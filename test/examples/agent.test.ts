@@ -1,23 +1,25 @@
 import { readdirSync } from "node:fs";
 import { join } from "node:path";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { sdkClient } from "../support/clients.js";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
 import { fileText, follow } from "../support/download.js";
 import { tempFolder } from "../support/files.js";
 import { startLedger } from "../support/ledger.js";
-import { work } from "../support/processes.js";
-import { ROOT, spawnNode } from "../support/spawn.js";
+import { spawnProgram, work } from "../support/processes.js";
+import { ROOT } from "../support/spawn.js";
 import { bearer } from "../support/wire.js";
 
 const EXAMPLE = join(ROOT, "examples/agent");
 
 describeOnPostgres("the agent example", () => {
   test("goes on after a kill -9 in mid-reply, and makes no stored model call again", async () => {
-    const model = spawnNode([join(ROOT, "node_modules/.bin/jiti"), join(EXAMPLE, "stand-in.ts")], {
-      env: { STAND_IN_PORT: "0", STAND_IN_WORD_MS: "80" },
-    });
-    onTestFinished(() => model.kill());
+    const model = spawnProgram(
+      [join(ROOT, "node_modules/.bin/jiti"), join(EXAMPLE, "stand-in.ts")],
+      {
+        env: { STAND_IN_PORT: "0", STAND_IN_WORD_MS: "80" },
+      },
+    );
     const { url: databaseUrl } = await freshDatabase();
     const workspace = tempFolder({ "notes.txt": "", "old.tmp": "" });
     const tools = join(EXAMPLE, "tools");

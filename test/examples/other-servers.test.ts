@@ -1,18 +1,17 @@
 import { join } from "node:path";
 import { createTaskStore, drizzleExtensionStore, drizzleTaskAdapter } from "taskledger/adapters";
-import { expect, onTestFinished, test } from "vitest";
+import { expect, test } from "vitest";
 import { CLIENTS } from "../support/clients.js";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
 import { connectDrizzle } from "../support/drizzle.js";
-import { serve } from "../support/processes.js";
-import { ROOT, spawnNode, started } from "../support/spawn.js";
+import { serve, spawnProgram } from "../support/processes.js";
+import { ROOT, started } from "../support/spawn.js";
 
 function example(path, DATABASE_URL, stopSignal) {
-  const handle = spawnNode([join(ROOT, "node_modules/.bin/jiti"), join(ROOT, "examples", path)], {
+  return spawnProgram([join(ROOT, "node_modules/.bin/jiti"), join(ROOT, "examples", path)], {
     env: { DATABASE_URL, PORT: "0" },
+    stopSignal,
   });
-  onTestFinished(() => handle.kill(stopSignal));
-  return handle;
 }
 
 async function listening(handle) {

@@ -4,11 +4,12 @@ import { setTimeout as delay } from "node:timers/promises";
 import { chromium } from "playwright-core";
 import { afterAll, describe, expect, onTestFinished } from "vitest";
 
-const executablePath = process.env.PATH.split(delimiter)
-  .flatMap((folder) =>
-    ["chromium", "chromium-browser", "google-chrome"].map((name) => join(folder, name)),
-  )
-  .find((path) => existsSync(path));
+// The headless shell comes first: it builds no browser window, so a page costs a third of the CPU.
+const PROGRAMS = ["chromium-headless-shell", "chromium", "chromium-browser", "google-chrome"];
+
+const executablePath = PROGRAMS.flatMap((name) =>
+  process.env.PATH.split(delimiter).map((folder) => join(folder, name)),
+).find((path) => existsSync(path));
 
 if (!executablePath && process.env.CI)
   throw new Error("Chromium is not on PATH. In CI no test may be skipped.");

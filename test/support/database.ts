@@ -11,20 +11,21 @@ const server = inject("postgres");
 
 const hasPostgres = server !== null;
 
+// Shared by all the tests of this process. It connects at its first statement.
+const admin = hasPostgres && postgres(server.url, { max: 1, onnotice() {} });
+
 /** For tests that need several processes or connections, which PGlite cannot have. */
 export const describeOnPostgres = describe.skipIf(!hasPostgres);
 
 /** A database of the running test's own, with a client. It is migrated unless `empty`. */
 export async function freshDatabase({ empty = false } = {}) {
   const name = `${server.template}_${randomBytes(4).toString("hex")}`;
-  const admin = postgres(server.url, { max: 1, onnotice() {} });
   await admin`create database ${admin(name)} template ${admin(empty ? "template0" : server.template)}`;
   const url = withDatabaseName(server.url, name);
   const sql = postgres(url, { max: 4, onnotice() {} });
   onTestFinished(async () => {
     await sql.end({ timeout: 0 });
     await admin`drop database ${admin(name)} with (force)`;
-    await admin.end();
   });
   return { url, sql };
 }

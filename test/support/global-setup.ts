@@ -6,6 +6,14 @@ import { openLedger } from "taskledger";
 import { postgresBin, startCluster, withDatabaseName } from "./cluster.js";
 import { ROOT } from "./spawn.js";
 
+// Tests that crash a database start a cluster of their own.
+const NOT_DURABLE = {
+  fsync: "off",
+  full_page_writes: "off",
+  wal_level: "minimal",
+  max_wal_senders: 0,
+};
+
 /** Migrates, on each backend, the template that each test's storage is cloned from. */
 export default async function setup({ provide }) {
   const [removePostgres] = await Promise.all([setUpPostgres(provide), setUpPglite(provide)]);
@@ -37,7 +45,7 @@ async function setUpPostgres(provide) {
     return;
   }
 
-  const cluster = given ? undefined : await startCluster({ fsync: "off" });
+  const cluster = given ? undefined : await startCluster(NOT_DURABLE);
   const url = given ?? cluster.url;
   const admin = postgres(url, { max: 1, onnotice() {} });
   const template = `taskledger_test_${randomBytes(4).toString("hex")}`;

@@ -1,12 +1,16 @@
 import { onTestFinished } from "vitest";
 import { freshStorage } from "./database.js";
-import { CLI, spawnNode, started } from "./spawn.js";
+import { CLI, NO_OPTIMIZING, spawnNode, started } from "./spawn.js";
 
-/** A command of the CLI, which is killed when the running test ends. */
-export function spawnCli(args, options) {
-  const handle = spawnNode([CLI, ...args], options);
-  onTestFinished(() => handle.kill());
+/** A Node program, which gets `stopSignal` when the running test ends. */
+export function spawnProgram(args, { stopSignal = "SIGKILL", ...options } = {}) {
+  const handle = spawnNode([...NO_OPTIMIZING, ...args], options);
+  onTestFinished(() => handle.kill(stopSignal));
   return handle;
+}
+
+export function spawnCli(args, options) {
+  return spawnProgram([CLI, ...args], options);
 }
 
 /** Runs a command to its end. */

@@ -8,6 +8,12 @@ import { fileURLToPath } from "node:url";
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 export const CLI = join(ROOT, "dist/cli/main.js");
 
+/**
+ * For the processes of tests, which are too short-lived to gain from V8's optimizing compilers.
+ * Those take over a tenth of the suite's CPU time. Benchmarks and the chaos run keep them.
+ */
+export const NO_OPTIMIZING = ["--no-opt", "--liftoff-only"];
+
 /** Neither the developer's settings nor their .env file reach the process. */
 export function spawnNode(args, { env = {}, cwd = tmpdir() } = {}) {
   const inherited = Object.entries(process.env).filter(
