@@ -26,7 +26,7 @@ test("the help lists every command, and gives a command's own options", async ()
 });
 
 test("a first start unpacks the embedded database, also after a kill in the middle of that", async () => {
-  const cwd = tempFolder({ ".taskledger/data.draft/PG_VERSION": "" });
+  const cwd = tempFolder({ ".taskledger/data.incomplete": "", ".taskledger/data/PG_VERSION": "" });
   expect((await cli(["migrate"], { cwd })).code).toBe(0);
   expect(readdirSync(join(cwd, ".taskledger"))).toEqual(["data"]);
 });

@@ -76,8 +76,8 @@ describeOnPostgres("trouble", () => {
       const { ledger, sql } = await setUp([defineTask({ name: "busy", handler: () => done })]);
       await reaches(ledger, await ledger.submit("busy"), { phase: "running" });
       await sql`
-        insert into taskledger.workers (id, tools, concurrency, alive_until)
-        values ('crashed', '{ocr}', 4, now() - interval '5 minutes')`;
+        insert into taskledger.workers (id, tools, concurrency, lease_ms, alive_until)
+        values ('crashed', '{ocr}', 4, 30000, now() - interval '5 minutes')`;
       await sql`
         insert into taskledger.servers (process, name, state, message, stderr, tools, restarts, since, alive_until)
         values ('one', 'files', 'down', 'It exited with code 1', 'No such folder', 0, 3, now(), now() + interval '1 hour')`;
