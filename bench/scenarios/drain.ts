@@ -30,9 +30,11 @@ export async function drain(harness) {
       failJobBatchDelay: 0,
     }),
     "taskledger, a log line for each": ours(TUNED, { logLevel: "info" }),
+    "taskledger 0.2.0": ours(TUNED, { from: earlierRelease("0.2.0") }),
     "taskledger 0.1.0": ours(TUNED, { from: earlierRelease("0.1.0") }),
   });
   report("against Graphile Worker", rates.taskledger / rates["Graphile Worker"], { atLeast: 1 });
+  report("against release 0.2.0", rates.taskledger / rates["taskledger 0.2.0"], { atLeast: 1 });
   report("against release 0.1.0", rates.taskledger / rates["taskledger 0.1.0"], { atLeast: 1 });
   report("with logs, against none", rates["taskledger, a log line for each"] / rates.taskledger, {
     atLeast: 0.9,

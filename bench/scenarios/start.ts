@@ -5,9 +5,9 @@ import { earlierRelease } from "../../test/support/release.js";
 import { CLI, ROOT, spawnNode, started } from "../../test/support/spawn.js";
 import { report } from "../harness.js";
 
-/** The first `npm start` until it is ready, and two short commands, beside the previous release. */
+/** The first `npm start` until it is ready, and two short commands, beside release 0.1.0. */
 export async function start(harness) {
-  const clis = { current: CLI, previous: join(earlierRelease(), "dist/cli/main.js") };
+  const clis = { current: CLI, first: join(earlierRelease("0.1.0"), "dist/cli/main.js") };
   const { url } = await harness.serve((await harness.database()).url);
 
   async function firstStart(cli) {
@@ -40,9 +40,9 @@ export async function start(harness) {
   ]) {
     const ms = await harness.interleave("ms", {
       [what]: () => measure(clis.current),
-      [`${what}, previous release`]: () => measure(clis.previous),
+      [`${what}, release 0.1.0`]: () => measure(clis.first),
     });
-    report(`${what}, of the previous release's time`, ms[what] / ms[`${what}, previous release`], {
+    report(`${what}, of release 0.1.0's time`, ms[what] / ms[`${what}, release 0.1.0`], {
       atMost,
     });
   }
