@@ -5,8 +5,10 @@ select taskledger._act_as('migration');
 
 -- A worker of those releases cannot go on. Its tasks are handed back, as at a shutdown, and the
 -- fence refuses whatever it still sends.
-select count(taskledger._hand_back(id, worker, lease_token, null, null, null))
-from taskledger.tasks where worker is not null;
+update taskledger.tasks
+set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
+  queued_at = now(), wake_at = null, waiting_for = null
+where worker is not null;
 
 -- 0.2.0's drizzleExtensionStore queued its tasks, though no worker runs them.
 update taskledger.tasks set queued_at = null, waiting_for = 'outside'
@@ -18,6 +20,11 @@ update taskledger.tasks set runs = attempt where finished_at is null and runs < 
 
 update taskledger.tasks set asked_at = (taskledger._status_from_questions(id)).asked_at
 where finished_at is null and exists (select from taskledger._questions(id));
+
+-- The approval was given while this row was locked. Its follow-up clears only a task that is marked.
+update taskledger.tasks set asked_at = updated_at
+where finished_at is null and asked_at is null
+  and status_message ^@ 'Waiting for approval by someone else';
 
 -- These changes are not edits, and leave no event.
 alter table taskledger.task_steps disable trigger record_step;
@@ -34,7 +41,7 @@ where f.kind = 'failure' and f.state <> 'again' and exists (
 
 alter table taskledger.task_steps enable trigger record_step;
 
--- The tasks that one stems from stood only in its first event's message. No seal covers this column.
+-- The tasks that one stems from stood only in its first event's message.
 alter table taskledger.task_events disable trigger no_rewrite;
 
 update taskledger.task_events

@@ -258,6 +258,37 @@ describeOnPostgres("the migration converts", () => {
     await reaches(await startLedger(storage), taskId, { phase: "waiting for an outside worker" });
   });
 
+  test("a root that still shows its child's approval, given while the root was locked", async () => {
+    const { url: databaseUrl, sql: query } = await freshDatabase({ empty: true });
+    const toolsFor = ({ defineTask, z }) => {
+      const pay = defineTask({
+        name: "pay",
+        async handler(_, ctx) {
+          await ctx.elicit("ok", { message: "Pay?", schema: z.object({}), approvers: "finance" });
+          return ctx.waitFor("shipped");
+        },
+      });
+      return [pay, defineTask({ name: "order", handler: (_, ctx) => ctx.call("pay", pay) })];
+    };
+    const old = await openRelease("0.2.0", { databaseUrl }, toolsFor);
+    const worker = await old.startWorker();
+    const id = await old.submit("order");
+    await reaches(old, id, { statusMessage: expect.stringContaining("Waiting for approval") });
+    await worker.stop();
+    const [child] = await query`select id from taskledger.tasks where tool = 'pay'`;
+    await query.begin(async (tx) => {
+      await tx`select from taskledger.tasks where id = ${id} for no key update`;
+      await old.answer(child.id, "ok", { action: "accept" }, { by: "fay" });
+    });
+    await old.close();
+    expect(await query`select from taskledger.follow_ups`).toHaveLength(1);
+
+    const ledger = await startLedger({ databaseUrl, tools: toolsFor(current) });
+    await expect
+      .poll(async () => String((await ledger.get(id)).statusMessage))
+      .not.toContain("approval");
+  });
+
   test("the links of a task that was removed, so that erasing its parent still reaches its history", async () => {
     const { url: databaseUrl, sql: query } = await freshDatabase({ empty: true });
     const old = await openRelease("0.2.0", { databaseUrl }, (release) => familyOf(release, "old"));
