@@ -27,7 +27,7 @@ comment on column taskledger.task_events.message is
 comment on column taskledger.task_events.detail is
   'The question, the answer, or what an edit changed.';
 comment on column taskledger.task_events.source_ids is
-  'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. They are not sealed.';
+  'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. The sealed message names the same tasks.';
 
 -- sql/tables/tasks.sql
 -- Every task is written three times or more. Free space keeps renewals and progress on the
@@ -215,7 +215,8 @@ begin
       'Child of ' || parent_id,
       case when origin_id is null then 'Retry of ' else 'Resume of ' end || retry_of,
       case when parent_id is null then 'For the failure of ' || alert_for end), ''),
-    nullif(array_remove(array[parent_id, retry_of, alert_for], null), '{}')
+    nullif(array_remove(
+      array[parent_id, retry_of, case when parent_id is null then alert_for end], null), '{}')
   from new_rows;
   return null;
 end $$;

@@ -2226,7 +2226,8 @@ begin
       'Child of ' || parent_id,
       case when origin_id is null then 'Retry of ' else 'Resume of ' end || retry_of,
       case when parent_id is null then 'For the failure of ' || alert_for end), ''),
-    nullif(array_remove(array[parent_id, retry_of, alert_for], null), '{}')
+    nullif(array_remove(
+      array[parent_id, retry_of, case when parent_id is null then alert_for end], null), '{}')
   from new_rows;
   return null;
 end $$;
@@ -3791,7 +3792,7 @@ COMMENT ON COLUMN taskledger.task_events.message IS 'The cause, the status messa
 
 COMMENT ON COLUMN taskledger.task_events.detail IS 'The question, the answer, or what an edit changed.';
 
-COMMENT ON COLUMN taskledger.task_events.source_ids IS 'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. They are not sealed.';
+COMMENT ON COLUMN taskledger.task_events.source_ids IS 'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. The sealed message names the same tasks.';
 
 CREATE VIEW taskledger._recent_outcomes AS
  SELECT e.tool,

@@ -2,7 +2,7 @@
 
 import type { Query } from "../db/driver.js";
 import { erasedIn } from "./erasures.js";
-import { readEventsNamed, readPayloads, type StoredEvent } from "./events.js";
+import { arrayOf, type LinkedEvent, readEventsNamed, readPayloads } from "./events.js";
 import { type Findings, nameOf } from "./findings.js";
 import {
   hashFacts,
@@ -15,7 +15,12 @@ import {
 
 export interface Pair {
   leaf: SealedLeaf;
-  event: StoredEvent;
+  event: LinkedEvent;
+}
+
+function sourcesNamedBy({ event, message }: LinkedEvent): string | null {
+  const ids = event === "created" && message?.match(/[\da-f]{8}(-[\da-f]{4}){4}[\da-f]{8}/g);
+  return ids ? arrayOf(ids) : null;
 }
 
 /** Returns how many of the events were erased. */
@@ -38,6 +43,7 @@ export async function compareEvents(
       leaf.salt &&
         leaf.personal !== hashPersonal(leaf.salt, event) &&
         "owner, actor, message or detail",
+      event.sourceIds !== sourcesNamedBy(event) && "source_ids or message",
     ].filter(Boolean);
     if (changed.length > 0) {
       findings.problem(`${nameOf(leaf)} was changed: ${changed.join("; ")}`);

@@ -20,6 +20,11 @@ export interface StoredEvent extends Pick<typeof taskEvents.$inferSelect, Sealed
   detail: string | null;
 }
 
+export interface LinkedEvent extends StoredEvent {
+  /** An array, as text. No leaf covers it, so it is compared with the sealed message. */
+  sourceIds: string | null;
+}
+
 /** What a final event covers of its task. All but `status` are JSON, as it is stored. */
 export interface Payload {
   status: string;
@@ -51,9 +56,9 @@ const COLUMNS = `id, task_id, ${microseconds("at")} as at, event, status, attemp
   owner, actor, message, detail::text`;
 
 /** The first page of the events in these ranges, by id. Only an empty page means the end. */
-export function readEvents(query: Query, ranges: IdRange[]): Promise<StoredEvent[]> {
+export function readEvents(query: Query, ranges: IdRange[]): Promise<LinkedEvent[]> {
   return query(
-    `select ${COLUMNS} from (
+    `select ${COLUMNS}, source_ids::text from (
       select *, ${fits(bytesOf("detail"))} as fits from (
         select e.* from unnest($1::text::bigint[], $2::text::bigint[]) as range (first, last),
         lateral (

@@ -6,7 +6,13 @@ import type { Query } from "../db/driver.js";
 import { formatCheckpoint } from "./checkpoint.js";
 import { compareEvents, comparePayloads, type Pair } from "./compare.js";
 import { erasedBy, isBlank } from "./erasures.js";
-import { type IdRange, measureHistory, readEvents, type StoredEvent } from "./events.js";
+import {
+  type IdRange,
+  type LinkedEvent,
+  measureHistory,
+  readEvents,
+  type StoredEvent,
+} from "./events.js";
 import { type Findings, nameOf } from "./findings.js";
 import { closingLeaf, leavesIn, type SealedLeaf } from "./leaf.js";
 import { PruneCheck, pruneOf, type Sighting } from "./prunes.js";
@@ -159,7 +165,7 @@ class Pass {
   }
 
   /** Reads events, and makes the checks that need no leaf. */
-  async *#read(ranges: IdRange[]): AsyncGenerator<StoredEvent[]> {
+  async *#read(ranges: IdRange[]): AsyncGenerator<LinkedEvent[]> {
     for await (const events of pagesOf(this.query, ranges)) {
       for (const event of events) {
         if (this.#kept && event.id > this.#kept.issued && event.at < this.#kept.at)
@@ -201,7 +207,7 @@ class Pass {
   }
 }
 
-async function* pagesOf(query: Query, ranges: IdRange[]): AsyncGenerator<StoredEvent[]> {
+async function* pagesOf(query: Query, ranges: IdRange[]): AsyncGenerator<LinkedEvent[]> {
   for (let left = ranges; left.length > 0; ) {
     const events = await readEvents(query, left);
     if (events.length === 0) return;

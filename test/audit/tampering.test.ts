@@ -36,6 +36,7 @@ const ON_EVENT = {
   db_user: change("db_user = 'mallory'"),
   message: change("message = concat(message, '')|| ' '"),
   detail: change("detail = 'null'"),
+  source_ids: change("source_ids = array[gen_random_uuid()]"),
   removal: remove,
   "new id": (e) => `${copy(`nextval('${EVENTS}_id_seq')`)(e)}; ${remove(e)}`,
   reordering: (e, other) => `
@@ -130,6 +131,18 @@ describeOnPostgres("a superuser who tampers with sealed history", () => {
         expect(problems, `${name}, on event ${event.id}`).toContain(named);
       }
     }
+  });
+
+  test("cannot cut the link that erasure follows from a task to its retry", async () => {
+    const { sql, events, checkpoint, asSuperuser, verify } = await tamperable();
+    await sql`insert into taskledger.tools (name, runs_on_worker) values ('report', true)`;
+    const [{ retry }] = await sql`select taskledger.retry(${events[0].task_id}) as retry`;
+    const kept = await checkpoint();
+    expect(await verify(kept)).toMatchObject({ problems: [] });
+    await asSuperuser(`update ${EVENTS} set source_ids = null`);
+    expect((await verify(kept)).problems).toEqual([
+      expect.stringContaining(`of task ${retry} was changed: source_ids`),
+    ]);
   });
 
   test("cannot change the seals, rebuild the tree or hide a prune", async () => {

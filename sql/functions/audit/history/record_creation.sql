@@ -8,7 +8,8 @@ begin
       'Child of ' || parent_id,
       case when origin_id is null then 'Retry of ' else 'Resume of ' end || retry_of,
       case when parent_id is null then 'For the failure of ' || alert_for end), ''),
-    nullif(array_remove(array[parent_id, retry_of, alert_for], null), '{}')
+    nullif(array_remove(
+      array[parent_id, retry_of, case when parent_id is null then alert_for end], null), '{}')
   from new_rows;
   return null;
 end $$;
