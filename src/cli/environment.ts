@@ -1,4 +1,5 @@
 import { type Database, openDatabase } from "../db/database.js";
+import { migrate, migrateUnlessBreaking } from "../db/migrate.js";
 import { createLog } from "../log.js";
 import { environmentName, parseSettings, type Settings, settingsIn } from "../settings.js";
 
@@ -19,7 +20,7 @@ export async function withDatabase(
   const settings = readSettings(flags);
   // Log while migrating, to show what it waits for. After that, a command reports its own errors.
   const log = createLog("warn");
-  const db = await openDatabase(settings, log);
+  const db = await openDatabase(settings, log, flags?.migrate ? migrate : migrateUnlessBreaking);
   log.level = "silent";
   if (!settings.databaseUrl) console.error(`DATABASE_URL is not set, so this uses ${db.location}.`);
   try {

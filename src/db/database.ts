@@ -31,13 +31,17 @@ export interface Database
 }
 
 /** Connects, and migrates or checks the schema. */
-export async function openDatabase(settings: Settings, log: Log): Promise<Database> {
+export async function openDatabase(
+  settings: Settings,
+  log: Log,
+  update: typeof migrate = migrate,
+): Promise<Database> {
   const driver = settings.databaseUrl
     ? connectPostgres(settings.databaseUrl, settings)
     : await openPglite(settings.dataDir);
   try {
     await driver.check?.();
-    await (settings.migrate ? migrate(driver, log) : checkMigrations(driver.query));
+    await (settings.migrate ? update(driver, log) : checkMigrations(driver.query));
   } catch (error) {
     await driver.close();
     if (error instanceof LedgerError) throw error;

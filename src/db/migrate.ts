@@ -96,6 +96,16 @@ export async function migrate(driver: Driver, log: Log): Promise<void> {
   }
 }
 
+/** For a command that is run beside the servers, and must not stop them by the way. */
+export async function migrateUnlessBreaking(driver: Driver, log: Log): Promise<void> {
+  const pending = await pendingMigrations(driver.query);
+  if (pending[0]?.isFirst || !pending.some(({ breaking }) => breaking)) return migrate(driver, log);
+  throw new LedgerError(
+    "conflict",
+    "The database is from an earlier release, which cannot use it once it is migrated. Read the changelog, and then run `taskledger migrate`.",
+  );
+}
+
 export async function checkMigrations(query: Query): Promise<void> {
   if ((await pendingMigrations(query)).length === 0) return;
   throw new LedgerError("conflict", "The database is not up to date. Run `taskledger migrate`.");

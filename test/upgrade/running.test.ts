@@ -77,6 +77,24 @@ describeOnPostgres.each(RELEASES)("while the database of release %s is migrated"
 });
 
 describeOnPostgres("a process of release 0.2.0 that is left running", () => {
+  test("is not stopped by a new release's command that only looks after keys or the history", async () => {
+    const { url: databaseUrl } = await freshDatabase({ empty: true });
+    const env = { DATABASE_URL: databaseUrl };
+    const release = await importRelease("0.2.0");
+    const tools = [release.defineTask({ name: "job", handler: () => "done" })];
+    const old = await release.openLedger({ databaseUrl, logLevel: "silent", tools });
+    onTestFinished(() => old.close());
+    await old.startWorker();
+
+    for (const command of ["key list", "audit checkpoint", "prune --before 1d"]) {
+      const refusal = { code: 1, stderr: expect.stringContaining("from an earlier release") };
+      expect(await cli(command.split(" "), { env })).toMatchObject(refusal);
+    }
+    expect(await old.wait(await old.submit("job"))).toMatchObject({ status: "completed" });
+    await cli(["migrate"], { env });
+    expect(await cli(["key", "list"], { env })).toMatchObject({ code: 0 });
+  });
+
   test("gives up the task that it held at no cost in attempts, and its waiting claim takes none", async () => {
     const database = await freshDatabase({ empty: true });
     const { url: databaseUrl, sql } = database;
@@ -104,8 +122,8 @@ describeOnPostgres("a process of release 0.2.0 that is left running", () => {
     const goOn = await holdMigration(database);
     await goOn("_claim_tasks");
     await expect.poll(() => signals[0].aborted).toBe(true);
-    const events = await sql`select event from taskledger.history(${id})`;
-    expect(events.slice(3)).toEqual([{ event: "released" }]);
+    const events = await sql`select event, actor from taskledger.history(${id})`;
+    expect(events.slice(3)).toEqual([{ event: "released", actor: "migration" }]);
 
     const tools = [defineTask(job((_, ctx) => ctx.step("first", () => "new")))];
     const ledger = await startLedger({ databaseUrl, tools });
