@@ -939,9 +939,10 @@ begin
   if step.mode <> 'call' then
     update taskledger.tasks t
     set progress = step.total - step.children_left, total = step.total,
-      progress_at = moment, updated_at = moment,
-      status_message = coalesce((taskledger._status_from_questions(id)).message,
+      progress_at = moment, updated_at = moment, asked_at = shown.asked_at,
+      status_message = coalesce(shown.message,
         taskledger._count_of(step.total - step.children_left, step.total))
+    from taskledger._status_from_questions(id) as shown
     where t.id = id;
   end if;
   if step.mode = 'settled' then
@@ -1954,7 +1955,7 @@ begin
     status_message = coalesce(shown.message, case
       -- Progress from this run says more than the name of a sleep.
       when pending.waiting_for in ('sleep', 'children') and t.progress_at = t.updated_at
-        and t.status = 'working' then t.status_message
+        and t.status = 'working' and t.asked_at is null then t.status_message
       else pending.message
     end),
     wake_at = pending.wake_at,

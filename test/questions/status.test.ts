@@ -46,3 +46,32 @@ test("progress does not hide an open approval, and a root stops showing one whos
   await ledger.cancel(child.id);
   await reaches(ledger, root, { status: "working", statusMessage: null });
 });
+
+test("an approval that lost a race is not shown while the task sleeps", async () => {
+  const ledger = await startHandlers({
+    async job(ctx) {
+      await ctx.race({ ok: ctx.elicit("ok", approval), go: ctx.waitFor("go") });
+      await ctx.progress({ message: "Nobody objected" });
+      await ctx.sleep("rest", 1e7);
+    },
+  });
+  const id = await reaches(ledger, await ledger.submit("job"), { statusMessage: ASKING });
+  await ledger.signal(id, "go");
+  await reaches(ledger, id, { phase: "sleeping" });
+  expect((await ledger.get(id)).statusMessage).not.toContain("approval");
+});
+
+// The order of a task's follow-ups depends on the map's name.
+test.each(["files", "parts"])(
+  "the map %s shows its count again once a child's approval is cancelled",
+  async (name) => {
+    const ledger = await startHandlers({
+      root: (ctx) => ctx.map(name, "part", [{ asks: true }, {}], { settled: true }),
+      part: (ctx, { asks }) => (asks ? ctx.elicit("ok", approval) : ctx.waitFor("go")),
+    });
+    const root = await reaches(ledger, await ledger.submit("root"), { statusMessage: ASKING });
+    const { tasks } = await ledger.list({ tool: "part" });
+    await ledger.cancel(tasks.find(({ statusMessage }) => statusMessage === ASKING).id);
+    await reaches(ledger, root, { statusMessage: "1 of 2" });
+  },
+);

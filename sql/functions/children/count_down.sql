@@ -22,9 +22,10 @@ begin
   if step.mode <> 'call' then
     update taskledger.tasks t
     set progress = step.total - step.children_left, total = step.total,
-      progress_at = moment, updated_at = moment,
-      status_message = coalesce((taskledger._status_from_questions(id)).message,
+      progress_at = moment, updated_at = moment, asked_at = shown.asked_at,
+      status_message = coalesce(shown.message,
         taskledger._count_of(step.total - step.children_left, step.total))
+    from taskledger._status_from_questions(id) as shown
     where t.id = id;
   end if;
   if step.mode = 'settled' then

@@ -30,7 +30,7 @@ begin
     status_message = coalesce(shown.message, case
       -- Progress from this run says more than the name of a sleep.
       when pending.waiting_for in ('sleep', 'children') and t.progress_at = t.updated_at
-        and t.status = 'working' then t.status_message
+        and t.status = 'working' and t.asked_at is null then t.status_message
       else pending.message
     end),
     wake_at = pending.wake_at,
