@@ -28,13 +28,25 @@ export function hookRequire(graph: ImportGraph): (tsconfig: string | undefined) 
     if (isOurs(request)) return require.resolve(request);
     try {
       // Node tries the extensions that have a handler, so tsx's must be in place meanwhile.
-      const file = withMembers(loader, { _extensions: tsx._extensions }, () =>
+      const _extensions = { ...loader._extensions, ...tsx._extensions };
+      const file = withMembers(loader, { _extensions }, () =>
         tsx._resolveFilename.apply(Module, args),
       );
       graph.addImport(file, importer);
       return file;
     } catch (error) {
       if (isLent(request, error)) return require.resolve(request);
+      throw error;
+    }
+  }
+
+  /** tsx calls this for each path that a request may mean. */
+  function resolveCandidate(...args: Parameters<Hooks["_resolveFilename"]>): string {
+    const [request, parent] = args;
+    const importer = parent?.filename ?? "";
+    try {
+      return host._resolveFilename.apply(Module, args);
+    } catch (error) {
       graph.addMissing(request.startsWith(".") ? join(importer, "..", request) : request, importer);
       throw error;
     }
@@ -56,7 +68,7 @@ export function hookRequire(graph: ImportGraph): (tsconfig: string | undefined) 
 
   return (tsconfig) => {
     // tsx patches a copy of the host's hooks, and reads its tsconfig.json from the environment.
-    const copy = { ...host, _extensions: { ...host._extensions } };
+    const copy = { _resolveFilename: resolveCandidate, _extensions: { ...host._extensions } };
     tsx = withMembers(process, { env: { ...process.env, TSX_TSCONFIG_PATH: tsconfig } }, () =>
       withMembers(loader, copy, () => {
         register();

@@ -62,6 +62,11 @@ test.each(["module", "commonjs"])(
     save("new/later.ts", 'export const word = "two";');
     await expect.poll(() => call("say")).toBe("two");
 
+    save("lib/word.ts", 'export { word } from "@/aliased";');
+    await expect.poll(() => server.stderr).toMatch(/Cannot find .*@\/aliased/);
+    save("lib/aliased.ts", 'export const word = "aliased";');
+    await expect.poll(() => call("say")).toBe("aliased");
+
     save("other/word.ts", 'export const word = "three";');
     save("tsconfig.json", '{ "compilerOptions": { "paths": { "@/*": ["./other/*"] } } }');
     await expect.poll(() => call("say")).toBe("three");

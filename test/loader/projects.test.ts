@@ -132,6 +132,17 @@ test("a .cts file can import this package, as a tool and as a helper", async () 
   expect(await report(project)).toBe(1);
 });
 
+test("a tool can give require an extension of its own", async () => {
+  const project = tempFolder({
+    "query.own": "select 1",
+    "tools/a.cts": reporting(
+      'require.extensions[".own"] = (module, file) => { module.exports = require("fs").readFileSync(file, "utf8"); };',
+      'require("../query")',
+    ),
+  });
+  expect(await report(project)).toBe("select 1");
+});
+
 test("a tsconfig.json that extends a missing package does not stop the start", async () => {
   const project = tempFolder({
     "tsconfig.json": '{ "extends": "@tsconfig/not-installed" }',
