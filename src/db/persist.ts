@@ -10,8 +10,9 @@ const LONGEST_PAUSE_MS = 200;
 export async function persist<Value>(
   send: () => Promise<Value | undefined> | Value | undefined,
   worthTrying: () => boolean,
+  firstPauseMs = 5,
 ): Promise<Value | undefined> {
-  for (let pauseMs = 5; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+  for (let pauseMs = firstPauseMs; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
     try {
       const value = await send();
       if (value !== undefined) return value;

@@ -12,6 +12,8 @@ export type TransactionFunction = (tx: DrizzleTransaction, context: StepContext)
 
 // A lost connection is not the step's failure, unless the step keeps causing it.
 const MAX_RUNS = 10;
+// So that those runs outlast a failover of a second or two.
+const PAUSE_MS = 200;
 const NOT_STORED = Symbol("not stored");
 
 /** A step whose record commits with the author's own writes, or not at all. */
@@ -59,7 +61,9 @@ export class Transaction extends Step {
       }
     };
     const { signal } = context;
-    return (await persist(tryOnce, () => !signal.aborted)) ?? Promise.reject(signal.reason);
+    return (
+      (await persist(tryOnce, () => !signal.aborted, PAUSE_MS)) ?? Promise.reject(signal.reason)
+    );
   }
 }
 

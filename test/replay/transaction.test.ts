@@ -130,6 +130,22 @@ describeOnPostgres("transactions", () => {
     expect(runs).toEqual({ once: 2, always: 10 });
   });
 
+  test("one outlasts connections that keep breaking for over a second", async () => {
+    let until = 0;
+    const ledger = await startHandlers({
+      job: (ctx) =>
+        ctx
+          .transaction("save", async (tx) => {
+            until ||= Date.now() + 1500;
+            if (Date.now() < until)
+              await tx.execute("select pg_terminate_backend(pg_backend_pid())");
+            return "saved";
+          })
+          .catch(({ message }) => message),
+    });
+    expect(await ledger.text(await ledger.submit("job"))).toBe("saved");
+  });
+
   test("one whose commit gets no reply is not run again", async () => {
     const { url, sql } = await freshDatabase();
     await sql.unsafe(CREATE);
