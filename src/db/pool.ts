@@ -87,8 +87,10 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
       if (statement.waited) freeToWait--;
       return await sendOn(connection, statement);
     } catch (error) {
-      // Fail the queued large statements now, or they would time out one after another.
-      if (!stateOf(error) && isOutage(translateError(error))) {
+      // Fail the queued large statements now, or they would time out one after another. A small one
+      // that got no connection may only have been behind a large one, and says nothing of them.
+      const wasBehind = Object(error).code === "QUEUE_TIMEOUT" && statement.bytes < LARGE_BYTES;
+      if (!wasBehind && !stateOf(error) && isOutage(translateError(error))) {
         lastOutage = error;
         largeOnes.clearQueue();
       }

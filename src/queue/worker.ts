@@ -44,6 +44,7 @@ export class Worker implements Host {
   readonly #announcer: Periodic;
   readonly #unlisten: (() => void)[];
   #served: string[] = [];
+  #started = false;
   #running = 0;
   #token = 0;
   #unansweredClaim: number | undefined;
@@ -81,8 +82,15 @@ export class Worker implements Host {
   }
 
   async start(): Promise<void> {
-    await this.runner.start();
-    await this.#announce();
+    try {
+      await this.runner.start();
+      await this.#announce();
+    } catch (error) {
+      // The caller never gets this worker, and so could not stop it.
+      void this.stop();
+      throw error;
+    }
+    this.#started = true;
     this.#waker.runSoon();
     this.#poller.runSoon();
   }
@@ -160,7 +168,7 @@ export class Worker implements Host {
     const { concurrency, lease } = this.settings;
     const unsavedRoom = 2 * concurrency - this.#leases.held.size;
     const wanted = Math.min(concurrency - this.#running, unsavedRoom, MAX_CLAIM);
-    if (wanted <= 0 || this.#served.length === 0 || this.#stopping) return;
+    if (wanted <= 0 || this.#served.length === 0 || !this.#started || this.#stopping) return;
 
     const now = performance.now();
     this.#token = (this.#token % (2 ** 31 - 1)) + 1;

@@ -15,6 +15,26 @@ async function proxyTo(url, options) {
   return proxy;
 }
 
+describeOnPostgres("a worker that an outage kept from starting", () => {
+  test("takes no task afterwards", async () => {
+    const { url, sql } = await freshDatabase();
+    const proxy = await proxyTo(url);
+    const options = { tools: [job], worker: false, logLevel: "silent" };
+    const ledger = await startLedger({ databaseUrl: proxy.url, ...options });
+    proxy.blackHole();
+    const cutting = setInterval(proxy.cut, 20);
+    await expect(ledger.startWorker()).rejects.toMatchObject({ kind: "unavailable" });
+    clearInterval(cutting);
+    proxy.restore();
+
+    await expect.poll(() => ledger.startWorker()).toBeTruthy();
+    for (let n = 0; n < 20; n++) await ledger.wait(await ledger.submit("job"));
+    expect(
+      await sql`select distinct actor from taskledger.task_events where event = 'started'`,
+    ).toHaveLength(1);
+  });
+});
+
 describeOnPostgres("on a slow link", () => {
   test("a payload that takes longer than a small statement may is written and read, and holds up nothing else", async () => {
     const { url, sql } = await freshDatabase();
@@ -46,6 +66,24 @@ describeOnPostgres("on a slow link", () => {
     expect(
       await sql`select length(arguments->>'text') from taskledger.tasks where id = ${submitted}`,
     ).toEqual([{ length: text.length }]);
+  });
+
+  test("a small statement that gets no connection fails alone, and the large ones behind it go on", async () => {
+    const { url, sql } = await freshDatabase();
+    const proxy = await proxyTo(url, { bytesPerSecond: 500_000 });
+    const options = { poolSize: 1, worker: false, seal: false, logLevel: "silent" };
+    const ledger = await startLedger({ databaseUrl: proxy.url, ...options });
+    const submit = (length) => ledger.submit("elsewhere", { text: "x".repeat(length) });
+    const first = submit(4_000_000);
+    const sending = () => sql`
+      select from pg_stat_activity
+      where datname = current_database() and state = 'active' and wait_event = 'ClientRead'`;
+    await expect.poll(sending).toHaveLength(1);
+
+    const all = Promise.all([first, submit(400_000), submit(400_000)]);
+    await expect(ledger.list()).rejects.toThrow("slow to answer");
+    await all;
+    expect(await sql`select from taskledger.tasks`).toHaveLength(3);
   });
 
   test("a read of unknown size that ran out of time gets longer when it is tried again", async () => {
