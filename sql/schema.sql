@@ -742,15 +742,12 @@ declare
   ready timestamptz[];
   limited boolean;
   blocked boolean;
+  alone record;
 begin
   perform taskledger._act_as(worker_id);
-  if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
-    select * into picked, ready from taskledger._pick_from_suspects(tool_names);
-    limited := true;
-  end if;
 
   -- A second pass is made only if the first found a lane whose rows were all locked.
-  for pass in 1 .. case when picked is null then 2 else 0 end loop
+  for pass in 1 .. 2 loop
     select jsonb_agg(l) filter (where l.share > 0), min(l.retry_ms), bool_or(l.rooms is not null)
     into lanes, retry_ms, limited
     from (
@@ -765,6 +762,18 @@ begin
     select * into picked, ready, marks, blocked from taskledger._pick_from_lanes(lanes);
     exit when not blocked;
   end loop;
+
+  -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
+  -- claim would give it the suspect's neighbours without the suspect.
+  if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
+    select * into alone from taskledger._pick_from_suspects(tool_names);
+    if alone.picked is not null then
+      picked := alone.picked;
+      ready := alone.ready;
+      marks := null;
+      limited := true;
+    end if;
+  end if;
 
   if limited then
     perform taskledger._charge_rates(picked);
