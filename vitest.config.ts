@@ -1,8 +1,14 @@
 import { defineConfig } from "vitest/config";
 import { NO_OPTIMIZING } from "./test/support/spawn.js";
 
-/** These break processes and databases, build old releases, or wait for over a minute. */
-const SLOW = ["test/{faults,upgrade}/**/*.test.ts", "test/gateway/long-call.test.ts"];
+/** These break or starve processes and databases, build old releases, or run long programs. */
+const SLOW = [
+  "test/{faults,upgrade}/**/*.test.ts",
+  "test/db/pglite.test.ts",
+  "test/gateway/{long-call,processes}.test.ts",
+  "test/mcp/backpressure.test.ts",
+  "test/drizzle-kit.test.ts",
+];
 
 const shared = {
   // Importing the package and compiling PGlite cost seconds, so files share their processes.

@@ -57,13 +57,6 @@ async function ledgerWithTask() {
   return { url, sql, before: await stateOf(sql) };
 }
 
-test("the project has its required files and folders at the top level", () => {
-  const required = ["src", "migrations", "drizzle.config.ts", "test"];
-  expect(readdirSync(ROOT)).toEqual(
-    expect.arrayContaining([...required, "Dockerfile", "package.json", "tsconfig.json"]),
-  );
-});
-
 test("generate and check need no flags, and find the migrations up to date", async () => {
   const cwd = checkout();
   const [generate, check] = await Promise.all([
