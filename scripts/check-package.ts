@@ -23,7 +23,15 @@ try {
   writeFileSync(join(project, "package.json"), '{"type": "module"}');
   run("npm", ["install", "--no-audit", "--no-fund", source, "@types/node@20"]);
   const shipped = readdirSync(join(project, "node_modules/taskledger")).sort();
-  deepEqual(shipped, ["LICENSE", "README.md", "dist", "migrations", "package.json", "sql"]);
+  deepEqual(shipped, [
+    "CHANGELOG.md",
+    "LICENSE",
+    "README.md",
+    "dist",
+    "migrations",
+    "package.json",
+    "sql",
+  ]);
 
   run("npx", ["taskledger", "init"]);
   match(run("npx", ["tsx", "--test", "tools/countdown.test.ts"]), /pass 1/);
