@@ -3,8 +3,9 @@ import { NO_OPTIMIZING } from "./test/support/spawn.js";
 
 /** These break or starve processes and databases, build old releases, or run long programs. */
 const SLOW = [
-  "test/{faults,upgrade}/**/*.test.ts",
+  "test/{faults,upgrade,examples}/**/*.test.ts",
   "test/db/pglite.test.ts",
+  "test/replay/property.test.ts",
   "test/gateway/{long-call,processes}.test.ts",
   "test/mcp/backpressure.test.ts",
   "test/drizzle-kit.test.ts",
