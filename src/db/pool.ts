@@ -34,6 +34,8 @@ interface Statement extends Timed {
   text: string;
   params: unknown[];
   tries: number;
+  /** How many of its tries ended in a wait for a lock. They are limited by time, not by number. */
+  pauses: number;
   /** Whether its latest try was free to wait for locks. */
   waited: boolean;
 }
@@ -107,17 +109,19 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
     });
   }
 
-  function shouldRepeatAtOnce(error: unknown, { tries, waited }: Statement): boolean {
+  function shouldRepeatAtOnce(error: unknown, statement: Statement): boolean {
+    const { waited } = statement;
+    const tries = statement.tries - statement.pauses;
     const state = stateOf(error);
     if (state === "40001") server.otherIsolation = true;
     // Such a connection stays read-only after the server has stopped being so.
     if (state === READ_ONLY) return server.reconnect() && tries === 1;
     // The time may have gone on waiting for a lock. A retry with a short `lock_timeout` tells.
     if (error instanceof TooSlowError ? error.rolledBack : state === CANCELLED) return waited;
-    // A migration added a column while a function that returns whole rows waited for its lock.
-    if (state === "42804") return tries <= 2;
-    // A migration has changed what it returns, and the driver will prepare it anew.
-    const isStale = (error as { routine?: string }).routine === "RevalidateCachedQuery";
+    // A migration has changed the rows that it returns: while it waited for its lock, or since the
+    // driver prepared it.
+    const isStale =
+      state === "42804" || (error as { routine?: string }).routine === "RevalidateCachedQuery";
     return (isStale || CONFLICTS.includes(state)) && tries < MOST_TRIES;
   }
 
@@ -131,9 +135,17 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
 
   return async <Row>(text: string, params: unknown[] = [], returnsBytes = 0) => {
     const bytes = bytesOf(params) + returnsBytes;
-    const statement = { text, params, bytes, tries: 1, waited: false, limit: 0, ranOut: false };
+    const statement = {
+      text,
+      params,
+      bytes,
+      tries: 1,
+      pauses: 0,
+      waited: false,
+      limit: 0,
+      ranOut: false,
+    };
     const giveUpAt = performance.now() + TIME_LIMIT_S * 1000;
-    let pauses = 0;
     try {
       for (; ; statement.tries++) {
         try {
@@ -142,12 +154,13 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
           if (shouldRepeatAtOnce(error, statement)) continue;
           if (statement.ranOut && max > 1) void extendIfUp(statement);
           if (stateOf(error) !== LOCK_TIMEOUT || performance.now() > giveUpAt) throw error;
-          if (pauses++ === 0) lockedOut++;
-          await delay(Math.min(5 * 3 ** pauses, LONGEST_PAUSE_MS) * (0.5 + Math.random() / 2));
+          if (statement.pauses++ === 0) lockedOut++;
+          const pauseMs = Math.min(5 * 3 ** statement.pauses, LONGEST_PAUSE_MS);
+          await delay(pauseMs * (0.5 + Math.random() / 2));
         }
       }
     } finally {
-      if (pauses > 0) lockedOut--;
+      if (statement.pauses > 0) lockedOut--;
     }
   };
 }

@@ -129,6 +129,30 @@ describeOnPostgres("migrating", () => {
     }
   });
 
+  test("a submit that has often paused for a migration's lock still succeeds when a column is added", async () => {
+    const { url, sql } = await freshDatabase();
+    const ledger = await startLedger({ databaseUrl: url, poolSize: 1, worker: false });
+    await ledger.submit("noop");
+    let waiting: Promise<string>;
+    await sql.begin(async (tx) => {
+      await tx`alter table taskledger.tasks add column colour text`;
+      waiting = ledger.submit("noop");
+      // Commits during the submit's fourth wait, which is too short to catch from here.
+      await tx.unsafe(`do $$
+        declare waits timestamptz[] := '{}';
+        begin
+          while cardinality(waits) < 4 and clock_timestamp() < now() + '30 s' loop
+            perform pg_stat_clear_snapshot(), pg_sleep(0.001);
+            waits := waits || array(
+              select query_start from pg_stat_activity
+              where datname = current_database() and wait_event = 'relation'
+                and query ~ '_insert_tasks' and query_start <> all (waits));
+          end loop;
+        end $$`);
+    });
+    expect(await ledger.get(await waiting)).toMatchObject({ tool: "noop" });
+  });
+
   test("behind an open transaction it says whose that is, and neither stalls nor deadlocks with running work", async () => {
     const { url, sql } = await freshDatabase();
     const ledger = await startLedger({ databaseUrl: url, tools: [noop] });
