@@ -1,7 +1,69 @@
 -- breaking
+CREATE TABLE "taskledger"."divergences" (
+	"task_id" uuid NOT NULL,
+	"since" timestamp with time zone DEFAULT now() NOT NULL,
+	"strayed" boolean NOT NULL,
+	"cause" text NOT NULL,
+	"held_ids" uuid[] NOT NULL,
+	"deadlines" timestamp with time zone[] NOT NULL,
+	CONSTRAINT "divergences_pkey" PRIMARY KEY("task_id")
+);
+--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" DROP CONSTRAINT "kind_is_known";--> statement-breakpoint
 ALTER TABLE "taskledger"."workers" ALTER COLUMN "lease_ms" DROP DEFAULT;--> statement-breakpoint
+ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "call_hash" text;--> statement-breakpoint
+ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "latest_id" uuid;--> statement-breakpoint
+ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "origin_id" uuid;--> statement-breakpoint
+ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "had_journal" boolean;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_events" ADD COLUMN "source_ids" uuid[];--> statement-breakpoint
-ALTER TABLE "taskledger"."tasks" ADD COLUMN "asked_at" timestamp with time zone;
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "call_seq" integer;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "optional" boolean DEFAULT false NOT NULL;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "inside" text;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "followed_by" text[];--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "namesakes" text[];--> statement-breakpoint
+ALTER TABLE "taskledger"."tasks" ADD COLUMN "asked_at" timestamp with time zone;--> statement-breakpoint
+ALTER TABLE "taskledger"."tasks" ADD COLUMN "from_step" text;--> statement-breakpoint
+ALTER TABLE "taskledger"."divergences" ADD CONSTRAINT "divergences_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
+CREATE INDEX "child_outcomes_failed" ON "taskledger"."child_outcomes" USING btree ("latest_id") WHERE latest_id is not null;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD CONSTRAINT "kind_is_known" CHECK (kind in ('step', 'failure', 'sleep', 'signal', 'question', 'message', 'children', 'patch', 'defaults', 'late', 'repeat'));
+
+-- sql/tables/child_outcomes.sql
+comment on table taskledger.child_outcomes is
+  'How each awaited child ended. The parent reads this copy, which outlives the child''s TTL.';
+comment on column taskledger.child_outcomes.task_id is
+  'The parent. Its outcomes are removed with it.';
+comment on column taskledger.child_outcomes.child_id is
+  'The child.';
+comment on column taskledger.child_outcomes.index is
+  'Its place in the map, from 0. Negative if a resumed map no longer has its item.';
+comment on column taskledger.child_outcomes.name is
+  'The name of the ctx.call or ctx.map.';
+comment on column taskledger.child_outcomes.status is
+  'The child''s final status.';
+comment on column taskledger.child_outcomes.failure is
+  'Why it did not succeed. Null when it did.';
+comment on column taskledger.child_outcomes.result is
+  'Its tool result.';
+comment on column taskledger.child_outcomes.call_hash is
+  'A hash of its tool and arguments. The outcome is kept only for the same ones.';
+comment on column taskledger.child_outcomes.latest_id is
+  'For a failure: the child, or the task that it has since been resumed or retried as.';
+comment on column taskledger.child_outcomes.origin_id is
+  'For a failure: the task from which its steps'' idempotency keys are made.';
+comment on column taskledger.child_outcomes.had_journal is
+  'For a failure: whether it had stored anything. If so, it can be resumed only while its row exists.';
+
+-- sql/tables/divergences.sql
+comment on table taskledger.divergences is
+  'A row for each task that is in the phase diverged.';
+comment on column taskledger.divergences.task_id is 'The task.';
+comment on column taskledger.divergences.since is 'When it diverged.';
+comment on column taskledger.divergences.strayed is
+  'Its handler went on while it was parked. Otherwise a replay did not fit its journal.';
+comment on column taskledger.divergences.cause is 'What was expected, and what the handler did.';
+comment on column taskledger.divergences.held_ids is
+  'The task, and those that wait for it. Their deadlines do not run.';
+comment on column taskledger.divergences.deadlines is 'Their deadlines when it diverged.';
 
 -- sql/tables/task_events.sql
 alter index taskledger.task_events_by_task set (fillfactor = 45);
@@ -13,7 +75,7 @@ comment on column taskledger.task_events.task_id is
   'The task. Null on the event of a prune, a pause or a schedule.';
 comment on column taskledger.task_events.at is 'When it happened.';
 comment on column taskledger.task_events.event is
-  'created, started, resumed, waiting, woken, released, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_saved, step_failed, step_kept, withdrawn, message_sent, received, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, pruned or erased.';
+  'created, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_saved, step_failed, step_kept, patched, withdrawn, message_sent, received, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, pruned or erased.';
 comment on column taskledger.task_events.status is 'The task''s status after the event.';
 comment on column taskledger.task_events.attempt is 'The task''s attempt at the time.';
 comment on column taskledger.task_events.tool is 'The task''s tool.';
@@ -28,6 +90,47 @@ comment on column taskledger.task_events.detail is
   'The question, the answer, or what an edit changed.';
 comment on column taskledger.task_events.source_ids is
   'On "created", the tasks whose data this one was given: its parent, the task that it retries, and the failure that it reports. Erasure follows them. The sealed message names the same tasks.';
+
+-- sql/tables/task_steps.sql
+comment on table taskledger.task_steps is
+  'What a replay reads: a task''s stored steps, failures and waits.';
+comment on column taskledger.task_steps.task_id is 'The task. Its steps are removed with it.';
+comment on column taskledger.task_steps.kind is
+  'step, failure (of a step), sleep, signal, question, message, children, or patch (a ctx.patched that was true). The others are bookkeeping: the defaults of the arguments; late, for a call that followed an await outside a step; and repeat, for a step that gets a new idempotency key.';
+comment on column taskledger.task_steps.name is 'The name that the handler gave it.';
+comment on column taskledger.task_steps.state is
+  'waiting, done, timed_out, or again: a failure whose step is to run again.';
+comment on column taskledger.task_steps.message is 'What the status message says while it waits.';
+comment on column taskledger.task_steps.request is 'The message and schema of a question.';
+comment on column taskledger.task_steps.value is
+  'The value of a step, signal or message, the answer to a question, the small result of a ctx.call, or the error of a failure.';
+comment on column taskledger.task_steps.created_at is 'When it was first recorded.';
+comment on column taskledger.task_steps.wake_at is 'When a sleep ends or a wait times out.';
+comment on column taskledger.task_steps.settled_at is 'When it stopped waiting.';
+comment on column taskledger.task_steps.seq is
+  'Its place in the order in which the handler saw things settle. Null until it has seen it.';
+comment on column taskledger.task_steps.tries is
+  'On a failure, how many tries of its own retry budget the step has used.';
+comment on column taskledger.task_steps.blamed is
+  'The task ended on this failure. A resume runs it again, unless other calls followed it.';
+comment on column taskledger.task_steps.settled_by is
+  'Who answered the question.';
+comment on column taskledger.task_steps.approvers is
+  'The scope that whoever answers the question needs.';
+comment on column taskledger.task_steps.root_id is
+  'On a child''s question, the task whose client is asked.';
+comment on column taskledger.task_steps.children_left is
+  'How many of its children have not finished.';
+comment on column taskledger.task_steps.call_seq is
+  'For an entry with no seq yet, the seq that the next outcome had when the handler made the call. Null if no run has called it, as for an early signal.';
+comment on column taskledger.task_steps.optional is
+  'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
+comment on column taskledger.task_steps.inside is
+  'The step whose function ran this one.';
+comment on column taskledger.task_steps.followed_by is
+  'The first calls that the handler made after it had got this failure.';
+comment on column taskledger.task_steps.namesakes is
+  'The classes that the handler tested this failure against, and that only share a name with its own.';
 
 -- sql/tables/tasks.sql
 -- Every task is written three times or more. Free space keeps renewals and progress on the
@@ -93,7 +196,7 @@ comment on column taskledger.tasks.total is 'What progress counts up to, if that
 comment on column taskledger.tasks.progress_at is 'When progress was last reported.';
 comment on column taskledger.tasks.worker is 'The worker that holds it now.';
 comment on column taskledger.tasks.waiting_for is
-  'What a parked task waits for: sleep, signal, answer, message, children, its turn in a map, a step''s backoff, retry_after, or an outside worker.';
+  'What a parked task waits for: sleep, signal, answer, message, children, its turn in a map, a step''s backoff, retry_after, an outside worker, or, when it has diverged, code that fits.';
 comment on column taskledger.tasks.last_error is 'The latest error of any attempt.';
 comment on column taskledger.tasks.created_by is
   'The actor that created it, unless that was plain SQL.';
@@ -136,6 +239,8 @@ comment on column taskledger.tasks.traceparent is
   'The W3C trace context that its attempts continue.';
 comment on column taskledger.tasks.asked_at is
   'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
+comment on column taskledger.tasks.from_step is
+  'The step or wait from which this resume was told to start again.';
 
 -- sql/functions/adapters/remove_adapter_rows.sql
 -- The time of expiry is spelled as in the index tasks_adapter_expiry.
@@ -204,6 +309,66 @@ comment on function taskledger._erase_tasks is
 
 revoke execute on function taskledger._erase_tasks from public;
 
+-- sql/functions/audit/history/record_changes.sql
+-- The plan is made once, perhaps for one row, and a nested loop would be quadratic in a batch.
+create or replace function taskledger._record_changes() returns trigger
+language plpgsql security definer
+set search_path = pg_catalog, pg_temp set enable_nestloop = off set jit = off as $$
+declare
+  actor text := taskledger._actor();
+begin
+  insert into taskledger.task_events (task_id, event, status, attempt, tool, owner, actor, message)
+  select id, event, status, attempt, tool, owner, actor,
+    case
+      when event in ('retrying', 'lease_lapsed') then last_error
+      when event not in ('started', 'resumed', 'woken', 'proceeded', 'released', 'expired')
+        then status_message
+    end
+  from (
+    select n.id, n.status, n.attempt, n.tool, n.owner, n.status_message, n.last_error,
+      case
+        when n.finished_at is not null and o.finished_at is null then n.status
+        when n.waiting_for = 'diverged' and o.waiting_for is distinct from 'diverged' then 'diverged'
+        when n.worker is not null and o.worker is null then
+          case when n.attempt = o.attempt then 'resumed' else 'started' end
+        when n.worker is null and o.worker is not null then
+          case
+            when n.lapses > o.lapses then 'lease_lapsed'
+            when n.failures > o.failures then 'retrying'
+            when n.waiting_for is not null then 'waiting'
+            else 'released'
+          end
+        when n.queued_at is not null and o.queued_at is null then
+          case o.waiting_for when 'diverged' then 'proceeded' else 'woken' end
+        when n.status <> o.status then 'status_changed'
+        when n.expired and not o.expired then 'expired'
+        -- Lease renewals and progress ticks are not events.
+        when (n.status_message is distinct from o.status_message
+            and (n.progress_at is not distinct from o.progress_at or o.finished_at is not null))
+          or (n.attempt, n.failures, n.lapses, n.suspect, n.expired, n.queued_at, n.wake_at,
+              n.expires_at, n.worker, n.lease_token, n.waiting_for, n.last_error)
+            is distinct from
+             (o.attempt, o.failures, o.lapses, o.suspect, o.expired, o.queued_at, o.wake_at,
+              o.expires_at, o.worker, o.lease_token, o.waiting_for, o.last_error)
+          then 'updated'
+      end as event
+    from new_rows n join old_rows o using (id)
+    offset 0 -- keeps the planner from working the CASE out again for each use
+  ) as change
+  where event is not null;
+  return null;
+end $$;
+
+comment on function taskledger._record_changes is
+  'Internal: writes the events of changes in state.';
+
+-- Otherwise any role could hang it on a table of its own, and write what it likes.
+revoke execute on function taskledger._record_changes from public;
+
+create or replace trigger record_changes after update on taskledger.tasks
+referencing old table as old_rows new table as new_rows
+execute function taskledger._record_changes();
+
 -- sql/functions/audit/history/record_creation.sql
 create or replace function taskledger._record_creation() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -252,6 +417,40 @@ for each row execute function taskledger._record_message();
 -- Otherwise any role could hang it on a table of its own, and write what it likes.
 revoke execute on function taskledger._record_message from public;
 
+-- sql/functions/audit/history/record_new_steps.sql
+create or replace function taskledger._record_new_steps() returns trigger
+language plpgsql security definer set search_path = pg_catalog, pg_temp set jit = off as $$
+declare
+  actor text := taskledger._actor();
+begin
+  insert into taskledger.task_events
+    (task_id, event, status, attempt, tool, owner, actor, message, detail)
+  select s.task_id, e.event, t.status, t.attempt, t.tool, t.owner, actor, s.name,
+    taskledger._step_detail(e.event, s.request, s.value, s.message)
+  from new_rows s
+  cross join lateral (
+    select status, attempt, tool, owner, created_at, origin_id from taskledger.tasks
+    where id = s.task_id offset 0
+  ) as t
+  cross join lateral (
+    select case when s.kind in ('late', 'repeat') then null
+      when t.origin_id is not null and s.created_at < t.created_at then 'step_kept'
+      else taskledger._step_event(s.kind, s.state) end
+  ) as e (event)
+  where e.event is not null;
+  return null;
+end $$;
+
+comment on function taskledger._record_new_steps is
+  'Internal: writes the events of new steps, signals and questions.';
+
+create or replace trigger record_new_steps after insert on taskledger.task_steps
+referencing new table as new_rows
+execute function taskledger._record_new_steps();
+
+-- Otherwise any role could hang it on a table of its own, and write what it likes.
+revoke execute on function taskledger._record_new_steps from public;
+
 -- sql/functions/audit/history/record_step.sql
 create or replace function taskledger._record_step() returns trigger
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -266,7 +465,7 @@ declare
     when new.kind <> 'failure' and old.state = 'waiting' and new.state <> 'waiting'
       then taskledger._step_event(new.kind, new.state)
     when old.approvers is null and new.approvers is not null then 'asked'
-    -- A worker also sets `seq` for the first time, the counts and `blamed`. Those are not edits.
+    -- A worker also sets `seq` for the first time, the counts and the marks on a failure. Those are not edits.
     when (new.value::text, new.request::text, new.message, new.settled_by, new.approvers)
         is distinct from
         (old.value::text, old.request::text, old.message, old.settled_by, old.approvers)
@@ -293,6 +492,134 @@ for each row execute function taskledger._record_step();
 
 -- Otherwise any role could hang it on a table of its own, and write what it likes.
 revoke execute on function taskledger._record_step from public;
+
+-- sql/functions/audit/history/step_event.sql
+create or replace function taskledger._step_event(kind text, state text) returns text
+language sql immutable
+return case
+  when kind = 'step' then 'step_saved'
+  when kind = 'patch' then 'patched'
+  when kind = 'failure' then 'step_failed'
+  when state = 'timed_out' then 'timed_out'
+  when kind = 'question' then case state when 'waiting' then 'asked' else 'answered' end
+  when kind = 'signal' and state = 'done' then 'signalled'
+  when kind = 'message' and state = 'done' then 'received'
+end;
+
+comment on function taskledger._step_event is
+  'Internal: the event that a step''s row stands for, in the state that it has.';
+
+-- sql/functions/children/adopt.sql
+create or replace function taskledger._adopt(parent taskledger.tasks, name text, index integer, child uuid)
+returns void
+language plpgsql as $$
+declare
+  root uuid := coalesce(parent.root_id, parent.id);
+  family uuid[] := array(
+    with recursive awaited (id) as (
+      select child
+      union all
+      select c.id from awaited join taskledger.tasks c on c.parent_id = awaited.id
+      where c.parent_step is not null and c.finished_at is null
+    )
+    select id from awaited);
+begin
+  update taskledger.tasks t
+  set parent_id = parent.id, parent_step = name, parent_index = index, root_id = root,
+    depth = coalesce(parent.depth, 0) + 1
+  where t.id = child;
+  update taskledger.tasks t set root_id = root where t.id = any (family) and t.id <> child;
+  update taskledger.task_steps s set root_id = root
+  where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
+  insert into taskledger.follow_ups (task_id) values (root);
+end $$;
+
+comment on function taskledger._adopt is
+  'Internal: makes an unfinished task the child that a call or map waits for.';
+
+-- sql/functions/children/after_removal.sql
+create or replace function taskledger._after_removal() returns trigger
+language plpgsql as $$
+begin
+  delete from taskledger.child_outcomes
+  where task_id = any (array(select id from old_rows where has_children));
+
+  insert into taskledger.child_outcomes
+    (task_id, child_id, index, name, status, failure, call_hash, latest_id, origin_id, had_journal)
+  select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted',
+    taskledger._call_hash(o.tool, o.arguments), o.id, coalesce(o.origin_id, o.id),
+    o.runs > 0 or o.origin_id is not null
+  from old_rows o
+  where o.root_id is not null and o.finished_at is null
+    and (select true from taskledger.tasks p where p.id = o.parent_id)
+  on conflict do nothing;
+
+  insert into taskledger.follow_ups (task_id, name, finished, freed, failed_index)
+  select parent_id, parent_step, 1, (waiting_for is distinct from 'turn')::integer, parent_index
+  from old_rows where root_id is not null and finished_at is null
+  union all
+  select unnest(array_remove(array[root_id, case when has_children then id end], null)), null, 0, 0, null
+  from old_rows where finished_at is null;
+  return null;
+end $$;
+
+comment on function taskledger._after_removal is
+  'Internal: keeps a family whole when one of its tasks is deleted.';
+
+create or replace trigger then_after_removal after delete on taskledger.tasks
+referencing old table as old_rows
+execute function taskledger._after_removal();
+
+-- sql/functions/children/call_hash.sql
+-- As jsonb, so that the order of the arguments' keys does not matter.
+create or replace function taskledger._call_hash(tool text, arguments json) returns text
+language sql stable
+return encode(
+  substr(sha256(convert_to(tool || ' ' || taskledger.readable(arguments)::text, 'UTF8')), 1, 15),
+  'base64');
+
+comment on function taskledger._call_hash is
+  'Internal: what a child is known by, wherever its item stands in a map.';
+
+-- sql/functions/children/catch_up.sql
+-- Afterwards the successors of the failed children are locked, so none can be resumed a second
+-- time, and each that has succeeded has given the parent its result.
+create or replace function taskledger._catch_up(id uuid, name text) returns void
+language plpgsql set jit = off as $$
+#variable_conflict use_variable
+declare
+  locked uuid[];
+  successors uuid[];
+  lost record;
+begin
+  loop
+    successors := array(select s.task from taskledger._successors(id, name) s order by s.task);
+    exit when successors = locked;
+    perform from taskledger.tasks t where t.id = any (successors) order by t.id for no key update;
+    locked := successors;
+  end loop;
+
+  select o.index, o.failure into lost
+  from taskledger._successors(id, name) s
+  cross join lateral (
+    select * from taskledger.child_outcomes o
+    where (o.task_id, o.name, o.index) = (id, name, s.index) offset 0
+  ) as o
+  where s.task is null and o.had_journal
+  order by o.index limit 1;
+  if found then
+    raise exception 'The child "%" (item %) is not run again: it has been removed, and with it the record of what it had done. It had ended with: % To run it from the start, resume from "%".',
+      name, lost.index, regexp_replace(lost.failure, '\.?$', '.'), name using errcode = 'TL400';
+  end if;
+
+  update taskledger.child_outcomes o
+  set child_id = t.id, status = t.status, result = t.result, failure = null, latest_id = null
+  from taskledger._successors(id, name) s join taskledger.tasks t on t.id = s.task
+  where s.succeeded and (o.task_id, o.name, o.index) = (id, name, s.index);
+end $$;
+
+comment on function taskledger._catch_up is
+  'Internal: brings the failed outcomes of a resumed call or map up to date.';
 
 -- sql/functions/children/count_down.sql
 create or replace function taskledger._count_down(
@@ -362,13 +689,137 @@ end $$;
 comment on function taskledger._count_down is
   'Internal: counts finished children off, starts the next, and wakes the parent at the end.';
 
+-- sql/functions/children/match_children.sql
+-- `earlier` is the index of the child that has the item's tool and arguments. Equal items each get
+-- one of their own, and those that succeeded go first.
+create or replace function taskledger._match_children(id uuid, name text, tool text, arguments text[])
+returns table (index integer, earlier integer)
+language plpgsql stable set jit = off set enable_nestloop = off as $$
+#variable_conflict use_variable
+begin
+  return query
+  with item as (
+    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json) as hash
+    from unnest(arguments) with ordinality as a (given, n)
+  ),
+  child as (
+    -- Of a child that release 0.2.0 had removed, only the index is known.
+    select o.index as place, coalesce(o.call_hash, case
+        when count(*) over () = cardinality(arguments) then same.hash end) as hash,
+      o.failure is not null as failed
+    from taskledger.child_outcomes o left join item same on same.place = o.index
+    where (o.task_id, o.name) = (id, name)
+    union all
+    select c.parent_index, taskledger._call_hash(c.tool, c.arguments), false
+    from taskledger.tasks c
+    where (c.parent_id, c.parent_step) = (id, name) and c.finished_at is null
+  )
+  select i.place, c.place
+  from (select *, row_number() over (partition by hash order by place) as nth from item) as i
+  join (
+    select *, row_number() over (partition by hash order by failed, place < 0, place) as nth from child
+  ) as c using (hash, nth);
+end $$;
+
+comment on function taskledger._match_children is
+  'Internal: finds the child that an earlier run made for each item of a call or map.';
+
+-- sql/functions/children/move_outcomes.sql
+-- An outcome whose item is gone gets a negative index, and is kept in case the item comes back.
+create or replace function taskledger._move_outcomes(id uuid, name text, tool text, arguments text[])
+returns void
+language plpgsql set jit = off set enable_nestloop = off as $$
+#variable_conflict use_variable
+declare
+  indexes integer[];
+  earlier integer[];
+begin
+  select array_agg(m.index), array_agg(m.earlier) into indexes, earlier
+  from taskledger._match_children(id, name, tool, arguments) m;
+  if exists (
+    select from taskledger.child_outcomes o
+    where (o.task_id, o.name) = (id, name) and o.call_hash is null
+      and o.index not in (select unnest(earlier))
+  ) then
+    raise exception 'The items of "%" have changed, and its earlier children were removed, so it is not known which of them have run. Resume from "%" to run them all.',
+      name, name using errcode = 'TL400';
+  end if;
+
+  -- The window makes the delete finish before the insert begins, so no two indexes collide.
+  with taken as (
+    delete from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name) returning o.*
+  )
+  insert into taskledger.child_outcomes (
+    task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+    had_journal
+  )
+  select id, t.child_id, coalesce(m.index, -row_number() over (order by t.child_id)), name, t.status,
+    t.failure, t.result, t.call_hash, t.latest_id, t.origin_id, t.had_journal
+  from taken t left join unnest(indexes, earlier) as m (index, earlier) on m.earlier = t.index;
+end $$;
+
+comment on function taskledger._move_outcomes is
+  'Internal: gives each outcome of a resumed call or map the index that its item has now.';
+
+-- sql/functions/children/record_outcomes.sql
+-- Returns the parents, each of which has a new row in follow_ups.
+create or replace function taskledger._record_outcomes(children uuid[], unstarted boolean[])
+returns uuid[]
+language plpgsql as $$
+declare
+  parents uuid[];
+begin
+  with child as materialized (
+    select t.*, ended.unstarted
+    from unnest(children, unstarted) as ended (id, unstarted)
+    cross join lateral (
+      select t.id, t.parent_id, t.parent_step, t.parent_index, t.status, t.result,
+        t.origin_id, t.has_children, taskledger._call_hash(t.tool, t.arguments) as call_hash,
+        case when t.status <> 'completed' or t.is_error
+          then coalesce(t.status_message, 'It gave no reason') end as failure
+      from taskledger.tasks t where t.id = ended.id offset 0
+    ) as t
+  ),
+  copied as (
+    insert into taskledger.child_outcomes (
+      task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    )
+    select parent_id, id, parent_index, parent_step, status, failure, result, call_hash,
+      case when failure is not null then id end,
+      case when failure is not null then coalesce(origin_id, id) end,
+      case when failure is not null then has_children or exists (
+        select from taskledger.task_steps s
+        where s.task_id = child.id and s.kind not in ('defaults', 'patch') and s.state <> 'again'
+          and not (s.blamed and s.followed_by is null)) end
+    from child
+    -- The parent may have been removed.
+    where parent_id = any (array(
+      select p.id from taskledger.tasks p
+      where p.id = any (array(select distinct parent_id from child))))
+    on conflict do nothing
+  ),
+  noted as (
+    insert into taskledger.follow_ups (task_id, name, finished, freed, failed_index)
+    select parent_id, parent_step, count(*), count(*) filter (where child.unstarted is not true),
+      min(parent_index) filter (where failure is not null)
+    from child group by parent_id, parent_step
+    returning task_id
+  )
+  select array_agg(task_id) into parents from noted;
+  return parents;
+end $$;
+
+comment on function taskledger._record_outcomes is
+  'Internal: copies finished children''s outcomes to their parents.';
+
 -- sql/functions/children/start_children.sql
 -- The step's row is written with the children, under the parent's lock, so they are made once.
 -- After a resume a child that succeeded is kept, and any other is itself resumed. `mode` is call,
 -- map, settled or start. Returns false if the lease is lost or the row is locked.
 create or replace function taskledger._start_children(
   id uuid, worker text, token integer, name text, mode text, tool text, arguments text[],
-  concurrency integer, traceparent text
+  digest text, call_seq integer, concurrency integer, traceparent text
 ) returns boolean
 language plpgsql set jit = off as $$
 #variable_conflict use_variable
@@ -376,36 +827,60 @@ declare
   parent taskledger.tasks;
   awaited boolean := mode <> 'start';
   total integer := cardinality(arguments);
+  has_earlier boolean := false;
+  adopted integer[] := '{}';
+  failed integer[];
+  successors uuid[];
   made uuid[];
   resumed uuid[];
   left_to_do integer;
 begin
   if not taskledger._lock_lease(id, worker, token) then
     return false;
-  elsif exists (select from taskledger._entry(id, 'children', name)) then
+  elsif (
+    select s.request ->> 'digest' = digest from taskledger.task_steps s
+    where (s.task_id, s.kind, s.name) = (id, 'children', name)
+  ) then
     return true;
   end if;
   parent := taskledger._lock_task(id);
   perform taskledger._check_child(parent, name, tool);
+  -- An operator has let the task proceed with another call under this name.
+  delete from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (id, 'children', name);
   if parent.has_children then
-    -- A ctx.race may have withdrawn earlier children of this name. They are ended first.
+    -- That, or a ctx.race, may have left earlier children of this name. They are ended first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
+    has_earlier := awaited and exists (
+      select from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name));
+  end if;
+
+  if has_earlier then
+    perform taskledger._move_outcomes(id, name, tool, arguments);
+    perform taskledger._catch_up(id, name);
+    select array_agg(s.index), array_agg(s.task),
+      coalesce(array_agg(s.index) filter (where not s.finished), '{}')
+    into failed, successors, adopted
+    from taskledger._successors(id, name) s;
+    perform taskledger._adopt(parent, name, s.index, s.task)
+    from unnest(failed, successors) as s (index, task) where s.index = any (adopted);
   end if;
 
   with missing as (
     select a.given, a.n - 1 as index, earlier.id as retry_of,
-      coalesce(earlier.origin_id, earlier.id) as origin_id, row_number() over (order by a.n) as turn
+      coalesce(earlier.origin_id, earlier.id, o.origin_id) as origin_id,
+      row_number() over (order by a.n) + cardinality(adopted) as turn
     from unnest(arguments) with ordinality as a (given, n)
     left join lateral (
-      select o.child_id, o.failure from taskledger.child_outcomes o
-      where parent.has_children and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
+      select o.child_id, o.failure, o.origin_id from taskledger.child_outcomes o
+      where has_earlier and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
       offset 0
     ) as o on true
+    left join unnest(failed, successors) as s (index, task) on s.index = a.n - 1
     left join lateral (
-      select t.id, t.origin_id from taskledger.tasks t where t.id = o.child_id offset 0
+      select t.id, t.origin_id from taskledger.tasks t where t.id = s.task offset 0
     ) as earlier on true
-    where o.child_id is null or o.failure is not null
+    where (o.child_id is null or o.failure is not null) and a.n - 1 <> all (adopted)
   )
   select array_agg(t.id), array_agg(t.retry_of) into made, resumed
   from taskledger._insert_tasks((
@@ -416,28 +891,59 @@ begin
       from missing m order by m.turn
     ) as request), parent => parent) as t;
 
-  if parent.has_children then
+  if has_earlier then
     perform taskledger._copy_journal(r.earlier, r.child)
     from unnest(resumed, made) as r (earlier, child) where r.earlier is not null;
     delete from taskledger.child_outcomes o
-    where (o.task_id, o.name) = (id, name) and o.failure is not null;
+    where (o.task_id, o.name) = (id, name) and o.failure is not null and o.index >= 0;
   end if;
 
-  left_to_do := case when awaited then coalesce(cardinality(made), 0) else 0 end;
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) + cardinality(adopted) else 0 end;
   insert into taskledger.task_steps
-    (task_id, kind, name, state, message, request, value, children_left, settled_at)
+    (task_id, kind, name, state, message, request, value, children_left, settled_at, call_seq)
   values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,
     case when mode in ('map', 'settled') then taskledger._count_of(total - left_to_do, total)
       else format('Waiting for the child task "%s"', name) end,
-    json_build_object('tool', tool, 'mode', mode, 'count', total),
+    json_build_object('tool', tool, 'mode', mode, 'count', total, 'digest', digest),
     case when not awaited then to_json(made[1]) end,
-    left_to_do, case left_to_do when 0 then now() end);
+    left_to_do, case left_to_do when 0 then now() end, call_seq);
   update taskledger.tasks t set has_children = true where t.id = id and awaited and not t.has_children;
   return true;
 end $$;
 
-comment on function taskledger._start_children is
+comment on function taskledger._start_children(
+  uuid, text, integer, text, text, text, text[], text, integer, integer, text
+) is
   'Internal: makes the children of one ctx.call, ctx.map or ctx.start.';
+
+-- sql/functions/children/successors.sql
+-- A failed child may have been resumed or retried by itself. Of all that stem from it, one that
+-- succeeded counts, then one that is unfinished, and then the newest. `task` is null if the one
+-- that would count has been removed.
+create or replace function taskledger._successors(id uuid, name text)
+returns table (index integer, task uuid, finished boolean, succeeded boolean)
+language sql stable set jit = off set enable_seqscan = off as $$
+  select o.index, best.id, best.finished, best.succeeded
+  from taskledger.child_outcomes o
+  left join lateral (
+    with recursive line (id) as (
+      select unnest(array[o.child_id, o.latest_id])
+      union
+      select r.id from line join taskledger.tasks r on r.retry_of = line.id
+    )
+    select t.id, t.finished_at is not null as finished,
+      t.status = 'completed' and not t.is_error as succeeded
+    from line cross join lateral (select * from taskledger.tasks where id = line.id offset 0) as t
+    where t.id <> o.child_id or o.latest_id = o.child_id
+    order by succeeded desc, finished, t.created_at desc, t.id = o.child_id
+    limit 1
+  ) as best on true
+  where (o.task_id, o.name) = (_successors.id, _successors.name)
+    and o.failure is not null and o.index >= 0
+$$;
+
+comment on function taskledger._successors is
+  'Internal: for each failed child of a call or map, the task that has got furthest with its work.';
 
 -- sql/functions/db/actor.sql
 create or replace function taskledger._actor() returns text
@@ -453,6 +959,43 @@ return set_config('taskledger.actor', actor, true);
 
 comment on function taskledger._act_as is
   'Internal: sets the name that the history gives to the rest of this transaction.';
+
+-- sql/functions/files/copy_files.sql
+-- Runs after the journal is copied. Attached files never change, so the two tasks share them. Of
+-- the output, only the text that belongs to copied steps is copied. The resumed task emits the rest
+-- anew.
+create or replace function taskledger._copy_files(from_id uuid, to_id uuid, dropped_steps text[])
+returns void
+language plpgsql as $$
+declare
+  content uuid := gen_random_uuid();
+begin
+  insert into taskledger.task_files
+    (task_id, name, mime_type, size, whole, created_at, content_id, first_task_id)
+  select to_id, name, mime_type, size, whole, created_at, content_id, coalesce(first_task_id, from_id)
+  from taskledger.task_files
+  where task_id = from_id and whole and 'file:' || name not in (select unnest(dropped_steps));
+
+  with kept as (
+    select case when kind in ('step', 'failure') then name end as name, seq
+    from taskledger.task_steps where task_id = to_id
+  ),
+  copied as (
+    insert into taskledger.file_chunks (content_id, start, seq, count, step, data)
+    select content, sum(length(c.data)) over (order by c.start) - length(c.data),
+      c.seq, c.count, c.step, c.data
+    from taskledger.task_files f join taskledger.file_chunks c using (content_id)
+    where f.task_id = from_id and f.name = 'output'
+      and (c.seq = -1 or c.seq in (select seq from kept) or c.step in (select name from kept))
+    returning length(data) as bytes
+  )
+  insert into taskledger.task_files (task_id, name, mime_type, size, content_id)
+  select to_id, 'output', 'text/plain; charset=utf-8', sum(bytes), content
+  from copied having count(*) > 0;
+end $$;
+
+comment on function taskledger._copy_files(uuid, uuid, text[]) is
+  'Internal: gives a resumed task the files and the output of the task before it.';
 
 -- sql/functions/logs/write_logs.sql
 -- Returns the tasks whose rows are locked, to be sent again. The lines of a removed task are dropped.
@@ -479,6 +1022,28 @@ end $$;
 comment on function taskledger._write_logs is
   'Internal: stores a batch of log lines.';
 
+-- sql/functions/operator/common_errors.sql
+create or replace view taskledger.common_errors as
+select tool, kind, left(message, 200) as message, count(*) as tasks
+from (
+  select t.tool, 'backing off' as kind, coalesce(t.last_error, t.status_message) as message
+  from taskledger.tasks t
+  where t.wake_at is not null and taskledger._phase(t) = 'backing off'
+  union all
+  select t.tool, 'diverged', d.cause
+  from taskledger.divergences d join taskledger.tasks t on t.id = d.task_id
+  union all
+  select tool, outcome, message from taskledger._recent_outcomes where outcome <> 'succeeded'
+) as errors
+group by 1, 2, 3;
+
+comment on view taskledger.common_errors is
+  'The messages of tasks that are backing off or have diverged, or that ended badly in the last hour.';
+comment on column taskledger.common_errors.tool is 'The name of the tool.';
+comment on column taskledger.common_errors.kind is 'backing off, diverged, failed or error result.';
+comment on column taskledger.common_errors.message is 'The first 200 characters of the message.';
+comment on column taskledger.common_errors.tasks is 'How many tasks have it.';
+
 -- sql/functions/operator/phase.sql
 -- A task is in exactly one phase. Given a literal, the planner keeps only that branch, whose
 -- conditions are spelled as in the partial indexes.
@@ -497,6 +1062,7 @@ return case phase
       when 'waiting for a message' then t.waiting_for = 'message'
       when 'waiting for children' then t.waiting_for = 'children'
       when 'waiting for its turn' then t.waiting_for = 'turn'
+      when 'diverged' then t.waiting_for = 'diverged'
       when 'waiting for an outside worker' then t.wake_at is null
         and coalesce(t.waiting_for in ('outside', 'backoff', 'retry_after'), true)
       when 'backing off' then t.wake_at is not null and (t.waiting_for in ('backoff', 'retry_after')
@@ -525,11 +1091,81 @@ return case
   when taskledger._is_in_phase(t, 'waiting for a message') then 'waiting for a message'
   when taskledger._is_in_phase(t, 'waiting for children') then 'waiting for children'
   when taskledger._is_in_phase(t, 'waiting for its turn') then 'waiting for its turn'
+  when taskledger._is_in_phase(t, 'diverged') then 'diverged'
   when taskledger._is_in_phase(t, 'waiting for an outside worker') then 'waiting for an outside worker'
 end;
 
 comment on function taskledger._phase is
   'Internal: what a task is doing, in words.';
+
+-- sql/functions/operator/queue_stats.sql
+create or replace view taskledger.queue_stats as
+with unfinished as (
+  select
+    tool,
+    count(queued_at) as depth,
+    count(worker) as running,
+    count(*) filter (where queued_at is null and worker is null) as waiting,
+    count(*) filter (where wake_at is not null and taskledger._phase(t) = 'backing off')
+      as backing_off,
+    count(*) filter (where waiting_for = 'diverged') as diverged,
+    date_trunc('milliseconds', now() - min(taskledger._ready_since(queued_at, updated_at)))
+      as oldest_wait
+  from taskledger.tasks t
+  where (finished_at is null and worker is null) or worker is not null -- an index for each
+  group by tool
+),
+recent as (
+  select
+    tool,
+    count(*) filter (where outcome <> 'failed') as recent_completions,
+    count(*) filter (where outcome = 'failed') as recent_failures,
+    count(*) filter (where outcome = 'error result') as recent_error_results
+  from taskledger._recent_outcomes
+  group by tool
+),
+commonest as (
+  select distinct on (tool) tool, message from taskledger.common_errors
+  order by tool, tasks desc, message
+)
+select
+  tool,
+  coalesce(depth, 0) as depth,
+  coalesce(running, 0) as running,
+  coalesce(waiting, 0) as waiting,
+  oldest_wait,
+  coalesce(recent_completions, 0) as recent_completions,
+  coalesce(recent_failures, 0) as recent_failures,
+  (select count(*) from taskledger.workers w
+    where tool = any (w.tools) and w.alive_until > now()) as live_workers,
+  coalesce(backing_off, 0) as backing_off,
+  coalesce(recent_error_results, 0) as recent_error_results,
+  commonest.message as commonest_error,
+  coalesce(diverged, 0) as diverged
+from (select name as tool from taskledger.tools) as known
+full join unfinished using (tool)
+full join recent using (tool)
+left join commonest using (tool);
+
+comment on view taskledger.queue_stats is 'Each tool''s queue.';
+comment on column taskledger.queue_stats.tool is 'The name of the tool.';
+comment on column taskledger.queue_stats.depth is 'Tasks that are ready and have no worker yet.';
+comment on column taskledger.queue_stats.running is 'Tasks that a worker holds.';
+comment on column taskledger.queue_stats.waiting is
+  'Tasks that wait for a time, an answer, a signal or an outside worker.';
+comment on column taskledger.queue_stats.oldest_wait is
+  'How long the oldest ready task has waited.';
+comment on column taskledger.queue_stats.recent_completions is 'Tasks completed in the last hour.';
+comment on column taskledger.queue_stats.recent_failures is 'Tasks failed in the last hour.';
+comment on column taskledger.queue_stats.live_workers is 'Workers that serve the tool now.';
+comment on column taskledger.queue_stats.backing_off is
+  'Of those that wait, the tasks that pause before another try.';
+comment on column taskledger.queue_stats.recent_error_results is
+  'Of those completed in the last hour, the tasks whose result is an error.';
+comment on column taskledger.queue_stats.diverged is
+  'Of those that wait, the tasks whose code no longer fits their journals.';
+comment on column taskledger.queue_stats.commonest_error is
+  'The tool''s commonest message in common_errors.';
 
 -- sql/functions/operator/retry_all.sql
 create or replace function taskledger._retry_all(ids uuid[], resume boolean) returns integer
@@ -542,7 +1178,8 @@ begin
     select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
   loop
     -- Checked under the lock, so that two bulk retries at once retry the task only once.
-    continue when exists (select from taskledger.tasks r where r.retry_of = task_id);
+    continue when exists (select from taskledger.tasks r where r.retry_of = task_id)
+      or (resume and taskledger._resume_refusal(task_id) is not null);
     perform taskledger.retry(task_id, resume);
     started := started + 1;
   end loop;
@@ -551,6 +1188,67 @@ end $$;
 
 comment on function taskledger._retry_all is
   'Internal: retries those of a batch of tasks that have no retry yet, and returns how many.';
+
+-- sql/functions/operator/task_overview.sql
+create or replace view taskledger.task_overview as
+select
+  t.id,
+  t.tool,
+  t.owner,
+  t.status,
+  taskledger._phase(t) as phase,
+  case
+    when t.queued_at is not null and not exists (
+      select from taskledger.workers w where t.tool = any (w.tools) and w.alive_until > now())
+      then 'no live worker serves this tool'
+    when t.queued_at is not null then taskledger._held_back(t.tool, t.owner, t.arguments)
+    when t.waiting_for = 'diverged' then (
+      select d.cause from taskledger.divergences d where d.task_id = t.id)
+    when t.lease_until < now() then 'its worker has stopped renewing the lease'
+    when t.is_error then 'the tool returned an error result'
+  end as note,
+  t.progress,
+  t.total,
+  t.status_message,
+  t.attempt,
+  t.worker,
+  date_trunc('second', now() - t.created_at) as age,
+  t.last_error,
+  t.wake_at,
+  t.created_at,
+  t.finished_at,
+  t.retry_of,
+  t.parent_id,
+  t.schedule,
+  t.is_error
+from taskledger.tasks t;
+
+comment on view taskledger.task_overview is 'One readable row for each task.';
+comment on column taskledger.task_overview.id is 'The task.';
+comment on column taskledger.task_overview.tool is 'The name of the tool.';
+comment on column taskledger.task_overview.owner is 'The caller that it belongs to.';
+comment on column taskledger.task_overview.status is
+  'working, input_required, completed, failed or cancelled.';
+comment on column taskledger.task_overview.phase is
+  'queued, scheduled, running, backing off, sleeping, waiting for an answer, waiting for a signal, waiting for a message, waiting for children, waiting for its turn, waiting for an outside worker, diverged, finished or expired.';
+comment on column taskledger.task_overview.note is
+  'Something that needs attention, such as that no live worker serves the tool, the pause or limit that holds it back, or why it has diverged.';
+comment on column taskledger.task_overview.progress is
+  'The latest progress that the handler reported.';
+comment on column taskledger.task_overview.total is 'What progress counts up to.';
+comment on column taskledger.task_overview.status_message is 'The message that clients see.';
+comment on column taskledger.task_overview.attempt is 'The number of the latest attempt.';
+comment on column taskledger.task_overview.worker is 'The worker that holds it now.';
+comment on column taskledger.task_overview.age is 'The time since it was created.';
+comment on column taskledger.task_overview.last_error is 'The latest error of any attempt.';
+comment on column taskledger.task_overview.wake_at is
+  'When its start time, backoff, sleep or time-out is due.';
+comment on column taskledger.task_overview.created_at is 'When it was created.';
+comment on column taskledger.task_overview.finished_at is 'When its status became final.';
+comment on column taskledger.task_overview.retry_of is 'The finished task that it repeats.';
+comment on column taskledger.task_overview.parent_id is 'The task that started it.';
+comment on column taskledger.task_overview.schedule is 'The schedule that started it.';
+comment on column taskledger.task_overview.is_error is 'It ended with an error result.';
 
 -- sql/functions/questions/show_questions.sql
 create or replace function taskledger._show_questions(id uuid) returns void
@@ -580,6 +1278,8 @@ begin
   select
     case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
     nullif(concat_ws(' | ',
+      (select 'The task has diverged. ' || d.cause from taskledger.divergences d
+        where d.task_id = id),
       'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
       string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
         || q.message, ' | ')), ''),
@@ -591,7 +1291,7 @@ begin
 end $$;
 
 comment on function taskledger._status_from_questions is
-  'Internal: the status and message that a task''s open questions give it.';
+  'Internal: the status and message that a task''s open questions, or its divergence, give it.';
 
 -- sql/functions/questions/unless_asking.sql
 create or replace function taskledger._unless_asking(task taskledger.tasks, message text)
@@ -615,9 +1315,10 @@ comment on function taskledger._attempt_failed is
 -- `turns` maps a tool to the owner and limit key that this worker served last. `marks` goes from one
 -- claim to the next, and says where each lane was left. `retry_ms` says how soon a limit may let
 -- another task start. Arguments over `inline_bytes` are left out, and the worker reads them later.
+-- `fitting` are diverged tasks that the worker's code fits.
 create or replace function taskledger._claim_tasks(
   worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[],
-  turns jsonb, last_owner text, inout marks jsonb, inline_bytes integer,
+  turns jsonb, last_owner text, inout marks jsonb, inline_bytes integer, fitting uuid[],
   out tasks json, out retry_ms float8
 )
 language plpgsql
@@ -629,7 +1330,8 @@ declare
   ready timestamptz[];
   limited boolean;
   blocked boolean;
-  alone record;
+  instead tid[];
+  instead_ready timestamptz[];
 begin
   perform taskledger._act_as(worker_id);
 
@@ -653,13 +1355,16 @@ begin
   -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
   -- claim would give it the suspect's neighbours without the suspect.
   if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
-    select * into alone from taskledger._pick_from_suspects(tool_names);
-    if alone.picked is not null then
-      picked := alone.picked;
-      ready := alone.ready;
-      marks := null;
-      limited := true;
-    end if;
+    select * into instead, instead_ready from taskledger._pick_from_suspects(tool_names);
+  end if;
+  if instead is null and fitting is not null then
+    select * into instead, instead_ready from taskledger._pick_from_diverged(fitting, wanted);
+  end if;
+  if instead is not null then
+    picked := instead;
+    ready := instead_ready;
+    marks := null;
+    limited := true;
   end if;
 
   if limited then
@@ -693,7 +1398,7 @@ begin
 end $$;
 
 comment on function taskledger._claim_tasks(
-  text, integer, integer, integer, text[], jsonb, text, jsonb, integer
+  text, integer, integer, integer, text[], jsonb, text, jsonb, integer, uuid[]
 ) is
   'Internal: leases a batch of tasks to a worker.';
 
@@ -753,6 +1458,25 @@ end $$;
 
 comment on function taskledger._hand_back is
   'Internal: frees a task from its worker, at no cost in attempts.';
+
+-- sql/functions/queue/limits/has_room.sql
+create or replace function taskledger._has_room(tool text, limits jsonb, owner text, arguments json)
+returns boolean
+language plpgsql as $$
+begin
+  if limits is null then
+    return true;
+  elsif not taskledger._lock_limits(limits) then
+    return false;
+  end if;
+  return not exists (
+    select from taskledger._rooms(
+      limits, taskledger._count_running(tool, limits), owner, taskledger._limit_key(limits, arguments))
+    where room <= 0);
+end $$;
+
+comment on function taskledger._has_room is
+  'Internal: whether its limits let one task start. If so, they stay locked for this claim.';
 
 -- sql/functions/queue/lock_lease.sql
 -- It never waits, so a transaction left open on the row ties up no connection. The worker tells a
@@ -822,14 +1546,7 @@ begin
     where t.queued_at is not null and t.suspect and t.tool = any (tool_names) and p.paused is not true
     order by t.queued_at
   loop
-    if task.limits is not null then
-      continue when not taskledger._lock_limits(task.limits);
-      continue when exists (
-        select from taskledger._rooms(
-          task.limits, taskledger._count_running(task.tool, task.limits), task.owner,
-          taskledger._limit_key(task.limits, task.arguments))
-        where room <= 0);
-    end if;
+    continue when not taskledger._has_room(task.tool, task.limits, task.owner, task.arguments);
     select array[t.ctid], array[t.updated_at] into picked, ready from taskledger.tasks t
     where t.id = task.id and t.queued_at is not null
     for no key update skip locked;
@@ -929,18 +1646,19 @@ begin
       where t.finished_at is null and t.worker is null and t.owner > busy.owner)
     from busy where busy.owner is not null
   ),
+  held (id) as materialized (select unnest(d.held_ids) from taskledger.divergences d),
   overdue as materialized (
     select late.id from busy cross join lateral (
       select t.id from taskledger.tasks t
       where t.owner = busy.owner and t.finished_at is null and t.worker is null
-        and t.deadline_at < now()
+        and t.deadline_at < now() and t.id not in (select held.id from held)
       limit batch_size
       for no key update skip locked
     ) as late
     union all
     select late.id from (
       select t.id from taskledger.tasks t
-      where t.worker is not null and t.deadline_at < now()
+      where t.worker is not null and t.deadline_at < now() and t.id not in (select held.id from held)
       limit batch_size
       for no key update skip locked
     ) as late
@@ -1154,43 +1872,158 @@ end $$;
 comment on function taskledger._commit_step is
   'Internal: stores a step inside the author''s own transaction, under the fence.';
 
--- sql/functions/replay/copy_journal.sql
-create or replace function taskledger._copy_journal(from_id uuid, to_id uuid) returns void
+-- sql/functions/replay/divergence/end_divergence.sql
+-- The caller holds the rows of the task and of the tasks that wait for it.
+create or replace function taskledger._end_divergence(id uuid) returns void
 language plpgsql as $$
 declare
-  -- A resumed parent may call its child in another way. An approval then counts as a plain answer,
-  -- and so the approvers are asked again.
-  same_call boolean := (
-    select count(distinct (tool, arguments::text)) = 1 from taskledger.tasks
-    where id in (from_id, to_id));
+  ended taskledger.divergences;
 begin
-  insert into taskledger.task_steps (
-    task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers
-  )
-  select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, case when same_call then approvers end
-  from taskledger.task_steps
-  where task_id = from_id and not blamed and (state in ('done', 'timed_out') or kind = 'sleep')
-    -- The handler never saw the outcome of such children, so it cannot have branched on it.
-    and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start');
+  delete from taskledger.divergences d where d.task_id = id returning * into ended;
+  update taskledger.tasks t set deadline_at = held.deadline + (now() - ended.since)
+  from unnest(ended.held_ids, ended.deadlines) as held (id, deadline)
+  -- Another diverged child may have moved it further.
+  where t.id = held.id and t.finished_at is null
+    and t.deadline_at < held.deadline + (now() - ended.since);
 
-  insert into taskledger.task_messages (task_id, sent_at, value)
-  select to_id, sent_at, value from taskledger.task_messages where task_id = from_id order by id;
-
-  perform taskledger._copy_files(from_id, to_id);
-
-  if (select has_children from taskledger.tasks where id = from_id) then
-    perform taskledger._cancel_children(from_id, null, wait => true);
-    insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure, result)
-    select to_id, child_id, index, name, status, failure, result
-    from taskledger.child_outcomes where task_id = from_id;
-    update taskledger.tasks set has_children = true where id = to_id;
-  end if;
+  update taskledger.tasks t
+  set queued_at = now(), waiting_for = null, updated_at = now(),
+    status = shown.status, status_message = shown.message, asked_at = shown.asked_at
+  from taskledger._status_from_questions(_end_divergence.id) as shown
+  where t.id = _end_divergence.id;
 end $$;
 
-comment on function taskledger._copy_journal is
-  'Internal: gives a resumed task what the task before it had stored.';
+comment on function taskledger._end_divergence is
+  'Internal: queues a diverged task, and gives it back the time that it has lost.';
+
+-- sql/functions/replay/divergence/pick_from_diverged.sql
+-- They go straight to the worker whose code fits. In the queue, any worker could take them.
+create or replace function taskledger._pick_from_diverged(
+  ids uuid[], wanted integer, out picked tid[], out ready timestamptz[]
+)
+language plpgsql as $$
+declare
+  task record;
+  taken uuid[];
+begin
+  for task in
+    select t.id, t.tool, t.owner, t.arguments, taskledger._limits_of(p) as limits, d.held_ids
+    from taskledger.divergences d
+    join taskledger.tasks t on t.id = d.task_id
+    left join taskledger.tools p on p.name = t.tool
+    where d.task_id = any (ids) and p.paused is not true
+  loop
+    continue when not taskledger._has_room(task.tool, task.limits, task.owner, task.arguments);
+    continue when (select count(*) from taskledger.tasks t where t.id = any (task.held_ids)) > (
+      select count(*) from (
+        select from taskledger.tasks t where t.id = any (task.held_ids) for no key update skip locked
+      ) as locked);
+    continue when not exists (select from taskledger.divergences d where d.task_id = task.id);
+
+    perform taskledger._end_divergence(task.id);
+    taken := taken || task.id;
+    -- A limit is checked for one task at a time.
+    exit when cardinality(taken) = wanted or task.limits is not null;
+  end loop;
+  select array_agg(t.ctid), array_agg(t.queued_at) into picked, ready
+  from taskledger.tasks t where t.id = any (taken);
+end $$;
+
+comment on function taskledger._pick_from_diverged is
+  'Internal: locks diverged tasks for a worker that has found its code to fit them.';
+
+-- sql/functions/replay/divergence/proceed.sql
+create or replace function taskledger.proceed(id uuid) returns boolean
+language plpgsql as $$
+begin
+  if (taskledger._lock_task(id)).waiting_for is distinct from 'diverged' then
+    return false;
+  end if;
+  update taskledger.task_steps s set optional = true
+  where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
+    -- A task that strayed has passed over nothing.
+    and not (select d.strayed from taskledger.divergences d where d.task_id = id);
+  perform taskledger._end_divergence(id), taskledger._hint('queued'), taskledger._hint('changed', id);
+  return true;
+end $$;
+
+comment on function taskledger.proceed is
+  'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. Returns false if the task has not diverged.';
+
+create or replace function taskledger._proceed_all(ids uuid[]) returns integer
+language sql
+return (select count(*) filter (where taskledger.proceed(locked.id)) from (
+  select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
+) as locked);
+
+comment on function taskledger._proceed_all is
+  'Internal: lets a batch of tasks proceed, and returns how many had diverged.';
+
+-- sql/functions/replay/divergence/stop_diverged.sql
+-- The caller holds the task's row. The deadlines of the tasks that wait for it stop with its own.
+create or replace function taskledger._stop_diverged(id uuid, cause text, strayed boolean)
+returns void
+language plpgsql as $$
+begin
+  with recursive waiting as (
+    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
+    where t.id = _stop_diverged.id
+    union all
+    select p.id, p.parent_id, p.parent_step, p.deadline_at
+    from waiting w join taskledger.tasks p on p.id = w.parent_id where w.parent_step is not null
+  )
+  insert into taskledger.divergences (task_id, since, strayed, cause, held_ids, deadlines)
+  select _stop_diverged.id, now(), strayed, cause, array_agg(w.id), array_agg(w.deadline_at)
+  from waiting w;
+
+  update taskledger.tasks t
+  set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
+    wake_at = null, waiting_for = 'diverged',
+    status = shown.status, status_message = shown.message, asked_at = shown.asked_at
+  from taskledger._status_from_questions(_stop_diverged.id) as shown
+  where t.id = _stop_diverged.id;
+end $$;
+
+comment on function taskledger._stop_diverged is
+  'Internal: puts a task in the phase diverged.';
+
+-- Returns false if the lease is lost or the row is locked.
+create or replace function taskledger._diverge(id uuid, worker text, token integer, cause text)
+returns boolean
+language plpgsql as $$
+begin
+  if not taskledger._lock_lease(id, worker, token) then
+    return false;
+  end if;
+  perform taskledger._stop_diverged(id, cause, false);
+  return true;
+end $$;
+
+comment on function taskledger._diverge is
+  'Internal: stops a task whose replay does not fit its journal.';
+
+-- Returns false if one of its waits has ended first, and null if the row is locked.
+create or replace function taskledger._diverge_parked(id uuid, runs integer, worker text, cause text)
+returns boolean
+language plpgsql as $$
+declare
+  parked boolean;
+begin
+  perform taskledger._act_as(worker);
+  select t.runs = _diverge_parked.runs and t.waiting_for is not null into parked
+  from taskledger.tasks t where t.id = _diverge_parked.id
+  for no key update skip locked;
+  if not found then
+    return case when not exists (select from taskledger.tasks t where t.id = _diverge_parked.id)
+      then false end;
+  elsif parked then
+    perform taskledger._stop_diverged(id, cause, true);
+  end if;
+  return parked;
+end $$;
+
+comment on function taskledger._diverge_parked is
+  'Internal: stops a parked task whose handler has gone on without it.';
 
 -- sql/functions/replay/open_waits.sql
 create or replace function taskledger._open_waits(id uuid, waits json) returns void
@@ -1199,16 +2032,16 @@ declare
   root uuid := (select t.root_id from taskledger.tasks t where t.id = _open_waits.id);
 begin
   insert into taskledger.task_steps as s
-    (task_id, kind, name, state, message, request, wake_at, approvers, root_id)
+    (task_id, kind, name, state, message, request, wake_at, approvers, root_id, call_seq)
   select id, w.kind, w.name, 'waiting', w.message, w.request::json, now() + taskledger._ms(w.ms),
-    w.approvers, case w.kind when 'question' then root end
-  from json_to_recordset(waits)
-    as w (kind text, name text, message text, request text, ms float8, approvers text)
+    w.approvers, case w.kind when 'question' then root end, w."callSeq"
+  from json_to_recordset(waits) as w (
+    kind text, name text, message text, request text, ms float8, approvers text, "callSeq" integer)
   -- An answer that the owner gave up front does not count as an approval, so ask again.
   on conflict (task_id, kind, name) do update
   set state = 'waiting', value = null, settled_at = null, settled_by = null,
     message = excluded.message, request = excluded.request, wake_at = excluded.wake_at,
-    approvers = excluded.approvers
+    approvers = excluded.approvers, call_seq = excluded.call_seq
   where excluded.approvers is not null and s.approvers is null;
 end $$;
 
@@ -1259,6 +2092,170 @@ end $$;
 comment on function taskledger._park_on is
   'Internal: frees a task from its worker until one of its waits ends.';
 
+-- sql/functions/replay/put_in_order.sql
+-- A message is taken only when nothing settled before it, and then alone: what comes first may
+-- decide a race, and a receive that loses one must take nothing.
+create or replace function taskledger._put_in_order(
+  id uuid, kinds text[], names text[], next_seq integer
+) returns void
+language plpgsql as $$
+declare
+  receiver record;
+  received_at timestamptz := 'infinity';
+begin
+  if 'message' = any (kinds) then
+    select w.name, m.id as message_id, greatest(m.sent_at, w.created_at) as at into receiver
+    from taskledger._waits(id, kinds, names) w,
+      (select * from taskledger.task_messages m
+        where m.task_id = _put_in_order.id order by m.id limit 1) as m
+    where w.kind = 'message' and w.state = 'waiting'
+    order by w.n limit 1;
+    received_at := coalesce(receiver.at, received_at);
+  end if;
+
+  update taskledger.task_steps s set seq = next_seq + settled.place - 1, optional = false
+  from (
+    select w.kind, w.name, row_number() over (order by least(w.settled_at, w.wake_at), w.n) as place
+    from taskledger._waits(id, kinds, names) w
+    where w.state in ('done', 'timed_out') and w.seq is null
+      and least(w.settled_at, w.wake_at) <= received_at
+  ) as settled
+  where (s.task_id, s.kind, s.name) = (id, settled.kind, settled.name);
+
+  if not found and received_at < 'infinity' then
+    with taken as (
+      delete from taskledger.task_messages m
+      where (m.task_id, m.id) = (_put_in_order.id, receiver.message_id)
+      returning m.value
+    )
+    update taskledger.task_steps s
+    set state = 'done', value = taken.value, settled_at = now(), seq = next_seq,
+      optional = false
+    from taken
+    where (s.task_id, s.kind, s.name) = (_put_in_order.id, 'message', receiver.name);
+  end if;
+end $$;
+
+comment on function taskledger._put_in_order is
+  'Internal: gives settled waits their places, by when they settled.';
+
+-- sql/functions/replay/resume/copy_journal.sql
+-- Left out are the failures that nothing followed, and with `from_step`, all from that call on.
+create or replace function taskledger._copy_journal(from_id uuid, to_id uuid, from_step text default null)
+returns void
+language plpgsql as $$
+declare
+  dropped text[] := '{}';
+  dropped_steps text[] := '{}';
+begin
+  if from_step is not null then
+    select array_agg(kind || ' ' || name), coalesce(array_agg(name) filter (where kind = 'step'), '{}')
+    into dropped, dropped_steps
+    from taskledger._entries_from(from_id, from_step);
+  end if;
+
+  insert into taskledger.task_steps (
+    task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
+    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+  )
+  select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
+    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+  from taskledger.task_steps
+  where task_id = from_id and (not blamed or followed_by is not null)
+    and (state in ('done', 'timed_out') or kind = 'sleep')
+    -- The handler never saw the outcome of such children, so it cannot have branched on it.
+    and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
+    and kind || ' ' || name not in (select unnest(dropped));
+
+  insert into taskledger.task_steps (task_id, kind, name, state, value)
+  select to_id, 'repeat', unnest(dropped_steps), 'done', to_json(to_id)
+  on conflict (task_id, kind, name) do update set value = excluded.value;
+
+  insert into taskledger.task_messages (task_id, sent_at, value)
+  select to_id, sent_at, value from taskledger.task_messages where task_id = from_id order by id;
+
+  perform taskledger._copy_files(from_id, to_id, dropped_steps);
+
+  if (select has_children from taskledger.tasks where id = from_id) then
+    perform taskledger._cancel_children(from_id, null, wait => true);
+    insert into taskledger.child_outcomes (
+      task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    )
+    select to_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    from taskledger.child_outcomes
+    where task_id = from_id and (from_step is null or name in (
+      select s.name from taskledger.task_steps s
+      where s.task_id = from_id and s.kind = 'children'
+        and 'children ' || s.name not in (select unnest(dropped))));
+    update taskledger.tasks set has_children = true where id = to_id;
+  end if;
+end $$;
+
+comment on function taskledger._copy_journal(uuid, uuid, text) is
+  'Internal: gives a resumed task what the task before it had stored.';
+
+-- sql/functions/replay/resume/entries_from.sql
+create or replace function taskledger._entries_from(id uuid, from_step text)
+returns table (kind text, name text)
+language plpgsql stable as $$
+#variable_conflict use_column
+declare
+  target taskledger.task_steps;
+  cut integer;
+  last_kept_at timestamptz;
+begin
+  select * into target from taskledger.task_steps s
+  where s.task_id = id and s.name in (from_step, 'file:' || from_step)
+    and s.kind not in ('patch', 'defaults', 'late', 'repeat')
+  order by s.name <> from_step, s.kind = 'failure' limit 1;
+  if not found then
+    raise exception 'Task % has no step or wait named "%"', id, from_step using errcode = 'TL400';
+  elsif target.inside is not null then
+    raise exception 'The step "%" ran inside the step "%". Resume from that one.',
+      from_step, target.inside using errcode = 'TL400';
+  end if;
+  cut := coalesce(target.seq, target.call_seq, 2147483647);
+  last_kept_at := (
+    select max(greatest(s.created_at, s.settled_at)) from taskledger.task_steps s
+    where s.task_id = id and s.seq < cut);
+
+  return query
+  with outermost as (
+    select s.kind, s.name from taskledger.task_steps s
+    where s.task_id = id and s.inside is null and s.kind not in ('defaults', 'repeat') and case
+      when s.name = target.name and s.kind not in ('patch', 'late') then true
+      when s.seq is not null then s.seq >= cut
+      when s.call_seq < 2147483647 then s.call_seq > cut
+      -- Only their times place early signals, and steps that earlier releases stored with no place.
+      when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
+      else s.created_at > target.created_at
+    end
+  )
+  select * from outermost
+  union all
+  select s.kind, s.name from taskledger.task_steps s
+  where s.task_id = id and s.inside in (select o.name from outermost o);
+end $$;
+
+comment on function taskledger._entries_from is
+  'Internal: the entries of one call, and of all that came after it.';
+
+-- sql/functions/replay/resume/resume_refusal.sql
+create or replace function taskledger._resume_refusal(id uuid) returns text
+language sql stable
+return (
+  select format(
+    'The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.',
+    s.name, array_to_string(s.followed_by, '", "'))
+  from taskledger.task_steps s
+  where s.task_id = id and s.blamed and s.followed_by is not null
+  limit 1);
+
+comment on function taskledger._resume_refusal is
+  'Internal: why a task cannot be resumed where it failed, or null if it can.';
+
 -- sql/functions/replay/signal.sql
 create or replace function taskledger.signal(id uuid, name text, value json) returns boolean
 language plpgsql as $$
@@ -1293,6 +2290,57 @@ return taskledger.signal(id, name, value::json);
 comment on function taskledger.signal(uuid, text, text) is
   'Gives a JSON value to the task''s waitFor of that name, now or when it gets there. Returns false if it comes too late or a second time.';
 
+-- sql/functions/replay/wait.sql
+-- `kinds` and `names` are all the open waits, and `opened` describes the new ones. Those that have
+-- settled get a `seq`, from next_seq on. Returns {settled, parked, nextMs}, or null if the lease is
+-- lost or the row is locked.
+create or replace function taskledger._wait(
+  id uuid, worker text, token integer, kinds text[], names text[], opened json, withdrawn json,
+  next_seq integer, park boolean
+) returns json
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off
+set enable_seqscan = off set enable_bitmapscan = off as $$
+declare
+  settled json;
+begin
+  if not taskledger._lock_lease(id, worker, token) then
+    return null;
+  end if;
+  if json_array_length(withdrawn) > 0 then
+    perform taskledger._withdraw(id, withdrawn);
+  end if;
+  perform taskledger._time_out(id, w.kind, w.name) from taskledger._waits(id, kinds, names) w
+  where w.state = 'waiting' and w.wake_at <= now();
+  perform taskledger._open_waits(id, opened);
+
+  -- If some have a place already, the reply to an earlier call was lost.
+  if not exists (select from taskledger._waits(id, kinds, names) w where w.seq >= next_seq) then
+    perform taskledger._put_in_order(id, kinds, names, next_seq);
+  end if;
+  select json_agg(e order by e.seq) into settled
+  from taskledger._waits(id, kinds, names) w
+  cross join lateral taskledger._entry(id, w.kind, w.name) e
+  where w.seq >= next_seq or w.state = 'again';
+
+  park := park and settled is null;
+  if park then
+    -- The present code has called these, so later runs must too.
+    update taskledger.task_steps s set optional = false, call_seq = next_seq
+    from unnest(kinds, names) as w (kind, name)
+    where (s.task_id, s.kind, s.name) = (id, w.kind, w.name) and s.optional;
+    perform taskledger._park_on(id, kinds, names);
+  elsif 'question' = any (kinds) or json_array_length(withdrawn) > 0 then
+    perform taskledger._show_questions(id);
+  end if;
+  return json_build_object('settled', coalesce(settled, '[]'), 'parked', park, 'nextMs', (
+    select date_part('epoch', min(w.wake_at) - clock_timestamp()) * 1000
+    from taskledger._waits(id, kinds, names) w where w.state = 'waiting'));
+end $$;
+
+comment on function taskledger._wait is
+  'Internal: opens a run''s waits, and returns those that have settled or parks the task.';
+
 -- sql/functions/replay/wake.sql
 -- A task stays input_required, even while it replays, until its last question is settled.
 create or replace function taskledger._wake(id uuid) returns void
@@ -1302,7 +2350,7 @@ begin
   set status = shown.status, status_message = shown.message, asked_at = shown.asked_at,
     queued_at = now(), wake_at = null, waiting_for = null, updated_at = now()
   from taskledger._status_from_questions(_wake.id) as shown
-  where t.id = _wake.id and t.waiting_for not in ('outside', 'turn')
+  where t.id = _wake.id and t.waiting_for not in ('outside', 'turn', 'diverged')
     and (t.waiting_for <> 'retry_after' or t.wake_at <= now());
   if found then
     return;
@@ -1318,9 +2366,11 @@ end $$;
 comment on function taskledger._wake is
   'Internal: queues a parked task again.';
 
--- sql/functions/replay/wake_due.sql
+-- sql/functions/replay/wake_timers.sql
 -- Returns the milliseconds until the next timer is due.
-create or replace function taskledger._wake_due(actor text, out woken uuid[], out next_ms float8)
+create or replace function taskledger._wake_timers(
+  actor text, out woken uuid[], out next_ms float8, out any_diverged boolean
+)
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
   perform taskledger._act_as(actor);
@@ -1342,9 +2392,11 @@ begin
   select extract(epoch from min(t.wake_at) - clock_timestamp()) * 1000 into next_ms
   from taskledger.tasks t
   where t.wake_at > case when cardinality(woken) = 500 then '-infinity' else now() end;
+  -- In order, so that it has an index to use.
+  any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 
-comment on function taskledger._wake_due is
+comment on function taskledger._wake_timers is
   'Internal: wakes the tasks whose time has come.';
 
 -- sql/functions/replay/write_journals.sql
@@ -1368,18 +2420,24 @@ begin
       taskledger._lock_held(e.id, worker_id, e.token)
   ),
   written as (
-    insert into taskledger.task_steps as s
-      (task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at)
+    insert into taskledger.task_steps as s (
+      task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
+      call_seq, inside, followed_by, namesakes
+    )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
       now() + taskledger._ms(coalesce((how ->> 'afterMs')::float8, case when how ? 'backoffMs' then
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
-      now()
+      now(), (how ->> 'callSeq')::integer, how ->> 'inside',
+      case when how ? 'followedBy' then array(select jsonb_array_elements_text(how -> 'followedBy')) end,
+      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
-      wake_at = excluded.wake_at,
+      wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
+      followed_by = excluded.followed_by, namesakes = excluded.namesakes,
+      optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )
   select coalesce(array_agg(n), '{}') into saved from held;
@@ -1564,6 +2622,10 @@ begin
     return new;
   end if;
 
+  if old.waiting_for = 'diverged' then
+    delete from taskledger.divergences where task_id = old.id;
+  end if;
+
   -- Whoever sets a final status, even with a bare UPDATE, has the other columns set to match.
   new.finished_at := now();
   new.expires_at := now() + taskledger._ms(new.ttl_ms);
@@ -1655,6 +2717,61 @@ end $$;
 
 comment on function taskledger._insert_tasks(json, boolean, taskledger.tasks) is
   'Internal: creates a batch of tasks.';
+
+-- sql/functions/task/retry_task.sql
+-- With `once`, an earlier retry of the same sort is returned in place of a new one.
+create or replace function taskledger._retry(id uuid, resume boolean, once boolean, from_step text)
+returns uuid
+language plpgsql as $$
+declare
+  task taskledger.tasks := taskledger._lock_task(id);
+  earlier taskledger.tasks;
+  refusal text;
+  retry_id uuid;
+begin
+  if from_step is not null and not resume then
+    raise exception 'Only a resume can start from a step. A plain retry starts from nothing.'
+      using errcode = 'TL400';
+  elsif task.finished_at is null then
+    raise exception 'Task % has not finished. Cancel it first.', id using errcode = 'TL409';
+  end if;
+  if not exists (select from taskledger.tools where name = task.tool and runs_on_worker) then
+    raise exception 'No worker runs the tool "%", so its tasks cannot be retried', task.tool
+      using errcode = 'TL409';
+  end if;
+  select * into earlier from taskledger.tasks t
+  where once and t.retry_of = task.id and (t.origin_id is not null) = resume
+  limit 1;
+  if found and from_step is not null and earlier.from_step is distinct from from_step then
+    raise exception 'Task % has already been resumed, as %. Resume that one from "%".',
+      id, earlier.id, from_step using errcode = 'TL409';
+  elsif found then
+    return earlier.id;
+  end if;
+  refusal := case when resume and from_step is null then taskledger._resume_refusal(id) end;
+  if refusal is not null then
+    raise exception '%', refusal using errcode = 'TL409';
+  end if;
+
+  perform taskledger._hint('queued');
+  retry_id := (taskledger._submit(json_build_object(
+    'tool', task.tool, 'arguments', task.arguments::text, 'owner', task.owner,
+    'scopes', task.scopes, 'priority', task.priority, 'ttlMs', task.ttl_ms, 'retryOf', id,
+    'scheduledAt', task.scheduled_at, 'alertFor', task.alert_for,
+    'originId', case when resume then coalesce(task.origin_id, id) end))).id;
+  if resume then
+    perform taskledger._copy_journal(id, retry_id, from_step);
+  end if;
+  update taskledger.tasks t set from_step = _retry.from_step
+  where t.id = retry_id and _retry.from_step is not null;
+  -- A parent that is resumed later must go on from the new task, even once this one is removed.
+  update taskledger.child_outcomes o set latest_id = retry_id, had_journal = true
+  where o.latest_id = task.id;
+  return retry_id;
+end $$;
+
+comment on function taskledger._retry(uuid, boolean, boolean, text) is
+  'Internal: starts a task again, from the start or from its journal.';
 
 -- sql/functions/task/submit.sql
 -- A function that returns a task's row fails if the table gains a column while it waits for a lock.
@@ -1773,10 +2890,34 @@ end $$;
 comment on function taskledger._submit is
   'Internal: creates one task, under an idempotency key or a limit.';
 
+-- sql/functions/task/retry.sql
+create or replace function taskledger.retry(id uuid) returns uuid
+language sql
+return taskledger._retry(id, false, false, null);
+
+comment on function taskledger.retry(uuid) is
+  'Starts a new task like a finished one, and returns its id.';
+
+create or replace function taskledger.retry(id uuid, resume boolean) returns uuid
+language sql
+return taskledger._retry(id, resume, resume, null);
+
+comment on function taskledger.retry(uuid, boolean) is
+  'With resume => true, the new task keeps the stored steps, answers and finished children, and runs again what ended the task. Resuming twice returns the same task. It is refused if other calls followed the failure.';
+
+create or replace function taskledger.retry(id uuid, resume boolean, from_step text) returns uuid
+language sql
+return taskledger._retry(id, resume, resume, from_step);
+
+comment on function taskledger.retry(uuid, boolean, text) is
+  'Resumes with what was stored before the step or wait named, and runs that and all after it again.';
+
 drop function
   taskledger._asking(uuid),
   taskledger._claim(text,integer,integer,integer,text[],text[],text,boolean),
   taskledger._claim_tasks(text,integer,integer,integer,text[],jsonb,text,jsonb,boolean,integer),
+  taskledger._copy_files(uuid,uuid),
+  taskledger._copy_journal(uuid,uuid),
   taskledger._fail_attempt(uuid,text,integer,text,json,boolean),
   taskledger._lanes(text[],integer[],text[]),
   taskledger._lock_attempt(uuid,text,integer),
@@ -1785,8 +2926,11 @@ drop function
   taskledger._pick(jsonb),
   taskledger._pick_suspect(text[]),
   taskledger._recover_leases(integer),
+  taskledger._retry(uuid,boolean,boolean),
   taskledger._save_step(uuid,text,integer,text,json),
   taskledger._set_status(uuid,text,text),
   taskledger._settle(uuid,text,text,json),
+  taskledger._start_children(uuid,text,integer,text,text,text,text[],integer,text),
   taskledger._strikes(uuid),
-  taskledger._use_up_attempt(uuid,text,json,boolean,boolean);
+  taskledger._use_up_attempt(uuid,text,json,boolean,boolean),
+  taskledger._wake_due(text);

@@ -15,9 +15,6 @@ update taskledger.tasks set queued_at = null, waiting_for = 'outside'
 where tool = 'task-store' and queued_at is not null
   and not exists (select from taskledger.tools where name = 'task-store' and runs_on_worker);
 
--- 0.1.0 counted no runs.
-update taskledger.tasks set runs = attempt where finished_at is null and runs < attempt;
-
 update taskledger.tasks set asked_at = (taskledger._status_from_questions(id)).asked_at
 where finished_at is null and exists (select from taskledger._questions(id));
 
@@ -39,7 +36,37 @@ update taskledger.task_steps f set state = 'again'
 where f.kind = 'failure' and f.state <> 'again' and exists (
   select from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (f.task_id, 'step', f.name));
 
+-- 0.2.0 did not store whether other calls had followed a failure. Its next replay finds out.
+update taskledger.task_steps f set optional = true
+where f.kind = 'failure' and f.state = 'again' and f.seq is not null and not exists (
+  select from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (f.task_id, 'step', f.name));
+
+-- A wait without an outcome was called after those outcomes that were stored before it.
+update taskledger.task_steps w
+set call_seq = (
+  select coalesce(max(s.seq) + 1, 0) from taskledger.task_steps s
+  where s.task_id = w.task_id and s.state <> 'again'
+    and coalesce(s.settled_at, s.created_at) <= w.created_at)
+where w.seq is null and w.kind not in ('step', 'defaults') and w.message is not null
+  and w.state <> 'again';
+
+-- 0.1.0 kept neither an order nor the failures that a handler caught, so a replay cannot be held
+-- to its entries. It counted no runs either. They come last, which makes ctx.patched false.
+update taskledger.task_steps s set optional = true, call_seq = 2147483647
+from taskledger.tasks t
+where t.id = s.task_id and t.runs < t.attempt and s.seq is null
+  and (s.kind = 'step' or s.call_seq is not null);
+
 alter table taskledger.task_steps enable trigger record_step;
+
+update taskledger.tasks set runs = attempt where finished_at is null and runs < attempt;
+
+-- A child was known by its index alone. Of one that has been removed, nothing more can be known.
+update taskledger.child_outcomes o
+set call_hash = (
+    select taskledger._call_hash(c.tool, c.arguments) from taskledger.tasks c where c.id = o.child_id),
+  latest_id = case when o.failure is not null then o.child_id end,
+  had_journal = case when o.failure is not null then true end;
 
 -- The tasks that one stems from stood only in its first event's message.
 alter table taskledger.task_events disable trigger no_rewrite;

@@ -16,6 +16,203 @@ CREATE FUNCTION taskledger._actor() RETURNS text
 
 COMMENT ON FUNCTION taskledger._actor() IS 'Internal: the name that the history gives to this transaction.';
 
+CREATE FUNCTION taskledger._new_id() RETURNS uuid
+    LANGUAGE sql
+    RETURN (encode(set_bit(set_bit(OVERLAY(uuid_send(gen_random_uuid()) PLACING SUBSTRING(int8send((floor((EXTRACT(epoch FROM clock_timestamp()) * (1000)::numeric)))::bigint) FROM 3) FROM 1 FOR 6), (52)::bigint, 1), (53)::bigint, 1), 'hex'::text))::uuid;
+
+COMMENT ON FUNCTION taskledger._new_id() IS 'Internal: a new task id.';
+
+CREATE TABLE taskledger.tasks (
+    id uuid DEFAULT taskledger._new_id() NOT NULL,
+    owner text DEFAULT 'local'::text NOT NULL,
+    tool text NOT NULL,
+    status text DEFAULT 'working'::text NOT NULL,
+    status_message text,
+    attempt integer DEFAULT 0 NOT NULL,
+    failures integer DEFAULT 0 NOT NULL,
+    lapses integer DEFAULT 0 NOT NULL,
+    priority integer DEFAULT 0 NOT NULL,
+    lease_token integer,
+    poll_interval_ms integer DEFAULT 1000 NOT NULL,
+    is_error boolean DEFAULT false NOT NULL,
+    suspect boolean DEFAULT false NOT NULL,
+    expired boolean DEFAULT false NOT NULL,
+    ttl_ms bigint,
+    created_at timestamp with time zone DEFAULT now() NOT NULL,
+    updated_at timestamp with time zone DEFAULT now() NOT NULL,
+    queued_at timestamp with time zone DEFAULT now(),
+    wake_at timestamp with time zone,
+    lease_until timestamp with time zone,
+    deadline_at timestamp with time zone,
+    finished_at timestamp with time zone,
+    expires_at timestamp with time zone,
+    progress double precision,
+    total double precision,
+    progress_at timestamp with time zone,
+    worker text,
+    waiting_for text,
+    last_error text,
+    created_by text,
+    idempotency_key text,
+    retry_of uuid,
+    scopes text[] DEFAULT '{}'::text[] NOT NULL,
+    arguments json DEFAULT '{}'::json NOT NULL,
+    result json,
+    error json,
+    runs integer DEFAULT 0 NOT NULL,
+    limit_key text DEFAULT ''::text NOT NULL,
+    has_children boolean DEFAULT false NOT NULL,
+    origin_id uuid,
+    parent_id uuid,
+    parent_step text,
+    parent_index integer,
+    root_id uuid,
+    depth integer,
+    alert_for uuid,
+    schedule text,
+    scheduled_at timestamp with time zone,
+    traceparent text,
+    asked_at timestamp with time zone,
+    from_step text,
+    CONSTRAINT state_fits_status CHECK (
+CASE
+    WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
+    ELSE ((finished_at IS NOT NULL) AND (num_nonnulls(queued_at, wake_at, worker) = 0))
+END),
+    CONSTRAINT status_is_known CHECK ((status = ANY (ARRAY['working'::text, 'input_required'::text, 'completed'::text, 'failed'::text, 'cancelled'::text])))
+)
+WITH (fillfactor='85', autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='5000', autovacuum_analyze_scale_factor='0.02', vacuum_index_cleanup='on');
+
+COMMENT ON TABLE taskledger.tasks IS 'One row for each task, until its TTL and the retention period have both passed.';
+
+COMMENT ON COLUMN taskledger.tasks.id IS 'A UUIDv7, so ids sort by creation.';
+
+COMMENT ON COLUMN taskledger.tasks.owner IS 'The caller that the task belongs to. With authentication off it is "local".';
+
+COMMENT ON COLUMN taskledger.tasks.tool IS 'The name of the tool.';
+
+COMMENT ON COLUMN taskledger.tasks.status IS 'working, input_required, completed, failed or cancelled. The last three are final.';
+
+COMMENT ON COLUMN taskledger.tasks.status_message IS 'The latest progress message, open question or cause of failure, as clients see it.';
+
+COMMENT ON COLUMN taskledger.tasks.attempt IS 'The number of the latest attempt. It is 0 before the first.';
+
+COMMENT ON COLUMN taskledger.tasks.failures IS 'How many attempts have been used up, by a throw or by a lapsed lease.';
+
+COMMENT ON COLUMN taskledger.tasks.lapses IS 'How many of those were lapsed leases.';
+
+COMMENT ON COLUMN taskledger.tasks.priority IS 'Higher starts first, among one owner''s tasks.';
+
+COMMENT ON COLUMN taskledger.tasks.lease_token IS 'With worker, the fencing token that each write of the running attempt must show.';
+
+COMMENT ON COLUMN taskledger.tasks.poll_interval_ms IS 'How often clients are asked to poll.';
+
+COMMENT ON COLUMN taskledger.tasks.is_error IS 'The result has isError set. 2025 clients see such a task as failed.';
+
+COMMENT ON COLUMN taskledger.tasks.suspect IS 'It may have killed a worker, so it starts with a worker to itself.';
+
+COMMENT ON COLUMN taskledger.tasks.expired IS 'A sweeper has seen expires_at pass. Reads go by expires_at itself.';
+
+COMMENT ON COLUMN taskledger.tasks.ttl_ms IS 'How long clients can read the task after it finishes. Null is unlimited.';
+
+COMMENT ON COLUMN taskledger.tasks.created_at IS 'When the task was created.';
+
+COMMENT ON COLUMN taskledger.tasks.updated_at IS 'When something that clients see last changed.';
+
+COMMENT ON COLUMN taskledger.tasks.queued_at IS 'Since when it has been ready for a worker. Null when it is not.';
+
+COMMENT ON COLUMN taskledger.tasks.wake_at IS 'When its start time, backoff, sleep or time-out is due.';
+
+COMMENT ON COLUMN taskledger.tasks.lease_until IS 'When the running attempt is given up, unless its worker renews the lease.';
+
+COMMENT ON COLUMN taskledger.tasks.deadline_at IS 'When it fails if it is still unfinished. Null on a task made by createTaskStore, which counts the TTL from creation.';
+
+COMMENT ON COLUMN taskledger.tasks.finished_at IS 'When the status became final.';
+
+COMMENT ON COLUMN taskledger.tasks.expires_at IS 'When it disappears for MCP clients. It is set when the task finishes.';
+
+COMMENT ON COLUMN taskledger.tasks.progress IS 'The latest progress that the handler reported.';
+
+COMMENT ON COLUMN taskledger.tasks.total IS 'What progress counts up to, if that is known.';
+
+COMMENT ON COLUMN taskledger.tasks.progress_at IS 'When progress was last reported.';
+
+COMMENT ON COLUMN taskledger.tasks.worker IS 'The worker that holds it now.';
+
+COMMENT ON COLUMN taskledger.tasks.waiting_for IS 'What a parked task waits for: sleep, signal, answer, message, children, its turn in a map, a step''s backoff, retry_after, an outside worker, or, when it has diverged, code that fits.';
+
+COMMENT ON COLUMN taskledger.tasks.last_error IS 'The latest error of any attempt.';
+
+COMMENT ON COLUMN taskledger.tasks.created_by IS 'The actor that created it, unless that was plain SQL.';
+
+COMMENT ON COLUMN taskledger.tasks.idempotency_key IS 'A repeated start with this key, owner and tool returns this task.';
+
+COMMENT ON COLUMN taskledger.tasks.retry_of IS 'The finished task that this one repeats.';
+
+COMMENT ON COLUMN taskledger.tasks.scopes IS 'The creator''s scopes, which each attempt gets in ctx.auth.';
+
+COMMENT ON COLUMN taskledger.tasks.arguments IS 'The arguments, exactly as they came. Query them through taskledger.readable().';
+
+COMMENT ON COLUMN taskledger.tasks.result IS 'The tool result, exactly as it came. Query it through taskledger.readable().';
+
+COMMENT ON COLUMN taskledger.tasks.error IS 'The JSON-RPC error of a task whose handler threw for good.';
+
+COMMENT ON COLUMN taskledger.tasks.runs IS 'How many times a worker has claimed it.';
+
+COMMENT ON COLUMN taskledger.tasks.limit_key IS 'The arguments that its tool has limits by, as JSON. Empty when there are none.';
+
+COMMENT ON COLUMN taskledger.tasks.has_children IS 'It has started child tasks, or kept those of a task that it resumes.';
+
+COMMENT ON COLUMN taskledger.tasks.origin_id IS 'On a resumed task, the first task of its line, whose idempotency keys it keeps.';
+
+COMMENT ON COLUMN taskledger.tasks.parent_id IS 'The task whose ctx.call, ctx.map or ctx.start made it.';
+
+COMMENT ON COLUMN taskledger.tasks.parent_step IS 'The name of the ctx.call or ctx.map that waits for it. Null after ctx.start.';
+
+COMMENT ON COLUMN taskledger.tasks.parent_index IS 'Its place in that ctx.map, from 0.';
+
+COMMENT ON COLUMN taskledger.tasks.root_id IS 'The topmost task that waits for it, whose client gets its questions.';
+
+COMMENT ON COLUMN taskledger.tasks.depth IS 'How many ancestors it has. Null when it has none.';
+
+COMMENT ON COLUMN taskledger.tasks.alert_for IS 'The failed task for which onFailure started this one, or an ancestor of it.';
+
+COMMENT ON COLUMN taskledger.tasks.schedule IS 'The schedule that started it.';
+
+COMMENT ON COLUMN taskledger.tasks.scheduled_at IS 'The time that its schedule started it for.';
+
+COMMENT ON COLUMN taskledger.tasks.traceparent IS 'The W3C trace context that its attempts continue.';
+
+COMMENT ON COLUMN taskledger.tasks.asked_at IS 'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
+
+COMMENT ON COLUMN taskledger.tasks.from_step IS 'The step or wait from which this resume was told to start again.';
+
+CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, index integer, child uuid) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  root uuid := coalesce(parent.root_id, parent.id);
+  family uuid[] := array(
+    with recursive awaited (id) as (
+      select child
+      union all
+      select c.id from awaited join taskledger.tasks c on c.parent_id = awaited.id
+      where c.parent_step is not null and c.finished_at is null
+    )
+    select id from awaited);
+begin
+  update taskledger.tasks t
+  set parent_id = parent.id, parent_step = name, parent_index = index, root_id = root,
+    depth = coalesce(parent.depth, 0) + 1
+  where t.id = child;
+  update taskledger.tasks t set root_id = root where t.id = any (family) and t.id <> child;
+  update taskledger.task_steps s set root_id = root
+  where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
+  insert into taskledger.follow_ups (task_id) values (root);
+end $$;
+
+COMMENT ON FUNCTION taskledger._adopt(parent taskledger.tasks, name text, index integer, child uuid) IS 'Internal: makes an unfinished task the child that a call or map waits for.';
+
 CREATE FUNCTION taskledger._advance_schedules(times json) RETURNS integer
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -100,8 +297,11 @@ begin
   delete from taskledger.child_outcomes
   where task_id = any (array(select id from old_rows where has_children));
 
-  insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure)
-  select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted'
+  insert into taskledger.child_outcomes
+    (task_id, child_id, index, name, status, failure, call_hash, latest_id, origin_id, had_journal)
+  select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted',
+    taskledger._call_hash(o.tool, o.arguments), o.id, coalesce(o.origin_id, o.id),
+    o.runs > 0 or o.origin_id is not null
   from old_rows o
   where o.root_id is not null and o.finished_at is null
     and (select true from taskledger.tasks p where p.id = o.parent_id)
@@ -268,18 +468,19 @@ begin
       where t.finished_at is null and t.worker is null and t.owner > busy.owner)
     from busy where busy.owner is not null
   ),
+  held (id) as materialized (select unnest(d.held_ids) from taskledger.divergences d),
   overdue as materialized (
     select late.id from busy cross join lateral (
       select t.id from taskledger.tasks t
       where t.owner = busy.owner and t.finished_at is null and t.worker is null
-        and t.deadline_at < now()
+        and t.deadline_at < now() and t.id not in (select held.id from held)
       limit batch_size
       for no key update skip locked
     ) as late
     union all
     select late.id from (
       select t.id from taskledger.tasks t
-      where t.worker is not null and t.deadline_at < now()
+      where t.worker is not null and t.deadline_at < now() and t.id not in (select held.id from held)
       limit batch_size
       for no key update skip locked
     ) as late
@@ -335,174 +536,6 @@ CREATE FUNCTION taskledger._as_result(value json) RETURNS json
     RETURN CASE json_typeof(value) WHEN 'string'::text THEN ((('{"content":[{"type":"text","text":'::text || (value)::text) || '}]}'::text))::json WHEN 'number'::text THEN ((('{"content":[{"type":"text","text":"'::text || ((value)::jsonb)::text) || '"}]}'::text))::json ELSE value END;
 
 COMMENT ON FUNCTION taskledger._as_result(value json) IS 'Internal: a string or a number as a text result.';
-
-CREATE FUNCTION taskledger._new_id() RETURNS uuid
-    LANGUAGE sql
-    RETURN (encode(set_bit(set_bit(OVERLAY(uuid_send(gen_random_uuid()) PLACING SUBSTRING(int8send((floor((EXTRACT(epoch FROM clock_timestamp()) * (1000)::numeric)))::bigint) FROM 3) FROM 1 FOR 6), (52)::bigint, 1), (53)::bigint, 1), 'hex'::text))::uuid;
-
-COMMENT ON FUNCTION taskledger._new_id() IS 'Internal: a new task id.';
-
-CREATE TABLE taskledger.tasks (
-    id uuid DEFAULT taskledger._new_id() NOT NULL,
-    owner text DEFAULT 'local'::text NOT NULL,
-    tool text NOT NULL,
-    status text DEFAULT 'working'::text NOT NULL,
-    status_message text,
-    attempt integer DEFAULT 0 NOT NULL,
-    failures integer DEFAULT 0 NOT NULL,
-    lapses integer DEFAULT 0 NOT NULL,
-    priority integer DEFAULT 0 NOT NULL,
-    lease_token integer,
-    poll_interval_ms integer DEFAULT 1000 NOT NULL,
-    is_error boolean DEFAULT false NOT NULL,
-    suspect boolean DEFAULT false NOT NULL,
-    expired boolean DEFAULT false NOT NULL,
-    ttl_ms bigint,
-    created_at timestamp with time zone DEFAULT now() NOT NULL,
-    updated_at timestamp with time zone DEFAULT now() NOT NULL,
-    queued_at timestamp with time zone DEFAULT now(),
-    wake_at timestamp with time zone,
-    lease_until timestamp with time zone,
-    deadline_at timestamp with time zone,
-    finished_at timestamp with time zone,
-    expires_at timestamp with time zone,
-    progress double precision,
-    total double precision,
-    progress_at timestamp with time zone,
-    worker text,
-    waiting_for text,
-    last_error text,
-    created_by text,
-    idempotency_key text,
-    retry_of uuid,
-    scopes text[] DEFAULT '{}'::text[] NOT NULL,
-    arguments json DEFAULT '{}'::json NOT NULL,
-    result json,
-    error json,
-    runs integer DEFAULT 0 NOT NULL,
-    limit_key text DEFAULT ''::text NOT NULL,
-    has_children boolean DEFAULT false NOT NULL,
-    origin_id uuid,
-    parent_id uuid,
-    parent_step text,
-    parent_index integer,
-    root_id uuid,
-    depth integer,
-    alert_for uuid,
-    schedule text,
-    scheduled_at timestamp with time zone,
-    traceparent text,
-    asked_at timestamp with time zone,
-    CONSTRAINT state_fits_status CHECK (
-CASE
-    WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
-    ELSE ((finished_at IS NOT NULL) AND (num_nonnulls(queued_at, wake_at, worker) = 0))
-END),
-    CONSTRAINT status_is_known CHECK ((status = ANY (ARRAY['working'::text, 'input_required'::text, 'completed'::text, 'failed'::text, 'cancelled'::text])))
-)
-WITH (fillfactor='85', autovacuum_vacuum_scale_factor='0.01', autovacuum_vacuum_threshold='5000', autovacuum_analyze_scale_factor='0.02', vacuum_index_cleanup='on');
-
-COMMENT ON TABLE taskledger.tasks IS 'One row for each task, until its TTL and the retention period have both passed.';
-
-COMMENT ON COLUMN taskledger.tasks.id IS 'A UUIDv7, so ids sort by creation.';
-
-COMMENT ON COLUMN taskledger.tasks.owner IS 'The caller that the task belongs to. With authentication off it is "local".';
-
-COMMENT ON COLUMN taskledger.tasks.tool IS 'The name of the tool.';
-
-COMMENT ON COLUMN taskledger.tasks.status IS 'working, input_required, completed, failed or cancelled. The last three are final.';
-
-COMMENT ON COLUMN taskledger.tasks.status_message IS 'The latest progress message, open question or cause of failure, as clients see it.';
-
-COMMENT ON COLUMN taskledger.tasks.attempt IS 'The number of the latest attempt. It is 0 before the first.';
-
-COMMENT ON COLUMN taskledger.tasks.failures IS 'How many attempts have been used up, by a throw or by a lapsed lease.';
-
-COMMENT ON COLUMN taskledger.tasks.lapses IS 'How many of those were lapsed leases.';
-
-COMMENT ON COLUMN taskledger.tasks.priority IS 'Higher starts first, among one owner''s tasks.';
-
-COMMENT ON COLUMN taskledger.tasks.lease_token IS 'With worker, the fencing token that each write of the running attempt must show.';
-
-COMMENT ON COLUMN taskledger.tasks.poll_interval_ms IS 'How often clients are asked to poll.';
-
-COMMENT ON COLUMN taskledger.tasks.is_error IS 'The result has isError set. 2025 clients see such a task as failed.';
-
-COMMENT ON COLUMN taskledger.tasks.suspect IS 'It may have killed a worker, so it starts with a worker to itself.';
-
-COMMENT ON COLUMN taskledger.tasks.expired IS 'A sweeper has seen expires_at pass. Reads go by expires_at itself.';
-
-COMMENT ON COLUMN taskledger.tasks.ttl_ms IS 'How long clients can read the task after it finishes. Null is unlimited.';
-
-COMMENT ON COLUMN taskledger.tasks.created_at IS 'When the task was created.';
-
-COMMENT ON COLUMN taskledger.tasks.updated_at IS 'When something that clients see last changed.';
-
-COMMENT ON COLUMN taskledger.tasks.queued_at IS 'Since when it has been ready for a worker. Null when it is not.';
-
-COMMENT ON COLUMN taskledger.tasks.wake_at IS 'When its start time, backoff, sleep or time-out is due.';
-
-COMMENT ON COLUMN taskledger.tasks.lease_until IS 'When the running attempt is given up, unless its worker renews the lease.';
-
-COMMENT ON COLUMN taskledger.tasks.deadline_at IS 'When it fails if it is still unfinished. Null on a task made by createTaskStore, which counts the TTL from creation.';
-
-COMMENT ON COLUMN taskledger.tasks.finished_at IS 'When the status became final.';
-
-COMMENT ON COLUMN taskledger.tasks.expires_at IS 'When it disappears for MCP clients. It is set when the task finishes.';
-
-COMMENT ON COLUMN taskledger.tasks.progress IS 'The latest progress that the handler reported.';
-
-COMMENT ON COLUMN taskledger.tasks.total IS 'What progress counts up to, if that is known.';
-
-COMMENT ON COLUMN taskledger.tasks.progress_at IS 'When progress was last reported.';
-
-COMMENT ON COLUMN taskledger.tasks.worker IS 'The worker that holds it now.';
-
-COMMENT ON COLUMN taskledger.tasks.waiting_for IS 'What a parked task waits for: sleep, signal, answer, message, children, its turn in a map, a step''s backoff, retry_after, or an outside worker.';
-
-COMMENT ON COLUMN taskledger.tasks.last_error IS 'The latest error of any attempt.';
-
-COMMENT ON COLUMN taskledger.tasks.created_by IS 'The actor that created it, unless that was plain SQL.';
-
-COMMENT ON COLUMN taskledger.tasks.idempotency_key IS 'A repeated start with this key, owner and tool returns this task.';
-
-COMMENT ON COLUMN taskledger.tasks.retry_of IS 'The finished task that this one repeats.';
-
-COMMENT ON COLUMN taskledger.tasks.scopes IS 'The creator''s scopes, which each attempt gets in ctx.auth.';
-
-COMMENT ON COLUMN taskledger.tasks.arguments IS 'The arguments, exactly as they came. Query them through taskledger.readable().';
-
-COMMENT ON COLUMN taskledger.tasks.result IS 'The tool result, exactly as it came. Query it through taskledger.readable().';
-
-COMMENT ON COLUMN taskledger.tasks.error IS 'The JSON-RPC error of a task whose handler threw for good.';
-
-COMMENT ON COLUMN taskledger.tasks.runs IS 'How many times a worker has claimed it.';
-
-COMMENT ON COLUMN taskledger.tasks.limit_key IS 'The arguments that its tool has limits by, as JSON. Empty when there are none.';
-
-COMMENT ON COLUMN taskledger.tasks.has_children IS 'It has started child tasks, or kept those of a task that it resumes.';
-
-COMMENT ON COLUMN taskledger.tasks.origin_id IS 'On a resumed task, the first task of its line, whose idempotency keys it keeps.';
-
-COMMENT ON COLUMN taskledger.tasks.parent_id IS 'The task whose ctx.call, ctx.map or ctx.start made it.';
-
-COMMENT ON COLUMN taskledger.tasks.parent_step IS 'The name of the ctx.call or ctx.map that waits for it. Null after ctx.start.';
-
-COMMENT ON COLUMN taskledger.tasks.parent_index IS 'Its place in that ctx.map, from 0.';
-
-COMMENT ON COLUMN taskledger.tasks.root_id IS 'The topmost task that waits for it, whose client gets its questions.';
-
-COMMENT ON COLUMN taskledger.tasks.depth IS 'How many ancestors it has. Null when it has none.';
-
-COMMENT ON COLUMN taskledger.tasks.alert_for IS 'The failed task for which onFailure started this one, or an ancestor of it.';
-
-COMMENT ON COLUMN taskledger.tasks.schedule IS 'The schedule that started it.';
-
-COMMENT ON COLUMN taskledger.tasks.scheduled_at IS 'The time that its schedule started it for.';
-
-COMMENT ON COLUMN taskledger.tasks.traceparent IS 'The W3C trace context that its attempts continue.';
-
-COMMENT ON COLUMN taskledger.tasks.asked_at IS 'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
 
 CREATE FUNCTION taskledger._unless_asking(task taskledger.tasks, message text) RETURNS text
     LANGUAGE sql IMMUTABLE
@@ -595,6 +628,18 @@ CREATE FUNCTION taskledger._bucket(limit_id text, key text) RETURNS text
 
 COMMENT ON FUNCTION taskledger._bucket(limit_id text, key text) IS 'Internal: the name of one key under one limit.';
 
+CREATE FUNCTION taskledger.readable(payload json) RETURNS jsonb
+    LANGUAGE sql IMMUTABLE STRICT
+    RETURN (CASE WHEN (strpos((payload)::text, '\u'::text) = 0) THEN (payload)::text ELSE regexp_replace(replace((payload)::text, '\\'::text, '\u005c'::text), '\\u0000|\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..'::text, '\\ufffd'::text, 'gi'::text) END)::jsonb;
+
+COMMENT ON FUNCTION taskledger.readable(payload json) IS 'A payload as jsonb, for querying. U+0000 and half an emoji, which jsonb rejects, become U+FFFD.';
+
+CREATE FUNCTION taskledger._call_hash(tool text, arguments json) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN encode(substr(sha256(convert_to(((tool || ' '::text) || (taskledger.readable(arguments))::text), 'UTF8'::name)), 1, 15), 'base64'::text);
+
+COMMENT ON FUNCTION taskledger._call_hash(tool text, arguments json) IS 'Internal: what a child is known by, wherever its item stands in a map.';
+
 CREATE FUNCTION taskledger._end_task(id uuid, status text, message text, result json DEFAULT NULL::json) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -652,6 +697,44 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._cancel_children(id uuid, name text, wait boolean) IS 'Internal: cancels the unfinished children that a task waits for.';
+
+CREATE FUNCTION taskledger._catch_up(id uuid, name text) RETURNS void
+    LANGUAGE plpgsql
+    SET jit TO 'off'
+    AS $_$
+#variable_conflict use_variable
+declare
+  locked uuid[];
+  successors uuid[];
+  lost record;
+begin
+  loop
+    successors := array(select s.task from taskledger._successors(id, name) s order by s.task);
+    exit when successors = locked;
+    perform from taskledger.tasks t where t.id = any (successors) order by t.id for no key update;
+    locked := successors;
+  end loop;
+
+  select o.index, o.failure into lost
+  from taskledger._successors(id, name) s
+  cross join lateral (
+    select * from taskledger.child_outcomes o
+    where (o.task_id, o.name, o.index) = (id, name, s.index) offset 0
+  ) as o
+  where s.task is null and o.had_journal
+  order by o.index limit 1;
+  if found then
+    raise exception 'The child "%" (item %) is not run again: it has been removed, and with it the record of what it had done. It had ended with: % To run it from the start, resume from "%".',
+      name, lost.index, regexp_replace(lost.failure, '\.?$', '.'), name using errcode = 'TL400';
+  end if;
+
+  update taskledger.child_outcomes o
+  set child_id = t.id, status = t.status, result = t.result, failure = null, latest_id = null
+  from taskledger._successors(id, name) s join taskledger.tasks t on t.id = s.task
+  where s.succeeded and (o.task_id, o.name, o.index) = (id, name, s.index);
+end $_$;
+
+COMMENT ON FUNCTION taskledger._catch_up(id uuid, name text) IS 'Internal: brings the failed outcomes of a resumed call or map up to date.';
 
 CREATE FUNCTION taskledger._change_status(id uuid, status text, message text, result json) RETURNS boolean
     LANGUAGE plpgsql
@@ -729,7 +812,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._check_child(parent taskledger.tasks, name text, tool text) IS 'Internal: refuses a child that its parent may not start.';
 
-CREATE FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, OUT tasks json, OUT retry_ms double precision) RETURNS record
+CREATE FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, fitting uuid[], OUT tasks json, OUT retry_ms double precision) RETURNS record
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET jit TO 'off'
@@ -742,7 +825,8 @@ declare
   ready timestamptz[];
   limited boolean;
   blocked boolean;
-  alone record;
+  instead tid[];
+  instead_ready timestamptz[];
 begin
   perform taskledger._act_as(worker_id);
 
@@ -766,13 +850,16 @@ begin
   -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
   -- claim would give it the suspect's neighbours without the suspect.
   if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
-    select * into alone from taskledger._pick_from_suspects(tool_names);
-    if alone.picked is not null then
-      picked := alone.picked;
-      ready := alone.ready;
-      marks := null;
-      limited := true;
-    end if;
+    select * into instead, instead_ready from taskledger._pick_from_suspects(tool_names);
+  end if;
+  if instead is null and fitting is not null then
+    select * into instead, instead_ready from taskledger._pick_from_diverged(fitting, wanted);
+  end if;
+  if instead is not null then
+    picked := instead;
+    ready := instead_ready;
+    marks := null;
+    limited := true;
   end if;
 
   if limited then
@@ -805,7 +892,7 @@ begin
   select coalesce(json_agg(claimed), '[]') into tasks from claimed;
 end $$;
 
-COMMENT ON FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, OUT tasks json, OUT retry_ms double precision) IS 'Internal: leases a batch of tasks to a worker.';
+COMMENT ON FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, fitting uuid[], OUT tasks json, OUT retry_ms double precision) IS 'Internal: leases a batch of tasks to a worker.';
 
 CREATE FUNCTION taskledger._commit_step(id uuid, worker text, token integer, name text, value json, seq integer, lease_ms integer) RETURNS boolean
     LANGUAGE plpgsql
@@ -860,7 +947,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._complete_attempts(worker_id text, ids uuid[], tokens integer[], results text[], tool_errors text[]) IS 'Internal: stores a batch of results.';
 
-CREATE FUNCTION taskledger._copy_files(from_id uuid, to_id uuid) RETURNS void
+CREATE FUNCTION taskledger._copy_files(from_id uuid, to_id uuid, dropped_steps text[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
@@ -869,9 +956,13 @@ begin
   insert into taskledger.task_files
     (task_id, name, mime_type, size, whole, created_at, content_id, first_task_id)
   select to_id, name, mime_type, size, whole, created_at, content_id, coalesce(first_task_id, from_id)
-  from taskledger.task_files where task_id = from_id and whole;
+  from taskledger.task_files
+  where task_id = from_id and whole and 'file:' || name not in (select unnest(dropped_steps));
 
-  with kept as (select name, seq from taskledger.task_steps where task_id = to_id),
+  with kept as (
+    select case when kind in ('step', 'failure') then name end as name, seq
+    from taskledger.task_steps where task_id = to_id
+  ),
   copied as (
     insert into taskledger.file_chunks (content_id, start, seq, count, step, data)
     select content, sum(length(c.data)) over (order by c.start) - length(c.data),
@@ -886,44 +977,61 @@ begin
   from copied having count(*) > 0;
 end $$;
 
-COMMENT ON FUNCTION taskledger._copy_files(from_id uuid, to_id uuid) IS 'Internal: gives a resumed task the files and the output of the task before it.';
+COMMENT ON FUNCTION taskledger._copy_files(from_id uuid, to_id uuid, dropped_steps text[]) IS 'Internal: gives a resumed task the files and the output of the task before it.';
 
-CREATE FUNCTION taskledger._copy_journal(from_id uuid, to_id uuid) RETURNS void
+CREATE FUNCTION taskledger._copy_journal(from_id uuid, to_id uuid, from_step text DEFAULT NULL::text) RETURNS void
     LANGUAGE plpgsql
     AS $$
 declare
-  -- A resumed parent may call its child in another way. An approval then counts as a plain answer,
-  -- and so the approvers are asked again.
-  same_call boolean := (
-    select count(distinct (tool, arguments::text)) = 1 from taskledger.tasks
-    where id in (from_id, to_id));
+  dropped text[] := '{}';
+  dropped_steps text[] := '{}';
 begin
+  if from_step is not null then
+    select array_agg(kind || ' ' || name), coalesce(array_agg(name) filter (where kind = 'step'), '{}')
+    into dropped, dropped_steps
+    from taskledger._entries_from(from_id, from_step);
+  end if;
+
   insert into taskledger.task_steps (
     task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers
+    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, case when same_call then approvers end
+    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
   from taskledger.task_steps
-  where task_id = from_id and not blamed and (state in ('done', 'timed_out') or kind = 'sleep')
+  where task_id = from_id and (not blamed or followed_by is not null)
+    and (state in ('done', 'timed_out') or kind = 'sleep')
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
-    and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start');
+    and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
+    and kind || ' ' || name not in (select unnest(dropped));
+
+  insert into taskledger.task_steps (task_id, kind, name, state, value)
+  select to_id, 'repeat', unnest(dropped_steps), 'done', to_json(to_id)
+  on conflict (task_id, kind, name) do update set value = excluded.value;
 
   insert into taskledger.task_messages (task_id, sent_at, value)
   select to_id, sent_at, value from taskledger.task_messages where task_id = from_id order by id;
 
-  perform taskledger._copy_files(from_id, to_id);
+  perform taskledger._copy_files(from_id, to_id, dropped_steps);
 
   if (select has_children from taskledger.tasks where id = from_id) then
     perform taskledger._cancel_children(from_id, null, wait => true);
-    insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure, result)
-    select to_id, child_id, index, name, status, failure, result
-    from taskledger.child_outcomes where task_id = from_id;
+    insert into taskledger.child_outcomes (
+      task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    )
+    select to_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    from taskledger.child_outcomes
+    where task_id = from_id and (from_step is null or name in (
+      select s.name from taskledger.task_steps s
+      where s.task_id = from_id and s.kind = 'children'
+        and 'children ' || s.name not in (select unnest(dropped))));
     update taskledger.tasks set has_children = true where id = to_id;
   end if;
 end $$;
 
-COMMENT ON FUNCTION taskledger._copy_journal(from_id uuid, to_id uuid) IS 'Internal: gives a resumed task what the task before it had stored.';
+COMMENT ON FUNCTION taskledger._copy_journal(from_id uuid, to_id uuid, from_step text) IS 'Internal: gives a resumed task what the task before it had stored.';
 
 CREATE FUNCTION taskledger._count_down(id uuid, name text, finished integer, freed integer, failed_index integer) RETURNS void
     LANGUAGE plpgsql
@@ -1091,6 +1199,40 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._destroy_salts(keys bigint[]) IS 'Internal: overwrites salts, after which no guess can be tested against their hashes.';
 
+CREATE FUNCTION taskledger._diverge(id uuid, worker text, token integer, cause text) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if not taskledger._lock_lease(id, worker, token) then
+    return false;
+  end if;
+  perform taskledger._stop_diverged(id, cause, false);
+  return true;
+end $$;
+
+COMMENT ON FUNCTION taskledger._diverge(id uuid, worker text, token integer, cause text) IS 'Internal: stops a task whose replay does not fit its journal.';
+
+CREATE FUNCTION taskledger._diverge_parked(id uuid, runs integer, worker text, cause text) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+  parked boolean;
+begin
+  perform taskledger._act_as(worker);
+  select t.runs = _diverge_parked.runs and t.waiting_for is not null into parked
+  from taskledger.tasks t where t.id = _diverge_parked.id
+  for no key update skip locked;
+  if not found then
+    return case when not exists (select from taskledger.tasks t where t.id = _diverge_parked.id)
+      then false end;
+  elsif parked then
+    perform taskledger._stop_diverged(id, cause, true);
+  end if;
+  return parked;
+end $$;
+
+COMMENT ON FUNCTION taskledger._diverge_parked(id uuid, runs integer, worker text, cause text) IS 'Internal: stops a parked task whose handler has gone on without it.';
+
 CREATE FUNCTION taskledger._emitted(id uuid, worker text, token integer) RETURNS json
     LANGUAGE plpgsql
     AS $$
@@ -1108,6 +1250,28 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._emitted(id uuid, worker text, token integer) IS 'Internal: how many calls of ctx.emit are stored after each outcome, for a replay to pass over.';
+
+CREATE FUNCTION taskledger._end_divergence(id uuid) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  ended taskledger.divergences;
+begin
+  delete from taskledger.divergences d where d.task_id = id returning * into ended;
+  update taskledger.tasks t set deadline_at = held.deadline + (now() - ended.since)
+  from unnest(ended.held_ids, ended.deadlines) as held (id, deadline)
+  -- Another diverged child may have moved it further.
+  where t.id = held.id and t.finished_at is null
+    and t.deadline_at < held.deadline + (now() - ended.since);
+
+  update taskledger.tasks t
+  set queued_at = now(), waiting_for = null, updated_at = now(),
+    status = shown.status, status_message = shown.message, asked_at = shown.asked_at
+  from taskledger._status_from_questions(_end_divergence.id) as shown
+  where t.id = _end_divergence.id;
+end $$;
+
+COMMENT ON FUNCTION taskledger._end_divergence(id uuid) IS 'Internal: queues a diverged task, and gives it back the time that it has lost.';
 
 CREATE FUNCTION taskledger._end_wait(id uuid, kind text, name text, value json, by text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE plpgsql
@@ -1166,6 +1330,50 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._enqueue_message(id uuid, value json) IS 'Internal: puts a message that has been checked in the task''s inbox.';
+
+CREATE FUNCTION taskledger._entries_from(id uuid, from_step text) RETURNS TABLE(kind text, name text)
+    LANGUAGE plpgsql STABLE
+    AS $$
+#variable_conflict use_column
+declare
+  target taskledger.task_steps;
+  cut integer;
+  last_kept_at timestamptz;
+begin
+  select * into target from taskledger.task_steps s
+  where s.task_id = id and s.name in (from_step, 'file:' || from_step)
+    and s.kind not in ('patch', 'defaults', 'late', 'repeat')
+  order by s.name <> from_step, s.kind = 'failure' limit 1;
+  if not found then
+    raise exception 'Task % has no step or wait named "%"', id, from_step using errcode = 'TL400';
+  elsif target.inside is not null then
+    raise exception 'The step "%" ran inside the step "%". Resume from that one.',
+      from_step, target.inside using errcode = 'TL400';
+  end if;
+  cut := coalesce(target.seq, target.call_seq, 2147483647);
+  last_kept_at := (
+    select max(greatest(s.created_at, s.settled_at)) from taskledger.task_steps s
+    where s.task_id = id and s.seq < cut);
+
+  return query
+  with outermost as (
+    select s.kind, s.name from taskledger.task_steps s
+    where s.task_id = id and s.inside is null and s.kind not in ('defaults', 'repeat') and case
+      when s.name = target.name and s.kind not in ('patch', 'late') then true
+      when s.seq is not null then s.seq >= cut
+      when s.call_seq < 2147483647 then s.call_seq > cut
+      -- Only their times place early signals, and steps that earlier releases stored with no place.
+      when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
+      else s.created_at > target.created_at
+    end
+  )
+  select * from outermost
+  union all
+  select s.kind, s.name from taskledger.task_steps s
+  where s.task_id = id and s.inside in (select o.name from outermost o);
+end $$;
+
+COMMENT ON FUNCTION taskledger._entries_from(id uuid, from_step text) IS 'Internal: the entries of one call, and of all that came after it.';
 
 CREATE FUNCTION taskledger._entry(id uuid, kind text, name text) RETURNS TABLE(kind text, name text, state text, seq integer, tries integer, by text, approvers text, bytes integer, value text)
     LANGUAGE sql STABLE
@@ -1332,6 +1540,10 @@ begin
     return new;
   end if;
 
+  if old.waiting_for = 'diverged' then
+    delete from taskledger.divergences where task_id = old.id;
+  end if;
+
   -- Whoever sets a final status, even with a bare UPDATE, has the other columns set to match.
   new.finished_at := now();
   new.expires_at := now() + taskledger._ms(new.ttl_ms);
@@ -1379,6 +1591,23 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._hand_back(id uuid, worker text, token integer, reason text, ms double precision, message text) IS 'Internal: frees a task from its worker, at no cost in attempts.';
+
+CREATE FUNCTION taskledger._has_room(tool text, limits jsonb, owner text, arguments json) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if limits is null then
+    return true;
+  elsif not taskledger._lock_limits(limits) then
+    return false;
+  end if;
+  return not exists (
+    select from taskledger._rooms(
+      limits, taskledger._count_running(tool, limits), owner, taskledger._limit_key(limits, arguments))
+    where room <= 0);
+end $$;
+
+COMMENT ON FUNCTION taskledger._has_room(tool text, limits jsonb, owner text, arguments json) IS 'Internal: whether its limits let one task start. If so, they stay locked for this claim.';
 
 CREATE FUNCTION taskledger._held_back(tool text, owner text, arguments json) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -1549,15 +1778,9 @@ COMMENT ON FUNCTION taskledger._is_held_up(schedule taskledger.schedules) IS 'In
 
 CREATE FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) RETURNS boolean
     LANGUAGE sql STABLE
-    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN ((t).queued_at IS NOT NULL) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN ((t).waiting_for = 'sleep'::text) WHEN 'waiting for an answer'::text THEN ((t).waiting_for = 'answer'::text) WHEN 'waiting for a signal'::text THEN ((t).waiting_for = 'signal'::text) WHEN 'waiting for a message'::text THEN ((t).waiting_for = 'message'::text) WHEN 'waiting for children'::text THEN ((t).waiting_for = 'children'::text) WHEN 'waiting for its turn'::text THEN ((t).waiting_for = 'turn'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND COALESCE(((t).waiting_for = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])), true)) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (((t).waiting_for = ANY (ARRAY['backoff'::text, 'retry_after'::text])) OR (((t).failures > 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)) ELSE NULL::boolean END) END) END;
+    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN ((t).queued_at IS NOT NULL) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN ((t).waiting_for = 'sleep'::text) WHEN 'waiting for an answer'::text THEN ((t).waiting_for = 'answer'::text) WHEN 'waiting for a signal'::text THEN ((t).waiting_for = 'signal'::text) WHEN 'waiting for a message'::text THEN ((t).waiting_for = 'message'::text) WHEN 'waiting for children'::text THEN ((t).waiting_for = 'children'::text) WHEN 'waiting for its turn'::text THEN ((t).waiting_for = 'turn'::text) WHEN 'diverged'::text THEN ((t).waiting_for = 'diverged'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND COALESCE(((t).waiting_for = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])), true)) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (((t).waiting_for = ANY (ARRAY['backoff'::text, 'retry_after'::text])) OR (((t).failures > 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)) ELSE NULL::boolean END) END) END;
 
 COMMENT ON FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) IS 'Internal: whether a task is in the phase of this name. Null means that it is not.';
-
-CREATE FUNCTION taskledger.readable(payload json) RETURNS jsonb
-    LANGUAGE sql IMMUTABLE STRICT
-    RETURN (CASE WHEN (strpos((payload)::text, '\u'::text) = 0) THEN (payload)::text ELSE regexp_replace(replace((payload)::text, '\\'::text, '\u005c'::text), '\\u0000|\\ud[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..)\\ud[c-f]..'::text, '\\ufffd'::text, 'gi'::text) END)::jsonb;
-
-COMMENT ON FUNCTION taskledger.readable(payload json) IS 'A payload as jsonb, for querying. U+0000 and half an emoji, which jsonb rejects, become U+FFFD.';
 
 CREATE FUNCTION taskledger._is_result(value json) RETURNS boolean
     LANGUAGE sql IMMUTABLE
@@ -1778,6 +2001,39 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._lost_leases(worker_id text, ids uuid[], tokens integer[]) IS 'Internal: the leases that a worker no longer holds.';
 
+CREATE FUNCTION taskledger._match_children(id uuid, name text, tool text, arguments text[]) RETURNS TABLE(index integer, earlier integer)
+    LANGUAGE plpgsql STABLE
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    AS $$
+#variable_conflict use_variable
+begin
+  return query
+  with item as (
+    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json) as hash
+    from unnest(arguments) with ordinality as a (given, n)
+  ),
+  child as (
+    -- Of a child that release 0.2.0 had removed, only the index is known.
+    select o.index as place, coalesce(o.call_hash, case
+        when count(*) over () = cardinality(arguments) then same.hash end) as hash,
+      o.failure is not null as failed
+    from taskledger.child_outcomes o left join item same on same.place = o.index
+    where (o.task_id, o.name) = (id, name)
+    union all
+    select c.parent_index, taskledger._call_hash(c.tool, c.arguments), false
+    from taskledger.tasks c
+    where (c.parent_id, c.parent_step) = (id, name) and c.finished_at is null
+  )
+  select i.place, c.place
+  from (select *, row_number() over (partition by hash order by place) as nth from item) as i
+  join (
+    select *, row_number() over (partition by hash order by failed, place < 0, place) as nth from child
+  ) as c using (hash, nth);
+end $$;
+
+COMMENT ON FUNCTION taskledger._match_children(id uuid, name text, tool text, arguments text[]) IS 'Internal: finds the child that an earlier run made for each item of a call or map.';
+
 CREATE FUNCTION taskledger._misfit(schema jsonb, value jsonb, path text) RETURNS text
     LANGUAGE plpgsql IMMUTABLE
     AS $$
@@ -1816,6 +2072,42 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._misfit(schema jsonb, value jsonb, path text) IS 'Internal: why a value does not fit a JSON Schema, or null if no cause is found.';
+
+CREATE FUNCTION taskledger._move_outcomes(id uuid, name text, tool text, arguments text[]) RETURNS void
+    LANGUAGE plpgsql
+    SET jit TO 'off'
+    SET enable_nestloop TO 'off'
+    AS $$
+#variable_conflict use_variable
+declare
+  indexes integer[];
+  earlier integer[];
+begin
+  select array_agg(m.index), array_agg(m.earlier) into indexes, earlier
+  from taskledger._match_children(id, name, tool, arguments) m;
+  if exists (
+    select from taskledger.child_outcomes o
+    where (o.task_id, o.name) = (id, name) and o.call_hash is null
+      and o.index not in (select unnest(earlier))
+  ) then
+    raise exception 'The items of "%" have changed, and its earlier children were removed, so it is not known which of them have run. Resume from "%" to run them all.',
+      name, name using errcode = 'TL400';
+  end if;
+
+  -- The window makes the delete finish before the insert begins, so no two indexes collide.
+  with taken as (
+    delete from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name) returning o.*
+  )
+  insert into taskledger.child_outcomes (
+    task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+    had_journal
+  )
+  select id, t.child_id, coalesce(m.index, -row_number() over (order by t.child_id)), name, t.status,
+    t.failure, t.result, t.call_hash, t.latest_id, t.origin_id, t.had_journal
+  from taken t left join unnest(indexes, earlier) as m (index, earlier) on m.earlier = t.index;
+end $$;
+
+COMMENT ON FUNCTION taskledger._move_outcomes(id uuid, name text, tool text, arguments text[]) IS 'Internal: gives each outcome of a resumed call or map the index that its item has now.';
 
 CREATE FUNCTION taskledger._ms(amount double precision) RETURNS interval
     LANGUAGE sql IMMUTABLE
@@ -1917,16 +2209,16 @@ declare
   root uuid := (select t.root_id from taskledger.tasks t where t.id = _open_waits.id);
 begin
   insert into taskledger.task_steps as s
-    (task_id, kind, name, state, message, request, wake_at, approvers, root_id)
+    (task_id, kind, name, state, message, request, wake_at, approvers, root_id, call_seq)
   select id, w.kind, w.name, 'waiting', w.message, w.request::json, now() + taskledger._ms(w.ms),
-    w.approvers, case w.kind when 'question' then root end
-  from json_to_recordset(waits)
-    as w (kind text, name text, message text, request text, ms float8, approvers text)
+    w.approvers, case w.kind when 'question' then root end, w."callSeq"
+  from json_to_recordset(waits) as w (
+    kind text, name text, message text, request text, ms float8, approvers text, "callSeq" integer)
   -- An answer that the owner gave up front does not count as an approval, so ask again.
   on conflict (task_id, kind, name) do update
   set state = 'waiting', value = null, settled_at = null, settled_by = null,
     message = excluded.message, request = excluded.request, wake_at = excluded.wake_at,
-    approvers = excluded.approvers
+    approvers = excluded.approvers, call_seq = excluded.call_seq
   where excluded.approvers is not null and s.approvers is null;
 end $$;
 
@@ -1976,9 +2268,41 @@ COMMENT ON FUNCTION taskledger._park_on(id uuid, kinds text[], names text[]) IS 
 
 CREATE FUNCTION taskledger._phase(t taskledger.tasks) RETURNS text
     LANGUAGE sql STABLE
-    RETURN CASE WHEN taskledger._is_in_phase(t, 'finished'::text) THEN 'finished'::text WHEN taskledger._is_in_phase(t, 'expired'::text) THEN 'expired'::text WHEN taskledger._is_in_phase(t, 'running'::text) THEN 'running'::text WHEN taskledger._is_in_phase(t, 'queued'::text) THEN 'queued'::text WHEN taskledger._is_in_phase(t, 'scheduled'::text) THEN 'scheduled'::text WHEN taskledger._is_in_phase(t, 'backing off'::text) THEN 'backing off'::text WHEN taskledger._is_in_phase(t, 'sleeping'::text) THEN 'sleeping'::text WHEN taskledger._is_in_phase(t, 'waiting for an answer'::text) THEN 'waiting for an answer'::text WHEN taskledger._is_in_phase(t, 'waiting for a signal'::text) THEN 'waiting for a signal'::text WHEN taskledger._is_in_phase(t, 'waiting for a message'::text) THEN 'waiting for a message'::text WHEN taskledger._is_in_phase(t, 'waiting for children'::text) THEN 'waiting for children'::text WHEN taskledger._is_in_phase(t, 'waiting for its turn'::text) THEN 'waiting for its turn'::text WHEN taskledger._is_in_phase(t, 'waiting for an outside worker'::text) THEN 'waiting for an outside worker'::text ELSE NULL::text END;
+    RETURN CASE WHEN taskledger._is_in_phase(t, 'finished'::text) THEN 'finished'::text WHEN taskledger._is_in_phase(t, 'expired'::text) THEN 'expired'::text WHEN taskledger._is_in_phase(t, 'running'::text) THEN 'running'::text WHEN taskledger._is_in_phase(t, 'queued'::text) THEN 'queued'::text WHEN taskledger._is_in_phase(t, 'scheduled'::text) THEN 'scheduled'::text WHEN taskledger._is_in_phase(t, 'backing off'::text) THEN 'backing off'::text WHEN taskledger._is_in_phase(t, 'sleeping'::text) THEN 'sleeping'::text WHEN taskledger._is_in_phase(t, 'waiting for an answer'::text) THEN 'waiting for an answer'::text WHEN taskledger._is_in_phase(t, 'waiting for a signal'::text) THEN 'waiting for a signal'::text WHEN taskledger._is_in_phase(t, 'waiting for a message'::text) THEN 'waiting for a message'::text WHEN taskledger._is_in_phase(t, 'waiting for children'::text) THEN 'waiting for children'::text WHEN taskledger._is_in_phase(t, 'waiting for its turn'::text) THEN 'waiting for its turn'::text WHEN taskledger._is_in_phase(t, 'diverged'::text) THEN 'diverged'::text WHEN taskledger._is_in_phase(t, 'waiting for an outside worker'::text) THEN 'waiting for an outside worker'::text ELSE NULL::text END;
 
 COMMENT ON FUNCTION taskledger._phase(t taskledger.tasks) IS 'Internal: what a task is doing, in words.';
+
+CREATE FUNCTION taskledger._pick_from_diverged(ids uuid[], wanted integer, OUT picked tid[], OUT ready timestamp with time zone[]) RETURNS record
+    LANGUAGE plpgsql
+    AS $$
+declare
+  task record;
+  taken uuid[];
+begin
+  for task in
+    select t.id, t.tool, t.owner, t.arguments, taskledger._limits_of(p) as limits, d.held_ids
+    from taskledger.divergences d
+    join taskledger.tasks t on t.id = d.task_id
+    left join taskledger.tools p on p.name = t.tool
+    where d.task_id = any (ids) and p.paused is not true
+  loop
+    continue when not taskledger._has_room(task.tool, task.limits, task.owner, task.arguments);
+    continue when (select count(*) from taskledger.tasks t where t.id = any (task.held_ids)) > (
+      select count(*) from (
+        select from taskledger.tasks t where t.id = any (task.held_ids) for no key update skip locked
+      ) as locked);
+    continue when not exists (select from taskledger.divergences d where d.task_id = task.id);
+
+    perform taskledger._end_divergence(task.id);
+    taken := taken || task.id;
+    -- A limit is checked for one task at a time.
+    exit when cardinality(taken) = wanted or task.limits is not null;
+  end loop;
+  select array_agg(t.ctid), array_agg(t.queued_at) into picked, ready
+  from taskledger.tasks t where t.id = any (taken);
+end $$;
+
+COMMENT ON FUNCTION taskledger._pick_from_diverged(ids uuid[], wanted integer, OUT picked tid[], OUT ready timestamp with time zone[]) IS 'Internal: locks diverged tasks for a worker that has found its code to fit them.';
 
 CREATE FUNCTION taskledger._pick_from_lanes(lanes jsonb, OUT picked tid[], OUT ready timestamp with time zone[], OUT marks jsonb, OUT blocked boolean) RETURNS record
     LANGUAGE plpgsql
@@ -2027,14 +2351,7 @@ begin
     where t.queued_at is not null and t.suspect and t.tool = any (tool_names) and p.paused is not true
     order by t.queued_at
   loop
-    if task.limits is not null then
-      continue when not taskledger._lock_limits(task.limits);
-      continue when exists (
-        select from taskledger._rooms(
-          task.limits, taskledger._count_running(task.tool, task.limits), task.owner,
-          taskledger._limit_key(task.limits, task.arguments))
-        where room <= 0);
-    end if;
+    continue when not taskledger._has_room(task.tool, task.limits, task.owner, task.arguments);
     select array[t.ctid], array[t.updated_at] into picked, ready from taskledger.tasks t
     where t.id = task.id and t.queued_at is not null
     for no key update skip locked;
@@ -2059,6 +2376,29 @@ $$;
 
 COMMENT ON FUNCTION taskledger._policy(tool text) IS 'Internal: a tool''s policy, with the defaults.';
 
+CREATE FUNCTION taskledger.proceed(id uuid) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if (taskledger._lock_task(id)).waiting_for is distinct from 'diverged' then
+    return false;
+  end if;
+  update taskledger.task_steps s set optional = true
+  where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
+    -- A task that strayed has passed over nothing.
+    and not (select d.strayed from taskledger.divergences d where d.task_id = id);
+  perform taskledger._end_divergence(id), taskledger._hint('queued'), taskledger._hint('changed', id);
+  return true;
+end $$;
+
+COMMENT ON FUNCTION taskledger.proceed(id uuid) IS 'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. Returns false if the task has not diverged.';
+
+CREATE FUNCTION taskledger._proceed_all(ids uuid[]) RETURNS integer
+    LANGUAGE sql
+    RETURN (SELECT count(*) FILTER (WHERE taskledger.proceed(locked.id)) AS count FROM (SELECT t.id FROM taskledger.tasks t WHERE (t.id = ANY (_proceed_all.ids)) ORDER BY t.id FOR NO KEY UPDATE OF t) locked);
+
+COMMENT ON FUNCTION taskledger._proceed_all(ids uuid[]) IS 'Internal: lets a batch of tasks proceed, and returns how many had diverged.';
+
 CREATE FUNCTION taskledger._put_in_order(id uuid, kinds text[], names text[], next_seq integer) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -2076,7 +2416,7 @@ begin
     received_at := coalesce(receiver.at, received_at);
   end if;
 
-  update taskledger.task_steps s set seq = next_seq + settled.place - 1
+  update taskledger.task_steps s set seq = next_seq + settled.place - 1, optional = false
   from (
     select w.kind, w.name, row_number() over (order by least(w.settled_at, w.wake_at), w.n) as place
     from taskledger._waits(id, kinds, names) w
@@ -2092,7 +2432,8 @@ begin
       returning m.value
     )
     update taskledger.task_steps s
-    set state = 'done', value = taken.value, settled_at = now(), seq = next_seq
+    set state = 'done', value = taken.value, settled_at = now(), seq = next_seq,
+      optional = false
     from taken
     where (s.task_id, s.kind, s.name) = (_put_in_order.id, 'message', receiver.name);
   end if;
@@ -2187,12 +2528,14 @@ begin
   select id, event, status, attempt, tool, owner, actor,
     case
       when event in ('retrying', 'lease_lapsed') then last_error
-      when event not in ('started', 'resumed', 'woken', 'released', 'expired') then status_message
+      when event not in ('started', 'resumed', 'woken', 'proceeded', 'released', 'expired')
+        then status_message
     end
   from (
     select n.id, n.status, n.attempt, n.tool, n.owner, n.status_message, n.last_error,
       case
         when n.finished_at is not null and o.finished_at is null then n.status
+        when n.waiting_for = 'diverged' and o.waiting_for is distinct from 'diverged' then 'diverged'
         when n.worker is not null and o.worker is null then
           case when n.attempt = o.attempt then 'resumed' else 'started' end
         when n.worker is null and o.worker is not null then
@@ -2202,7 +2545,8 @@ begin
             when n.waiting_for is not null then 'waiting'
             else 'released'
           end
-        when n.queued_at is not null and o.queued_at is null then 'woken'
+        when n.queued_at is not null and o.queued_at is null then
+          case o.waiting_for when 'diverged' then 'proceeded' else 'woken' end
         when n.status <> o.status then 'status_changed'
         when n.expired and not o.expired then 'expired'
         -- Lease renewals and progress ticks are not events.
@@ -2334,7 +2678,8 @@ begin
     where id = s.task_id offset 0
   ) as t
   cross join lateral (
-    select case when t.origin_id is not null and s.created_at < t.created_at then 'step_kept'
+    select case when s.kind in ('late', 'repeat') then null
+      when t.origin_id is not null and s.created_at < t.created_at then 'step_kept'
       else taskledger._step_event(s.kind, s.state) end
   ) as e (event)
   where e.event is not null;
@@ -2354,14 +2699,25 @@ begin
     from unnest(children, unstarted) as ended (id, unstarted)
     cross join lateral (
       select t.id, t.parent_id, t.parent_step, t.parent_index, t.status, t.result,
+        t.origin_id, t.has_children, taskledger._call_hash(t.tool, t.arguments) as call_hash,
         case when t.status <> 'completed' or t.is_error
           then coalesce(t.status_message, 'It gave no reason') end as failure
       from taskledger.tasks t where t.id = ended.id offset 0
     ) as t
   ),
   copied as (
-    insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure, result)
-    select parent_id, id, parent_index, parent_step, status, failure, result from child
+    insert into taskledger.child_outcomes (
+      task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    )
+    select parent_id, id, parent_index, parent_step, status, failure, result, call_hash,
+      case when failure is not null then id end,
+      case when failure is not null then coalesce(origin_id, id) end,
+      case when failure is not null then has_children or exists (
+        select from taskledger.task_steps s
+        where s.task_id = child.id and s.kind not in ('defaults', 'patch') and s.state <> 'again'
+          and not (s.blamed and s.followed_by is null)) end
+    from child
     -- The parent may have been removed.
     where parent_id = any (array(
       select p.id from taskledger.tasks p
@@ -2458,7 +2814,7 @@ declare
     when new.kind <> 'failure' and old.state = 'waiting' and new.state <> 'waiting'
       then taskledger._step_event(new.kind, new.state)
     when old.approvers is null and new.approvers is not null then 'asked'
-    -- A worker also sets `seq` for the first time, the counts and `blamed`. Those are not edits.
+    -- A worker also sets `seq` for the first time, the counts and the marks on a failure. Those are not edits.
     when (new.value::text, new.request::text, new.message, new.settled_by, new.approvers)
         is distinct from
         (old.value::text, old.request::text, old.message, old.settled_by, old.approvers)
@@ -2719,25 +3075,116 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._restart_schedule() IS 'Internal: keeps a schedule that is unpaused or changed from running a time that has passed.';
 
-CREATE FUNCTION taskledger._retry(id uuid, resume boolean, once boolean) RETURNS uuid
+CREATE TABLE taskledger.task_steps (
+    task_id uuid NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    state text NOT NULL,
+    message text,
+    request json,
+    value json,
+    created_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    wake_at timestamp with time zone,
+    settled_at timestamp with time zone,
+    seq integer,
+    tries integer,
+    blamed boolean DEFAULT false NOT NULL,
+    settled_by text,
+    approvers text,
+    root_id uuid,
+    children_left integer,
+    call_seq integer,
+    optional boolean DEFAULT false NOT NULL,
+    inside text,
+    followed_by text[],
+    namesakes text[],
+    CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'patch'::text, 'defaults'::text, 'late'::text, 'repeat'::text]))),
+    CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
+);
+
+COMMENT ON TABLE taskledger.task_steps IS 'What a replay reads: a task''s stored steps, failures and waits.';
+
+COMMENT ON COLUMN taskledger.task_steps.task_id IS 'The task. Its steps are removed with it.';
+
+COMMENT ON COLUMN taskledger.task_steps.kind IS 'step, failure (of a step), sleep, signal, question, message, children, or patch (a ctx.patched that was true). The others are bookkeeping: the defaults of the arguments; late, for a call that followed an await outside a step; and repeat, for a step that gets a new idempotency key.';
+
+COMMENT ON COLUMN taskledger.task_steps.name IS 'The name that the handler gave it.';
+
+COMMENT ON COLUMN taskledger.task_steps.state IS 'waiting, done, timed_out, or again: a failure whose step is to run again.';
+
+COMMENT ON COLUMN taskledger.task_steps.message IS 'What the status message says while it waits.';
+
+COMMENT ON COLUMN taskledger.task_steps.request IS 'The message and schema of a question.';
+
+COMMENT ON COLUMN taskledger.task_steps.value IS 'The value of a step, signal or message, the answer to a question, the small result of a ctx.call, or the error of a failure.';
+
+COMMENT ON COLUMN taskledger.task_steps.created_at IS 'When it was first recorded.';
+
+COMMENT ON COLUMN taskledger.task_steps.wake_at IS 'When a sleep ends or a wait times out.';
+
+COMMENT ON COLUMN taskledger.task_steps.settled_at IS 'When it stopped waiting.';
+
+COMMENT ON COLUMN taskledger.task_steps.seq IS 'Its place in the order in which the handler saw things settle. Null until it has seen it.';
+
+COMMENT ON COLUMN taskledger.task_steps.tries IS 'On a failure, how many tries of its own retry budget the step has used.';
+
+COMMENT ON COLUMN taskledger.task_steps.blamed IS 'The task ended on this failure. A resume runs it again, unless other calls followed it.';
+
+COMMENT ON COLUMN taskledger.task_steps.settled_by IS 'Who answered the question.';
+
+COMMENT ON COLUMN taskledger.task_steps.approvers IS 'The scope that whoever answers the question needs.';
+
+COMMENT ON COLUMN taskledger.task_steps.root_id IS 'On a child''s question, the task whose client is asked.';
+
+COMMENT ON COLUMN taskledger.task_steps.children_left IS 'How many of its children have not finished.';
+
+COMMENT ON COLUMN taskledger.task_steps.call_seq IS 'For an entry with no seq yet, the seq that the next outcome had when the handler made the call. Null if no run has called it, as for an early signal.';
+
+COMMENT ON COLUMN taskledger.task_steps.optional IS 'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
+
+COMMENT ON COLUMN taskledger.task_steps.inside IS 'The step whose function ran this one.';
+
+COMMENT ON COLUMN taskledger.task_steps.followed_by IS 'The first calls that the handler made after it had got this failure.';
+
+COMMENT ON COLUMN taskledger.task_steps.namesakes IS 'The classes that the handler tested this failure against, and that only share a name with its own.';
+
+CREATE FUNCTION taskledger._resume_refusal(id uuid) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN (SELECT format('The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.'::text, s.name, array_to_string(s.followed_by, '", "'::text)) AS format FROM taskledger.task_steps s WHERE ((s.task_id = _resume_refusal.id) AND s.blamed AND (s.followed_by IS NOT NULL)) LIMIT 1);
+
+COMMENT ON FUNCTION taskledger._resume_refusal(id uuid) IS 'Internal: why a task cannot be resumed where it failed, or null if it can.';
+
+CREATE FUNCTION taskledger._retry(id uuid, resume boolean, once boolean, from_step text) RETURNS uuid
     LANGUAGE plpgsql
     AS $$
 declare
   task taskledger.tasks := taskledger._lock_task(id);
+  earlier taskledger.tasks;
+  refusal text;
   retry_id uuid;
 begin
-  if task.finished_at is null then
+  if from_step is not null and not resume then
+    raise exception 'Only a resume can start from a step. A plain retry starts from nothing.'
+      using errcode = 'TL400';
+  elsif task.finished_at is null then
     raise exception 'Task % has not finished. Cancel it first.', id using errcode = 'TL409';
   end if;
   if not exists (select from taskledger.tools where name = task.tool and runs_on_worker) then
     raise exception 'No worker runs the tool "%", so its tasks cannot be retried', task.tool
       using errcode = 'TL409';
   end if;
-  select t.id into retry_id from taskledger.tasks t
+  select * into earlier from taskledger.tasks t
   where once and t.retry_of = task.id and (t.origin_id is not null) = resume
   limit 1;
-  if found then
-    return retry_id;
+  if found and from_step is not null and earlier.from_step is distinct from from_step then
+    raise exception 'Task % has already been resumed, as %. Resume that one from "%".',
+      id, earlier.id, from_step using errcode = 'TL409';
+  elsif found then
+    return earlier.id;
+  end if;
+  refusal := case when resume and from_step is null then taskledger._resume_refusal(id) end;
+  if refusal is not null then
+    raise exception '%', refusal using errcode = 'TL409';
   end if;
 
   perform taskledger._hint('queued');
@@ -2747,12 +3194,17 @@ begin
     'scheduledAt', task.scheduled_at, 'alertFor', task.alert_for,
     'originId', case when resume then coalesce(task.origin_id, id) end))).id;
   if resume then
-    perform taskledger._copy_journal(id, retry_id);
+    perform taskledger._copy_journal(id, retry_id, from_step);
   end if;
+  update taskledger.tasks t set from_step = _retry.from_step
+  where t.id = retry_id and _retry.from_step is not null;
+  -- A parent that is resumed later must go on from the new task, even once this one is removed.
+  update taskledger.child_outcomes o set latest_id = retry_id, had_journal = true
+  where o.latest_id = task.id;
   return retry_id;
 end $$;
 
-COMMENT ON FUNCTION taskledger._retry(id uuid, resume boolean, once boolean) IS 'Internal: starts a task again, from the start or from its journal.';
+COMMENT ON FUNCTION taskledger._retry(id uuid, resume boolean, once boolean, from_step text) IS 'Internal: starts a task again, from the start or from its journal.';
 
 CREATE FUNCTION taskledger._retry_all(ids uuid[], resume boolean) RETURNS integer
     LANGUAGE plpgsql
@@ -2765,7 +3217,8 @@ begin
     select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
   loop
     -- Checked under the lock, so that two bulk retries at once retry the task only once.
-    continue when exists (select from taskledger.tasks r where r.retry_of = task_id);
+    continue when exists (select from taskledger.tasks r where r.retry_of = task_id)
+      or (resume and taskledger._resume_refusal(task_id) is not null);
     perform taskledger.retry(task_id, resume);
     started := started + 1;
   end loop;
@@ -2978,7 +3431,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._start_alerts(failed uuid[]) IS 'Internal: starts the onFailure task of each failed task whose tool names one.';
 
-CREATE FUNCTION taskledger._start_children(id uuid, worker text, token integer, name text, mode text, tool text, arguments text[], concurrency integer, traceparent text) RETURNS boolean
+CREATE FUNCTION taskledger._start_children(id uuid, worker text, token integer, name text, mode text, tool text, arguments text[], digest text, call_seq integer, concurrency integer, traceparent text) RETURNS boolean
     LANGUAGE plpgsql
     SET jit TO 'off'
     AS $$
@@ -2987,36 +3440,60 @@ declare
   parent taskledger.tasks;
   awaited boolean := mode <> 'start';
   total integer := cardinality(arguments);
+  has_earlier boolean := false;
+  adopted integer[] := '{}';
+  failed integer[];
+  successors uuid[];
   made uuid[];
   resumed uuid[];
   left_to_do integer;
 begin
   if not taskledger._lock_lease(id, worker, token) then
     return false;
-  elsif exists (select from taskledger._entry(id, 'children', name)) then
+  elsif (
+    select s.request ->> 'digest' = digest from taskledger.task_steps s
+    where (s.task_id, s.kind, s.name) = (id, 'children', name)
+  ) then
     return true;
   end if;
   parent := taskledger._lock_task(id);
   perform taskledger._check_child(parent, name, tool);
+  -- An operator has let the task proceed with another call under this name.
+  delete from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (id, 'children', name);
   if parent.has_children then
-    -- A ctx.race may have withdrawn earlier children of this name. They are ended first.
+    -- That, or a ctx.race, may have left earlier children of this name. They are ended first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
+    has_earlier := awaited and exists (
+      select from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name));
+  end if;
+
+  if has_earlier then
+    perform taskledger._move_outcomes(id, name, tool, arguments);
+    perform taskledger._catch_up(id, name);
+    select array_agg(s.index), array_agg(s.task),
+      coalesce(array_agg(s.index) filter (where not s.finished), '{}')
+    into failed, successors, adopted
+    from taskledger._successors(id, name) s;
+    perform taskledger._adopt(parent, name, s.index, s.task)
+    from unnest(failed, successors) as s (index, task) where s.index = any (adopted);
   end if;
 
   with missing as (
     select a.given, a.n - 1 as index, earlier.id as retry_of,
-      coalesce(earlier.origin_id, earlier.id) as origin_id, row_number() over (order by a.n) as turn
+      coalesce(earlier.origin_id, earlier.id, o.origin_id) as origin_id,
+      row_number() over (order by a.n) + cardinality(adopted) as turn
     from unnest(arguments) with ordinality as a (given, n)
     left join lateral (
-      select o.child_id, o.failure from taskledger.child_outcomes o
-      where parent.has_children and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
+      select o.child_id, o.failure, o.origin_id from taskledger.child_outcomes o
+      where has_earlier and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
       offset 0
     ) as o on true
+    left join unnest(failed, successors) as s (index, task) on s.index = a.n - 1
     left join lateral (
-      select t.id, t.origin_id from taskledger.tasks t where t.id = o.child_id offset 0
+      select t.id, t.origin_id from taskledger.tasks t where t.id = s.task offset 0
     ) as earlier on true
-    where o.child_id is null or o.failure is not null
+    where (o.child_id is null or o.failure is not null) and a.n - 1 <> all (adopted)
   )
   select array_agg(t.id), array_agg(t.retry_of) into made, resumed
   from taskledger._insert_tasks((
@@ -3027,27 +3504,27 @@ begin
       from missing m order by m.turn
     ) as request), parent => parent) as t;
 
-  if parent.has_children then
+  if has_earlier then
     perform taskledger._copy_journal(r.earlier, r.child)
     from unnest(resumed, made) as r (earlier, child) where r.earlier is not null;
     delete from taskledger.child_outcomes o
-    where (o.task_id, o.name) = (id, name) and o.failure is not null;
+    where (o.task_id, o.name) = (id, name) and o.failure is not null and o.index >= 0;
   end if;
 
-  left_to_do := case when awaited then coalesce(cardinality(made), 0) else 0 end;
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) + cardinality(adopted) else 0 end;
   insert into taskledger.task_steps
-    (task_id, kind, name, state, message, request, value, children_left, settled_at)
+    (task_id, kind, name, state, message, request, value, children_left, settled_at, call_seq)
   values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,
     case when mode in ('map', 'settled') then taskledger._count_of(total - left_to_do, total)
       else format('Waiting for the child task "%s"', name) end,
-    json_build_object('tool', tool, 'mode', mode, 'count', total),
+    json_build_object('tool', tool, 'mode', mode, 'count', total, 'digest', digest),
     case when not awaited then to_json(made[1]) end,
-    left_to_do, case left_to_do when 0 then now() end);
+    left_to_do, case left_to_do when 0 then now() end, call_seq);
   update taskledger.tasks t set has_children = true where t.id = id and awaited and not t.has_children;
   return true;
 end $$;
 
-COMMENT ON FUNCTION taskledger._start_children(id uuid, worker text, token integer, name text, mode text, tool text, arguments text[], concurrency integer, traceparent text) IS 'Internal: makes the children of one ctx.call, ctx.map or ctx.start.';
+COMMENT ON FUNCTION taskledger._start_children(id uuid, worker text, token integer, name text, mode text, tool text, arguments text[], digest text, call_seq integer, concurrency integer, traceparent text) IS 'Internal: makes the children of one ctx.call, ctx.map or ctx.start.';
 
 CREATE FUNCTION taskledger._start_runs(names text[], times timestamp with time zone[]) RETURNS SETOF uuid
     LANGUAGE plpgsql
@@ -3082,6 +3559,8 @@ begin
   select
     case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
     nullif(concat_ws(' | ',
+      (select 'The task has diverged. ' || d.cause from taskledger.divergences d
+        where d.task_id = id),
       'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
       string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
         || q.message, ' | ')), ''),
@@ -3092,7 +3571,7 @@ begin
   ) as q;
 end $$;
 
-COMMENT ON FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) IS 'Internal: the status and message that a task''s open questions give it.';
+COMMENT ON FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) IS 'Internal: the status and message that a task''s open questions, or its divergence, give it.';
 
 CREATE FUNCTION taskledger._step_detail(event text, request json, value json, message text) RETURNS json
     LANGUAGE sql STABLE
@@ -3102,9 +3581,34 @@ COMMENT ON FUNCTION taskledger._step_detail(event text, request json, value json
 
 CREATE FUNCTION taskledger._step_event(kind text, state text) RETURNS text
     LANGUAGE sql IMMUTABLE
-    RETURN CASE WHEN (kind = 'step'::text) THEN 'step_saved'::text WHEN (kind = 'failure'::text) THEN 'step_failed'::text WHEN (state = 'timed_out'::text) THEN 'timed_out'::text WHEN (kind = 'question'::text) THEN CASE state WHEN 'waiting'::text THEN 'asked'::text ELSE 'answered'::text END WHEN ((kind = 'signal'::text) AND (state = 'done'::text)) THEN 'signalled'::text WHEN ((kind = 'message'::text) AND (state = 'done'::text)) THEN 'received'::text ELSE NULL::text END;
+    RETURN CASE WHEN (kind = 'step'::text) THEN 'step_saved'::text WHEN (kind = 'patch'::text) THEN 'patched'::text WHEN (kind = 'failure'::text) THEN 'step_failed'::text WHEN (state = 'timed_out'::text) THEN 'timed_out'::text WHEN (kind = 'question'::text) THEN CASE state WHEN 'waiting'::text THEN 'asked'::text ELSE 'answered'::text END WHEN ((kind = 'signal'::text) AND (state = 'done'::text)) THEN 'signalled'::text WHEN ((kind = 'message'::text) AND (state = 'done'::text)) THEN 'received'::text ELSE NULL::text END;
 
 COMMENT ON FUNCTION taskledger._step_event(kind text, state text) IS 'Internal: the event that a step''s row stands for, in the state that it has.';
+
+CREATE FUNCTION taskledger._stop_diverged(id uuid, cause text, strayed boolean) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+  with recursive waiting as (
+    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
+    where t.id = _stop_diverged.id
+    union all
+    select p.id, p.parent_id, p.parent_step, p.deadline_at
+    from waiting w join taskledger.tasks p on p.id = w.parent_id where w.parent_step is not null
+  )
+  insert into taskledger.divergences (task_id, since, strayed, cause, held_ids, deadlines)
+  select _stop_diverged.id, now(), strayed, cause, array_agg(w.id), array_agg(w.deadline_at)
+  from waiting w;
+
+  update taskledger.tasks t
+  set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
+    wake_at = null, waiting_for = 'diverged',
+    status = shown.status, status_message = shown.message, asked_at = shown.asked_at
+  from taskledger._status_from_questions(_stop_diverged.id) as shown
+  where t.id = _stop_diverged.id;
+end $$;
+
+COMMENT ON FUNCTION taskledger._stop_diverged(id uuid, cause text, strayed boolean) IS 'Internal: puts a task in the phase diverged.';
 
 CREATE FUNCTION taskledger._strikes_left(id uuid) RETURNS integer
     LANGUAGE plpgsql STABLE
@@ -3191,6 +3695,32 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._submit_in_transaction(request json) IS 'Internal: creates one task in the caller''s own transaction.';
+
+CREATE FUNCTION taskledger._successors(id uuid, name text) RETURNS TABLE(index integer, task uuid, finished boolean, succeeded boolean)
+    LANGUAGE sql STABLE
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  select o.index, best.id, best.finished, best.succeeded
+  from taskledger.child_outcomes o
+  left join lateral (
+    with recursive line (id) as (
+      select unnest(array[o.child_id, o.latest_id])
+      union
+      select r.id from line join taskledger.tasks r on r.retry_of = line.id
+    )
+    select t.id, t.finished_at is not null as finished,
+      t.status = 'completed' and not t.is_error as succeeded
+    from line cross join lateral (select * from taskledger.tasks where id = line.id offset 0) as t
+    where t.id <> o.child_id or o.latest_id = o.child_id
+    order by succeeded desc, finished, t.created_at desc, t.id = o.child_id
+    limit 1
+  ) as best on true
+  where (o.task_id, o.name) = (_successors.id, _successors.name)
+    and o.failure is not null and o.index >= 0
+$$;
+
+COMMENT ON FUNCTION taskledger._successors(id uuid, name text) IS 'Internal: for each failed child of a call or map, the task that has got furthest with its work.';
 
 CREATE FUNCTION taskledger._tell_root() RETURNS trigger
     LANGUAGE plpgsql
@@ -3281,6 +3811,10 @@ begin
 
   park := park and settled is null;
   if park then
+    -- The present code has called these, so later runs must too.
+    update taskledger.task_steps s set optional = false, call_seq = next_seq
+    from unnest(kinds, names) as w (kind, name)
+    where (s.task_id, s.kind, s.name) = (id, w.kind, w.name) and s.optional;
     perform taskledger._park_on(id, kinds, names);
   elsif 'question' = any (kinds) or json_array_length(withdrawn) > 0 then
     perform taskledger._show_questions(id);
@@ -3313,7 +3847,7 @@ begin
   set status = shown.status, status_message = shown.message, asked_at = shown.asked_at,
     queued_at = now(), wake_at = null, waiting_for = null, updated_at = now()
   from taskledger._status_from_questions(_wake.id) as shown
-  where t.id = _wake.id and t.waiting_for not in ('outside', 'turn')
+  where t.id = _wake.id and t.waiting_for not in ('outside', 'turn', 'diverged')
     and (t.waiting_for <> 'retry_after' or t.wake_at <= now());
   if found then
     return;
@@ -3328,7 +3862,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._wake(id uuid) IS 'Internal: queues a parked task again.';
 
-CREATE FUNCTION taskledger._wake_due(actor text, OUT woken uuid[], OUT next_ms double precision) RETURNS record
+CREATE FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT next_ms double precision, OUT any_diverged boolean) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -3354,9 +3888,11 @@ begin
   select extract(epoch from min(t.wake_at) - clock_timestamp()) * 1000 into next_ms
   from taskledger.tasks t
   where t.wake_at > case when cardinality(woken) = 500 then '-infinity' else now() end;
+  -- In order, so that it has an index to use.
+  any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 
-COMMENT ON FUNCTION taskledger._wake_due(actor text, OUT woken uuid[], OUT next_ms double precision) IS 'Internal: wakes the tasks whose time has come.';
+COMMENT ON FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT next_ms double precision, OUT any_diverged boolean) IS 'Internal: wakes the tasks whose time has come.';
 
 CREATE FUNCTION taskledger._walk_lanes(tool text, limits jsonb, top_owner text, last_owner text, last_key text, wanted integer, skip_locked boolean) RETURNS TABLE(owner text, key text, priority integer, queued_at timestamp with time zone, turn integer, room integer, rooms jsonb, retry_ms double precision)
     LANGUAGE plpgsql
@@ -3447,18 +3983,24 @@ begin
       taskledger._lock_held(e.id, worker_id, e.token)
   ),
   written as (
-    insert into taskledger.task_steps as s
-      (task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at)
+    insert into taskledger.task_steps as s (
+      task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
+      call_seq, inside, followed_by, namesakes
+    )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
       now() + taskledger._ms(coalesce((how ->> 'afterMs')::float8, case when how ? 'backoffMs' then
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
-      now()
+      now(), (how ->> 'callSeq')::integer, how ->> 'inside',
+      case when how ? 'followedBy' then array(select jsonb_array_elements_text(how -> 'followedBy')) end,
+      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
-      wake_at = excluded.wake_at,
+      wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
+      followed_by = excluded.followed_by, namesakes = excluded.namesakes,
+      optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )
   select coalesce(array_agg(n), '{}') into saved from held;
@@ -3602,15 +4144,21 @@ COMMENT ON FUNCTION taskledger.read_file(id uuid, name text) IS 'The bytes of a 
 
 CREATE FUNCTION taskledger.retry(id uuid) RETURNS uuid
     LANGUAGE sql
-    RETURN taskledger._retry(id, false, false);
+    RETURN taskledger._retry(id, false, false, NULL::text);
 
 COMMENT ON FUNCTION taskledger.retry(id uuid) IS 'Starts a new task like a finished one, and returns its id.';
 
 CREATE FUNCTION taskledger.retry(id uuid, resume boolean) RETURNS uuid
     LANGUAGE sql
-    RETURN taskledger._retry(id, resume, resume);
+    RETURN taskledger._retry(id, resume, resume, NULL::text);
 
-COMMENT ON FUNCTION taskledger.retry(id uuid, resume boolean) IS 'With resume => true, the new task keeps the stored steps, answers and finished children, and runs again what ended the task. Resuming twice returns the same task.';
+COMMENT ON FUNCTION taskledger.retry(id uuid, resume boolean) IS 'With resume => true, the new task keeps the stored steps, answers and finished children, and runs again what ended the task. Resuming twice returns the same task. It is refused if other calls followed the failure.';
+
+CREATE FUNCTION taskledger.retry(id uuid, resume boolean, from_step text) RETURNS uuid
+    LANGUAGE sql
+    RETURN taskledger._retry(id, resume, resume, from_step);
+
+COMMENT ON FUNCTION taskledger.retry(id uuid, resume boolean, from_step text) IS 'Resumes with what was stored before the step or wait named, and runs that and all after it again.';
 
 CREATE FUNCTION taskledger.run_schedule(name text) RETURNS uuid
     LANGUAGE plpgsql
@@ -3784,7 +4332,7 @@ COMMENT ON COLUMN taskledger.task_events.task_id IS 'The task. Null on the event
 
 COMMENT ON COLUMN taskledger.task_events.at IS 'When it happened.';
 
-COMMENT ON COLUMN taskledger.task_events.event IS 'created, started, resumed, waiting, woken, released, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_saved, step_failed, step_kept, withdrawn, message_sent, received, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, pruned or erased.';
+COMMENT ON COLUMN taskledger.task_events.event IS 'created, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_saved, step_failed, step_kept, patched, withdrawn, message_sent, received, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, pruned or erased.';
 
 COMMENT ON COLUMN taskledger.task_events.status IS 'The task''s status after the event.';
 
@@ -3852,64 +4400,6 @@ COMMENT ON COLUMN taskledger.api_keys.expires_at IS 'When it stops working. Null
 
 COMMENT ON COLUMN taskledger.api_keys.revoked_at IS 'When it was revoked.';
 
-CREATE TABLE taskledger.task_steps (
-    task_id uuid NOT NULL,
-    kind text NOT NULL,
-    name text NOT NULL,
-    state text NOT NULL,
-    message text,
-    request json,
-    value json,
-    created_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
-    wake_at timestamp with time zone,
-    settled_at timestamp with time zone,
-    seq integer,
-    tries integer,
-    blamed boolean DEFAULT false NOT NULL,
-    settled_by text,
-    approvers text,
-    root_id uuid,
-    children_left integer,
-    CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'defaults'::text]))),
-    CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
-);
-
-COMMENT ON TABLE taskledger.task_steps IS 'What a replay reads: a task''s stored steps, failures and waits.';
-
-COMMENT ON COLUMN taskledger.task_steps.task_id IS 'The task. Its steps are removed with it.';
-
-COMMENT ON COLUMN taskledger.task_steps.kind IS 'step, failure (of a step), sleep, signal, question, message, children, or the defaults of the arguments.';
-
-COMMENT ON COLUMN taskledger.task_steps.name IS 'The name that the handler gave it.';
-
-COMMENT ON COLUMN taskledger.task_steps.state IS 'waiting, done, timed_out, or again: a failure whose step is to run again.';
-
-COMMENT ON COLUMN taskledger.task_steps.message IS 'What the status message says while it waits.';
-
-COMMENT ON COLUMN taskledger.task_steps.request IS 'The message and schema of a question.';
-
-COMMENT ON COLUMN taskledger.task_steps.value IS 'The value of a step, signal or message, the answer to a question, the small result of a ctx.call, or the error of a failure.';
-
-COMMENT ON COLUMN taskledger.task_steps.created_at IS 'When it was first recorded.';
-
-COMMENT ON COLUMN taskledger.task_steps.wake_at IS 'When a sleep ends or a wait times out.';
-
-COMMENT ON COLUMN taskledger.task_steps.settled_at IS 'When it stopped waiting.';
-
-COMMENT ON COLUMN taskledger.task_steps.seq IS 'Its place in the order in which the handler saw things settle. Null until it has seen it.';
-
-COMMENT ON COLUMN taskledger.task_steps.tries IS 'On a failure, how many tries of its own retry budget the step has used.';
-
-COMMENT ON COLUMN taskledger.task_steps.blamed IS 'An attempt ended on this failure, so a resume runs it again.';
-
-COMMENT ON COLUMN taskledger.task_steps.settled_by IS 'Who answered the question.';
-
-COMMENT ON COLUMN taskledger.task_steps.approvers IS 'The scope that whoever answers the question needs.';
-
-COMMENT ON COLUMN taskledger.task_steps.root_id IS 'On a child''s question, the task whose client is asked.';
-
-COMMENT ON COLUMN taskledger.task_steps.children_left IS 'How many of its children have not finished.';
-
 CREATE VIEW taskledger.approvals AS
  SELECT s.task_id,
     s.root_id,
@@ -3965,7 +4455,11 @@ CREATE TABLE taskledger.child_outcomes (
     name text NOT NULL,
     status text NOT NULL,
     failure text,
-    result json
+    result json,
+    call_hash text,
+    latest_id uuid,
+    origin_id uuid,
+    had_journal boolean
 );
 
 COMMENT ON TABLE taskledger.child_outcomes IS 'How each awaited child ended. The parent reads this copy, which outlives the child''s TTL.';
@@ -3974,7 +4468,7 @@ COMMENT ON COLUMN taskledger.child_outcomes.task_id IS 'The parent. Its outcomes
 
 COMMENT ON COLUMN taskledger.child_outcomes.child_id IS 'The child.';
 
-COMMENT ON COLUMN taskledger.child_outcomes.index IS 'Its place in the map, from 0.';
+COMMENT ON COLUMN taskledger.child_outcomes.index IS 'Its place in the map, from 0. Negative if a resumed map no longer has its item.';
 
 COMMENT ON COLUMN taskledger.child_outcomes.name IS 'The name of the ctx.call or ctx.map.';
 
@@ -3983,6 +4477,37 @@ COMMENT ON COLUMN taskledger.child_outcomes.status IS 'The child''s final status
 COMMENT ON COLUMN taskledger.child_outcomes.failure IS 'Why it did not succeed. Null when it did.';
 
 COMMENT ON COLUMN taskledger.child_outcomes.result IS 'Its tool result.';
+
+COMMENT ON COLUMN taskledger.child_outcomes.call_hash IS 'A hash of its tool and arguments. The outcome is kept only for the same ones.';
+
+COMMENT ON COLUMN taskledger.child_outcomes.latest_id IS 'For a failure: the child, or the task that it has since been resumed or retried as.';
+
+COMMENT ON COLUMN taskledger.child_outcomes.origin_id IS 'For a failure: the task from which its steps'' idempotency keys are made.';
+
+COMMENT ON COLUMN taskledger.child_outcomes.had_journal IS 'For a failure: whether it had stored anything. If so, it can be resumed only while its row exists.';
+
+CREATE TABLE taskledger.divergences (
+    task_id uuid NOT NULL,
+    since timestamp with time zone DEFAULT now() NOT NULL,
+    strayed boolean NOT NULL,
+    cause text NOT NULL,
+    held_ids uuid[] NOT NULL,
+    deadlines timestamp with time zone[] NOT NULL
+);
+
+COMMENT ON TABLE taskledger.divergences IS 'A row for each task that is in the phase diverged.';
+
+COMMENT ON COLUMN taskledger.divergences.task_id IS 'The task.';
+
+COMMENT ON COLUMN taskledger.divergences.since IS 'When it diverged.';
+
+COMMENT ON COLUMN taskledger.divergences.strayed IS 'Its handler went on while it was parked. Otherwise a replay did not fit its journal.';
+
+COMMENT ON COLUMN taskledger.divergences.cause IS 'What was expected, and what the handler did.';
+
+COMMENT ON COLUMN taskledger.divergences.held_ids IS 'The task, and those that wait for it. Their deadlines do not run.';
+
+COMMENT ON COLUMN taskledger.divergences.deadlines IS 'Their deadlines when it diverged.';
 
 CREATE VIEW taskledger.common_errors AS
  SELECT errors.tool,
@@ -3995,6 +4520,12 @@ CREATE VIEW taskledger.common_errors AS
            FROM taskledger.tasks t
           WHERE ((t.wake_at IS NOT NULL) AND (taskledger._phase(t.*) = 'backing off'::text))
         UNION ALL
+         SELECT t.tool,
+            'diverged'::text,
+            d.cause
+           FROM (taskledger.divergences d
+             JOIN taskledger.tasks t ON ((t.id = d.task_id)))
+        UNION ALL
          SELECT _recent_outcomes.tool,
             _recent_outcomes.outcome,
             _recent_outcomes.message
@@ -4002,11 +4533,11 @@ CREATE VIEW taskledger.common_errors AS
           WHERE (_recent_outcomes.outcome <> 'succeeded'::text)) errors
   GROUP BY errors.tool, errors.kind, ("left"(errors.message, 200));
 
-COMMENT ON VIEW taskledger.common_errors IS 'The messages of tasks that are backing off, or that ended badly in the last hour.';
+COMMENT ON VIEW taskledger.common_errors IS 'The messages of tasks that are backing off or have diverged, or that ended badly in the last hour.';
 
 COMMENT ON COLUMN taskledger.common_errors.tool IS 'The name of the tool.';
 
-COMMENT ON COLUMN taskledger.common_errors.kind IS 'backing off, failed or error result.';
+COMMENT ON COLUMN taskledger.common_errors.kind IS 'backing off, diverged, failed or error result.';
 
 COMMENT ON COLUMN taskledger.common_errors.message IS 'The first 200 characters of the message.';
 
@@ -4213,6 +4744,7 @@ CREATE VIEW taskledger.queue_stats AS
             count(t.worker) AS running,
             count(*) FILTER (WHERE ((t.queued_at IS NULL) AND (t.worker IS NULL))) AS waiting,
             count(*) FILTER (WHERE ((t.wake_at IS NOT NULL) AND (taskledger._phase(t.*) = 'backing off'::text))) AS backing_off,
+            count(*) FILTER (WHERE (t.waiting_for = 'diverged'::text)) AS diverged,
             date_trunc('milliseconds'::text, (now() - min(taskledger._ready_since(t.queued_at, t.updated_at)))) AS oldest_wait
            FROM taskledger.tasks t
           WHERE (((t.finished_at IS NULL) AND (t.worker IS NULL)) OR (t.worker IS NOT NULL))
@@ -4242,7 +4774,8 @@ CREATE VIEW taskledger.queue_stats AS
           WHERE ((tool = ANY (w.tools)) AND (w.alive_until > now()))) AS live_workers,
     COALESCE(unfinished.backing_off, (0)::bigint) AS backing_off,
     COALESCE(recent.recent_error_results, (0)::bigint) AS recent_error_results,
-    commonest.message AS commonest_error
+    commonest.message AS commonest_error,
+    COALESCE(unfinished.diverged, (0)::bigint) AS diverged
    FROM (((( SELECT tools.name AS tool
            FROM taskledger.tools) known
      FULL JOIN unfinished USING (tool))
@@ -4272,6 +4805,8 @@ COMMENT ON COLUMN taskledger.queue_stats.backing_off IS 'Of those that wait, the
 COMMENT ON COLUMN taskledger.queue_stats.recent_error_results IS 'Of those completed in the last hour, the tasks whose result is an error.';
 
 COMMENT ON COLUMN taskledger.queue_stats.commonest_error IS 'The tool''s commonest message in common_errors.';
+
+COMMENT ON COLUMN taskledger.queue_stats.diverged IS 'Of those that wait, the tasks whose code no longer fits their journals.';
 
 CREATE TABLE taskledger.rate_buckets (
     id text NOT NULL,
@@ -4490,6 +5025,9 @@ CREATE VIEW taskledger.task_overview AS
                FROM taskledger.workers w
               WHERE ((t.tool = ANY (w.tools)) AND (w.alive_until > now())))))) THEN 'no live worker serves this tool'::text
             WHEN (t.queued_at IS NOT NULL) THEN taskledger._held_back(t.tool, t.owner, t.arguments)
+            WHEN (t.waiting_for = 'diverged'::text) THEN ( SELECT d.cause
+               FROM taskledger.divergences d
+              WHERE (d.task_id = t.id))
             WHEN (t.lease_until < now()) THEN 'its worker has stopped renewing the lease'::text
             WHEN t.is_error THEN 'the tool returned an error result'::text
             ELSE NULL::text
@@ -4520,9 +5058,9 @@ COMMENT ON COLUMN taskledger.task_overview.owner IS 'The caller that it belongs 
 
 COMMENT ON COLUMN taskledger.task_overview.status IS 'working, input_required, completed, failed or cancelled.';
 
-COMMENT ON COLUMN taskledger.task_overview.phase IS 'queued, scheduled, running, backing off, sleeping, waiting for an answer, waiting for a signal, waiting for a message, waiting for children, waiting for its turn, waiting for an outside worker, finished or expired.';
+COMMENT ON COLUMN taskledger.task_overview.phase IS 'queued, scheduled, running, backing off, sleeping, waiting for an answer, waiting for a signal, waiting for a message, waiting for children, waiting for its turn, waiting for an outside worker, diverged, finished or expired.';
 
-COMMENT ON COLUMN taskledger.task_overview.note IS 'Something that needs attention, such as that no live worker serves the tool, or the pause or limit that holds it back.';
+COMMENT ON COLUMN taskledger.task_overview.note IS 'Something that needs attention, such as that no live worker serves the tool, the pause or limit that holds it back, or why it has diverged.';
 
 COMMENT ON COLUMN taskledger.task_overview.progress IS 'The latest progress that the handler reported.';
 
@@ -4568,6 +5106,9 @@ ALTER TABLE ONLY taskledger.child_outcomes
 
 ALTER TABLE ONLY taskledger.deliveries
     ADD CONSTRAINT deliveries_pkey PRIMARY KEY (task_id, session, topic);
+
+ALTER TABLE ONLY taskledger.divergences
+    ADD CONSTRAINT divergences_pkey PRIMARY KEY (task_id);
 
 ALTER TABLE ONLY taskledger.file_chunks
     ADD CONSTRAINT file_chunks_pkey PRIMARY KEY (content_id, start);
@@ -4619,6 +5160,8 @@ ALTER TABLE ONLY taskledger.tools
 
 ALTER TABLE ONLY taskledger.workers
     ADD CONSTRAINT workers_pkey PRIMARY KEY (id);
+
+CREATE INDEX child_outcomes_failed ON taskledger.child_outcomes USING btree (latest_id) WHERE (latest_id IS NOT NULL);
 
 CREATE INDEX deliveries_by_stream ON taskledger.deliveries USING btree (stream);
 
@@ -4718,6 +5261,9 @@ CREATE TRIGGER then_after_removal AFTER DELETE ON taskledger.tasks REFERENCING O
 
 ALTER TABLE ONLY taskledger.deliveries
     ADD CONSTRAINT deliveries_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
+
+ALTER TABLE ONLY taskledger.divergences
+    ADD CONSTRAINT divergences_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY taskledger.followers
     ADD CONSTRAINT followers_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;

@@ -129,7 +129,17 @@ export function messageWithCauses(thrown: unknown): string {
   } catch {
     // A getter threw, which leaves the plain message.
   }
-  return (chain || messageOf(thrown).slice(0, MAX_MESSAGE)).replace(/:\/\/[^\s/]*@/g, "://***@");
+  return hideSecrets(chain || messageOf(thrown).slice(0, MAX_MESSAGE));
+}
+
+/** HTTP and database clients quote URLs in their errors, with the credentials in them. */
+export function hideSecrets(text: string): string {
+  return text
+    .replace(/:\/\/[^\s/]*@/g, "://***@")
+    .replace(
+      /([?&][\w-]{0,40}(?:key|token|secret|password|signature|sig|credential)=)[^\s&#"']+/gi,
+      "$1***",
+    );
 }
 
 /** What is wrong with a value, as any Standard Schema reports it. */

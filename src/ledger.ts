@@ -110,9 +110,12 @@ export interface Ledger {
   answer(id: string, name: string, answer: Answer, options?: { by?: string }): Promise<boolean>;
   /**
    * Starts a new task like a finished one, and returns its id. With `resume`, it keeps the stored
-   * steps, answers and finished children, and resuming twice returns the same task.
+   * steps, answers and finished children, and resuming twice returns the same task. With `from`, it
+   * keeps only what was stored before the step or wait of that name.
    */
-  retry(id: string, options?: { resume?: boolean }): Promise<string>;
+  retry(id: string, options?: { resume?: boolean; from?: string }): Promise<string>;
+  /** Lets a diverged task go on in the present code. Returns false for any other task. */
+  proceed(id: string): Promise<boolean>;
   /**
    * Pauses the tool of this name, or else the schedule. `schedule` passes over a tool of the same
    * name. Returns false when it was paused already.
@@ -235,6 +238,7 @@ export async function openLedger(options: LedgerOptions = {}): Promise<Ledger> {
       }
     },
     retry: (id, options) => operator.retry(id, options),
+    proceed: (id) => operator.proceed(id),
     pause: (name, options) => pause(true, name, options),
     unpause: (name, options) => pause(false, name, options),
     schedule: async (definition) =>

@@ -2,7 +2,7 @@ comment on table taskledger.task_steps is
   'What a replay reads: a task''s stored steps, failures and waits.';
 comment on column taskledger.task_steps.task_id is 'The task. Its steps are removed with it.';
 comment on column taskledger.task_steps.kind is
-  'step, failure (of a step), sleep, signal, question, message, children, or the defaults of the arguments.';
+  'step, failure (of a step), sleep, signal, question, message, children, or patch (a ctx.patched that was true). The others are bookkeeping: the defaults of the arguments; late, for a call that followed an await outside a step; and repeat, for a step that gets a new idempotency key.';
 comment on column taskledger.task_steps.name is 'The name that the handler gave it.';
 comment on column taskledger.task_steps.state is
   'waiting, done, timed_out, or again: a failure whose step is to run again.';
@@ -18,7 +18,7 @@ comment on column taskledger.task_steps.seq is
 comment on column taskledger.task_steps.tries is
   'On a failure, how many tries of its own retry budget the step has used.';
 comment on column taskledger.task_steps.blamed is
-  'An attempt ended on this failure, so a resume runs it again.';
+  'The task ended on this failure. A resume runs it again, unless other calls followed it.';
 comment on column taskledger.task_steps.settled_by is
   'Who answered the question.';
 comment on column taskledger.task_steps.approvers is
@@ -27,3 +27,13 @@ comment on column taskledger.task_steps.root_id is
   'On a child''s question, the task whose client is asked.';
 comment on column taskledger.task_steps.children_left is
   'How many of its children have not finished.';
+comment on column taskledger.task_steps.call_seq is
+  'For an entry with no seq yet, the seq that the next outcome had when the handler made the call. Null if no run has called it, as for an early signal.';
+comment on column taskledger.task_steps.optional is
+  'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
+comment on column taskledger.task_steps.inside is
+  'The step whose function ran this one.';
+comment on column taskledger.task_steps.followed_by is
+  'The first calls that the handler made after it had got this failure.';
+comment on column taskledger.task_steps.namesakes is
+  'The classes that the handler tested this failure against, and that only share a name with its own.';

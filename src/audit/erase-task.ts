@@ -1,7 +1,7 @@
 import { and, eq, exists, not, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
-import { childOutcomes, taskEvents, tasks } from "../db/schema/index.js";
+import { childOutcomes, taskEvents, taskSteps, tasks } from "../db/schema/index.js";
 import { anyOf, runOn } from "../db/statement.js";
 import { LedgerError } from "../errors.js";
 import { isTaskId } from "../task/id.js";
@@ -66,13 +66,30 @@ function readFamily(query: Query, id: string): Promise<{ id: string; unfinished:
   );
 }
 
-/** Erases the copy of a child's result in a surviving parent. A replay sees the child as failed. */
+/**
+ * Erases the copies of a child's result in a surviving parent. A replay sees the child as failed,
+ * and a resume does not run it again.
+ */
 async function eraseOutcomes(query: Query, ids: string[]): Promise<void> {
+  const { childId, taskId, name } = childOutcomes;
+  const survives = and(anyOf(childId, ids), not(anyOf(taskId, ids)));
+  const calls = build.select({ taskId, name }).from(childOutcomes).where(survives);
+  await runOn(
+    query,
+    build
+      .update(taskSteps)
+      .set({ value: null })
+      .where(
+        sql`(${taskSteps.taskId}, ${taskSteps.name}) in ${calls} and ${taskSteps.kind} = 'children'
+          and json_typeof(${taskSteps.value}) = 'object'`,
+      ),
+  );
+  const latestId = sql`coalesce(${childOutcomes.latestId}, ${childId})`;
   await runOn(
     query,
     build
       .update(childOutcomes)
-      .set({ result: null, failure: "It was erased" })
-      .where(and(anyOf(childOutcomes.childId, ids), not(anyOf(childOutcomes.taskId, ids)))),
+      .set({ result: null, failure: "It was erased", latestId, hadJournal: true })
+      .where(survives),
   );
 }

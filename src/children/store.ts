@@ -11,6 +11,9 @@ export interface Children {
   tool: string;
   /** JSON text, for each child. */
   arguments: string[];
+  /** Tells this call from one of the same name with another tool or other arguments. */
+  digest: string;
+  callSeq: number;
   concurrency?: number;
   traceparent?: string;
 }
@@ -19,11 +22,23 @@ export interface Children {
 export async function startChildren(
   db: Database,
   { id, worker, token }: Lease,
-  { name, mode, tool, arguments: args, concurrency, traceparent }: Children,
+  { name, mode, tool, arguments: args, digest, callSeq, concurrency, traceparent }: Children,
 ): Promise<true | undefined> {
   const [row] = await db.query<{ started: boolean }>(
-    "select taskledger._start_children($1, $2, $3, $4, $5, $6, $7::text[], $8, $9) as started",
-    [id, worker, token, name, mode, tool, args, concurrency ?? null, traceparent ?? null],
+    "select taskledger._start_children($1, $2, $3, $4, $5, $6, $7::text[], $8, $9, $10, $11) as started",
+    [
+      id,
+      worker,
+      token,
+      name,
+      mode,
+      tool,
+      args,
+      digest,
+      callSeq,
+      concurrency ?? null,
+      traceparent ?? null,
+    ],
     // For the time limit: inserting a row takes about as long as sending 200 bytes.
     args.length * 200,
   );
@@ -32,7 +47,23 @@ export async function startChildren(
   return true;
 }
 
-export type ChildOutcome = Omit<typeof childOutcomes.$inferSelect, "taskId" | "name">;
+/** The index of each item's child, among those stored. Items that have none are left out. */
+export function matchChildren(
+  db: Database,
+  id: string,
+  { name, tool, arguments: args }: Pick<Children, "name" | "tool" | "arguments">,
+): Promise<number[]> {
+  return db.value(
+    `array(select earlier from taskledger._match_children($1, $2, $3, $4::text[])
+       where earlier >= 0 order by index)`,
+    [id, name, tool, args],
+  );
+}
+
+export type ChildOutcome = Pick<
+  typeof childOutcomes.$inferSelect,
+  "index" | "childId" | "status" | "failure" | "result"
+>;
 
 const SMALL_BYTES = 512;
 

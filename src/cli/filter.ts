@@ -1,4 +1,4 @@
-// The filters of ls, which cancel and retry take too.
+// The filters of ls, which cancel, retry and proceed take too.
 import type { Command } from "commander";
 import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError } from "../errors.js";
@@ -24,6 +24,7 @@ export interface BulkFlags extends RemoteFlags {
   yes?: boolean;
   dryRun?: boolean;
   resume?: boolean;
+  from?: string;
 }
 
 /** For a command that changes one task, or all that its filters match. */
@@ -47,11 +48,12 @@ const WORDS = {
   cancel: ["Cancel", "Cancelled"],
   retry: ["Retry", "Retried"],
   resume: ["Resume", "Resumed"],
+  proceed: ["Proceed with", "Proceeded with"],
 };
 
 export async function changeMatching(
   remote: Remote,
-  route: "cancel" | "retry",
+  route: "cancel" | "retry" | "proceed",
   flags: BulkFlags,
 ): Promise<void> {
   const { resume, yes, dryRun } = flags;
@@ -75,6 +77,6 @@ export async function changeMatching(
   remote.print(changed, `${done} ${countOf(changed.count, "task")}.`);
 }
 
-function filterIn({ url, json, yes, dryRun, resume, ...filter }: BulkFlags): object {
+function filterIn({ url, json, yes, dryRun, resume, from, ...filter }: BulkFlags): object {
   return filter;
 }

@@ -12,6 +12,7 @@ const COMMANDS = {
   "On the database (DATABASE_URL):": {
     "serve [tools]": "serve a folder of tools over MCP, and run their tasks",
     "worker [tools]": "run the tasks of a folder of tools, without serving MCP",
+    "check [tools]": "list the tasks under way that would diverge in this folder's code",
     migrate: "create or update the taskledger schema",
     key: "create, list and revoke API keys",
     audit: "take checkpoints of the history, verify it, and prove one task's",
@@ -24,6 +25,7 @@ const COMMANDS = {
     "show <id>": "show a task and its timeline",
     "cancel [id]": "cancel a task, or all that filters match",
     "retry [id]": "run a finished task again, or all that filters match",
+    "proceed [id]": "let a diverged task go on in the present code, or all that filters match",
     "answer <id> [json]": "answer a task's question",
     "pause [name]": "pause a tool or a schedule, or list what is paused",
     "unpause <name>": "let a paused tool or schedule go on",

@@ -16,7 +16,7 @@ export const State: FC<{ task: { status: TaskStatus; isError: boolean; phase?: s
   task: { status, isError, phase = status },
 }) => {
   if (isError && status === "completed") return <span class="state failed">error result</span>;
-  const tone = phase === "backing off" ? "retrying" : status;
+  const tone = phase === "backing off" ? "retrying" : phase === "diverged" ? "failed" : status;
   return <span class={`state ${tone}`}>{isFinal(status) ? status : phase}</span>;
 };
 

@@ -41,6 +41,7 @@ export function toolOf(target: Target, name: string): Tool {
       });
   return {
     ...toTool(definition),
+    ...(inline ? {} : { findsItsOwnPlace: true }),
     name,
     listing: { ...listing, name },
     input: inputOf(listing.inputSchema),

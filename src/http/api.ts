@@ -22,7 +22,7 @@ type Env = { Variables: { visitor: Visitor; operator: Operator } };
 const present = z.unknown().refine((value) => value !== undefined, "is required");
 const matching = z.strictObject({ filter: present, dryRun: z.boolean().optional() });
 const bodies = {
-  cancelMatching: matching,
+  matching,
   retryMatching: matching.extend({ resume: z.boolean().optional() }),
   complete: z.strictObject({ result: present }),
   fail: z.strictObject({ message: z.string().min(1) }),
@@ -89,10 +89,12 @@ export function apiRoutes(
   });
 
   api.get("/tasks", async (c) => c.json(await c.var.operator.list(c.req.query())));
-  api.post("/tasks/cancel", async (c) => {
-    const { filter, dryRun } = await bodyOf(c, bodies.cancelMatching);
-    return c.json({ count: await c.var.operator.changeMatching("cancel", filter, { dryRun }) });
-  });
+  for (const action of ["cancel", "proceed"] as const) {
+    api.post(`/tasks/${action}`, async (c) => {
+      const { filter, dryRun } = await bodyOf(c, bodies.matching);
+      return c.json({ count: await c.var.operator.changeMatching(action, filter, { dryRun }) });
+    });
+  }
   api.post("/tasks/retry", async (c) => {
     const { filter, dryRun, resume } = await bodyOf(c, bodies.retryMatching);
     const action = resume ? "resume" : "retry";
@@ -106,6 +108,7 @@ export function apiRoutes(
   });
 
   change("cancel", (operator, id) => operator.cancel(id));
+  change("proceed", (operator, id) => operator.proceed(id), "The task has not diverged.");
   change("complete", async (operator, id, c) =>
     operator.complete(id, (await bodyOf(c, bodies.complete)).result),
   );

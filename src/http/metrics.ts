@@ -22,12 +22,21 @@ export interface Metrics extends Activity {
 }
 
 const SECONDS = [0.005, 0.025, 0.1, 0.5, 1, 5, 15, 60, 300, 1800, 7200, 86_400];
-const ENDINGS: Ending[] = ["completed", "failed", "retrying", "waiting", "released", "lost"];
+const ENDINGS: Ending[] = [
+  "completed",
+  "failed",
+  "retrying",
+  "waiting",
+  "released",
+  "diverged",
+  "lost",
+];
 const COUNTS = [
   ["depth", "queue_depth", "Tasks that are ready and have no worker yet"],
   ["running", "running_tasks", "Tasks that a worker holds"],
   ["waiting", "waiting_tasks", "Tasks that wait for a time or for input"],
   ["backingOff", "backing_off_tasks", "Waiting tasks that pause before another try"],
+  ["diverged", "diverged_tasks", "Waiting tasks whose code no longer fits their journals"],
   ["recentCompletions", "recent_completions", "Tasks completed in the last hour"],
   ["recentErrorResults", "recent_error_results", "Tasks of the last hour with an error result"],
   ["recentFailures", "recent_failures", "Tasks failed in the last hour"],

@@ -1,4 +1,4 @@
-// Cancelling, retrying or resuming all the tasks that a filter matches.
+// Cancelling, retrying, resuming or letting proceed all the tasks that a filter matches.
 
 import { and, type SQL, sql } from "drizzle-orm";
 import { asActor } from "../db/actor.js";
@@ -6,7 +6,7 @@ import type { Database } from "../db/database.js";
 import { byColumns, byText, type TaskFilter, UNFINISHED } from "./filter.js";
 import { findTasks } from "./find.js";
 
-export const BULK_ACTIONS = ["cancel", "retry", "resume"] as const;
+export const BULK_ACTIONS = ["cancel", "retry", "resume", "proceed"] as const;
 export type BulkAction = (typeof BULK_ACTIONS)[number];
 
 interface Selection {
@@ -15,6 +15,13 @@ interface Selection {
   /** From `readClock`. Tasks created later, such as this run's own retries, are skipped. */
   asOf: number;
 }
+
+const CHANGES: Record<BulkAction, (ids: SQL) => SQL> = {
+  cancel: (ids) => sql`taskledger._cancel_all(${ids})`,
+  retry: (ids) => sql`taskledger._retry_all(${ids}, false)`,
+  resume: (ids) => sql`taskledger._retry_all(${ids}, true)`,
+  proceed: (ids) => sql`taskledger._proceed_all(${ids})`,
+};
 
 const FOUND_AT_ONCE = 5000;
 // Each batch is a transaction, and holds its tasks' rows until it ends.
@@ -44,10 +51,7 @@ export async function changeSelected(
       // The filter is applied again, since a task may have changed since it was found.
       const listed = sql`t.id = any (${sql.param(ids.splice(0, BATCH))}::text[]::uuid[])`;
       const batch = sql`array(select t.id from taskledger.tasks t where ${and(listed, byColumns(filter))})`;
-      const change =
-        action === "cancel"
-          ? sql`taskledger._cancel_all(${batch})`
-          : sql`taskledger._retry_all(${batch}, ${action === "resume"}::boolean)`;
+      const change = CHANGES[action](batch);
       count += await db.value(asActor<number>(actor, change));
     }
   }
@@ -66,6 +70,8 @@ async function* selected(db: Database, selection: Selection): AsyncGenerator<str
 }
 
 function eligible({ action, filter, asOf }: Selection): SQL | undefined {
+  const madeByThen = sql`t.created_at <= to_timestamp(${asOf}::float8)`;
+  if (action === "proceed") return and(madeByThen, sql`t.waiting_for = 'diverged'`);
   const retried = sql`(select true from taskledger.tasks r where r.retry_of = t.id limit 1)`;
   const retryable = sql`t.finished_at is not null and ${retried} is null
     and t.tool = any (array(select name from taskledger.tools where runs_on_worker))`;
@@ -73,8 +79,9 @@ function eligible({ action, filter, asOf }: Selection): SQL | undefined {
   const rootMatches = sql`(select true from (select t.root_id) as child, taskledger.tasks t
     where ${and(sql`t.id = child.root_id`, byColumns(filter), byText(filter))})`;
   return and(
-    sql`t.created_at <= to_timestamp(${asOf}::float8)`,
+    madeByThen,
     action === "cancel" ? UNFINISHED : retryable,
+    action === "resume" ? sql`taskledger._resume_refusal(t.id) is null` : undefined,
     sql`(t.root_id is null or ${rootMatches} is null)`,
   );
 }

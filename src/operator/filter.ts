@@ -22,6 +22,7 @@ export const PHASES = [
   "waiting for children",
   "waiting for its turn",
   "waiting for an outside worker",
+  "diverged",
   "finished",
   "expired",
 ] as const;

@@ -6,6 +6,7 @@ import {
   cancelTask,
   changeStatus,
   completeTask,
+  proceedTask,
   retryTask,
   retryTaskOnce,
   signalTask,
@@ -30,7 +31,9 @@ const narrowing = taskFilter.refine(
   "it is empty, which would match every task. Narrow it, for example by tool or status",
 );
 
-const retryOptions = z.strictObject({ resume: z.boolean().default(false) });
+const retryOptions = z
+  .strictObject({ resume: z.boolean().optional(), from: identifier.optional() })
+  .transform(({ from, resume = from !== undefined }) => ({ resume, from }));
 
 /**
  * What can be done to any owner's task, by the library's host, the operator API and the console.
@@ -74,16 +77,22 @@ export class Operator {
     return signalTask(this.db, { id, actor: this.actor }, name, json);
   }
 
+  /** Lets a diverged task go on in the present code. False for a task that has not diverged. */
+  proceed(id: string): Promise<boolean> {
+    return proceedTask(this.db, { id, actor: this.actor });
+  }
+
   /** Starts a new task like a finished one, and returns its id. */
   async retry(id: string, options: unknown = {}): Promise<string> {
-    const { resume } = parseInput(retryOptions, options, "options for a retry");
-    return retryTask(this.db, { id, actor: this.actor }, resume);
+    const retry = parseInput(retryOptions, options, "options for a retry");
+    return retryTask(this.db, { id, actor: this.actor }, retry);
   }
 
   /** Like `retry`, but returns an earlier retry with the same `resume`, if there is one. */
-  async retryOnce(id: string, resume: boolean): Promise<{ id: string; isNew: boolean }> {
+  async retryOnce(id: string, options: unknown): Promise<{ id: string; isNew: boolean }> {
+    const wanted = parseInput(retryOptions, options, "options for a retry");
     const earlier = await readRetries(this.db, id);
-    const retry = await retryTaskOnce(this.db, { id, actor: this.actor }, resume);
+    const retry = await retryTaskOnce(this.db, { id, actor: this.actor }, wanted);
     return { id: retry, isNew: earlier.every((each) => each.id !== retry) };
   }
 

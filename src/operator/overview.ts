@@ -1,10 +1,11 @@
 // What an operator reads. The same views answer in psql.
 
-import { and, desc, eq, ne, sql } from "drizzle-orm";
+import { and, desc, eq, notInArray, sql } from "drizzle-orm";
 import { z } from "zod";
 import { readTree, type TreeNode } from "../children/tree.js";
 import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps, tasks } from "../db/schema/index.js";
+import { BOOKKEEPING } from "../db/schema/steps.js";
 import { taskOverview as overview } from "../db/schema/views.js";
 import { type FileSummary, listFiles } from "../files/store.js";
 import { readLogs, type TaskLog } from "../logs/store.js";
@@ -102,7 +103,7 @@ export async function readDetail(db: Database, id: string): Promise<TaskDetail |
       build
         .select()
         .from(taskSteps)
-        .where(and(eq(taskSteps.taskId, id), ne(taskSteps.kind, "defaults")))
+        .where(and(eq(taskSteps.taskId, id), notInArray(taskSteps.kind, [...BOOKKEEPING])))
         .orderBy(taskSteps.createdAt),
     ),
     readHistory(db, id),

@@ -1,8 +1,19 @@
 // A task's steps and events, a page at a time: a task can have a hundred thousand of each.
 
-import { and, type Column, count, eq, gt, inArray, ne, type Subquery, sql } from "drizzle-orm";
+import {
+  and,
+  type Column,
+  count,
+  eq,
+  gt,
+  inArray,
+  notInArray,
+  type Subquery,
+  sql,
+} from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps } from "../db/schema/index.js";
+import { BOOKKEEPING } from "../db/schema/steps.js";
 import type { Statement } from "../db/statement.js";
 import type { TaskEvent, TaskStep } from "./overview.js";
 
@@ -45,7 +56,7 @@ export function readSteps(db: Database, id: string, from?: number): Promise<Stre
     build
       .select()
       .from(taskSteps)
-      .where(and(eq(taskSteps.taskId, id), ne(taskSteps.kind, "defaults")));
+      .where(and(eq(taskSteps.taskId, id), notInArray(taskSteps.kind, [...BOOKKEEPING])));
   return readStretch(db, steps().as("steps"), from, (offset) => {
     // Paged first, so that the values of skipped rows are never read.
     const page = steps()
@@ -116,6 +127,8 @@ export interface Standing {
   stepsDone: number;
   /** The step whose failure ended the latest attempt, or that waits for another try. */
   failedStep: string | null;
+  /** Why a resume needs a step to start from, if it does. */
+  refusal: string | null;
 }
 
 export async function readStanding(db: Database, id: string): Promise<Standing> {
@@ -126,7 +139,11 @@ export async function readStanding(db: Database, id: string): Promise<Standing> 
       filter (where ${kind} = 'failure' and (${blamed} or ${state} in ('again', 'waiting'))))[1]`;
   const [standing] = await db.run(
     build
-      .select({ stepsDone: stepsDone.as("steps_done"), failedStep: failedStep.as("failed_step") })
+      .select({
+        stepsDone: stepsDone.as("steps_done"),
+        failedStep: failedStep.as("failed_step"),
+        refusal: sql<string | null>`taskledger._resume_refusal(${id}::uuid)`.as("refusal"),
+      })
       .from(taskSteps)
       .where(eq(taskSteps.taskId, id)),
   );

@@ -16,7 +16,7 @@ export interface Host {
   readonly settings: Settings;
   readonly tools: Tools;
   readonly log: Log;
-  readonly progress: ProgressWriter;
+  readonly progress: Pick<ProgressWriter, "report" | "flush">;
   readonly stopped: boolean;
   /** Calls `expire` after `ms`, unless the function returned is called first. */
   timeLimit(ms: number, expire: () => void): () => void;

@@ -8,6 +8,7 @@ import { fitText } from "../text.js";
 import {
   type ClaimedTask,
   createCompleter,
+  diverge,
   type Failure,
   failAttempt,
   type HandBack,
@@ -21,22 +22,39 @@ export type Outcome =
   | { kind: "completed"; resultJson: string; toolError: string | null }
   | ({ kind: "failed"; thrown: unknown } & Failure)
   | ({ kind: "handed back" } & HandBack)
+  | { kind: "diverged"; cause: string }
   | { kind: "parked" }
   | { kind: "lost" };
+
+interface Circumstances {
+  badArguments?: boolean;
+  /** Another attempt would end the same way. */
+  final?: boolean;
+  /** A sentence for the end of the message. */
+  reason?: string;
+}
 
 export function failed(
   thrown: unknown,
   { maxStatusMessage }: Settings,
-  { badArguments = false, final = false } = {},
+  { badArguments, final, reason }: Circumstances = {},
 ): Outcome {
+  const fit = (text: string): string => {
+    if (!reason) return fitText(text, maxStatusMessage);
+    const start = fitText(
+      text,
+      Math.max(maxStatusMessage - reason.length - 2, maxStatusMessage / 2),
+    );
+    return fitText(`${start.replace(/\.?$/, ".")} ${reason}`, maxStatusMessage);
+  };
   return {
     kind: "failed",
     thrown,
     error: {
       code: badArguments ? INVALID_PARAMS : INTERNAL_ERROR,
-      message: fitText(messageOf(thrown), maxStatusMessage),
+      message: fit(messageOf(thrown)),
     },
-    detail: fitText(messageWithCauses(thrown), maxStatusMessage),
+    detail: fit(messageWithCauses(thrown)),
     retryable: !(badArguments || final || isNonRetryable(thrown)),
   };
 }
@@ -46,7 +64,8 @@ export function retryAfter(thrown: unknown, ms: number, { maxStatusMessage }: Se
   return { kind: "handed back", until: "retry_after", ms, message };
 }
 
-export type Ending = "completed" | "failed" | "retrying" | "waiting" | "released" | "lost";
+export type Ending =
+  "completed" | "failed" | "retrying" | "waiting" | "released" | "diverged" | "lost";
 
 /** What workers and sweepers report to the metrics. */
 export interface Activity {
@@ -69,6 +88,7 @@ const LOG_LINES: Record<Ending, ["info" | "warn", string]> = {
   released: ["info", "task handed back"],
   retrying: ["warn", "attempt failed; the task will be retried"],
   failed: ["warn", "task failed"],
+  diverged: ["warn", "task diverged"],
   lost: ["info", "attempt dropped: the task has ended, or the lease is lost"],
 };
 
@@ -84,6 +104,8 @@ export function createOutcomeSaver(db: Database, settings: Settings, log: Log): 
         return failAttempt(db, attempt, outcome);
       case "handed back":
         return handBack(db, attempt, outcome);
+      case "diverged":
+        return diverge(db, attempt, outcome.cause);
       case "parked":
         return "waiting";
       case "lost":
@@ -110,10 +132,10 @@ export function createOutcomeSaver(db: Database, settings: Settings, log: Log): 
     const [level, line] = LOG_LINES[ending];
     if (log.isLevelEnabled(level)) {
       const { id: taskId, tool, attempt: number } = attempt.task;
-      const cause = outcome.kind === "failed" && {
-        cause: outcome.error.message,
-        err: outcome.thrown,
-      };
+      const cause =
+        outcome.kind === "failed"
+          ? { cause: outcome.error.message, err: outcome.thrown }
+          : outcome.kind === "diverged" && { cause: outcome.cause };
       log[level]({ taskId, tool, attempt: number, ...cause }, line);
     }
     return ending;

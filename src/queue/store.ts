@@ -50,6 +50,8 @@ interface ClaimRequest {
    * start.
    */
   marks: unknown;
+  /** Diverged tasks that this worker's code fits. */
+  fitting: string[];
 }
 
 const CLAIM_BYTES = 4 * 2 ** 20;
@@ -64,7 +66,7 @@ interface Claimed {
 /** The `FOR UPDATE SKIP LOCKED` query is in sql/functions/queue/pick_from_lanes.sql. */
 export async function claimTasks(db: Database, claim: ClaimRequest): Promise<Claimed> {
   const [claimed] = await db.query<Claimed>(
-    "select * from taskledger._claim_tasks($1, $2, $3, $4, $5::text[], $6::text::jsonb, $7, $8::text::jsonb, $9)",
+    "select * from taskledger._claim_tasks($1, $2, $3, $4, $5::text[], $6::text::jsonb, $7, $8::text::jsonb, $9, $10::uuid[])",
     [
       claim.worker,
       claim.token,
@@ -75,6 +77,7 @@ export async function claimTasks(db: Database, claim: ClaimRequest): Promise<Cla
       claim.lastOwner,
       JSON.stringify(claim.marks ?? null),
       Math.ceil(CLAIM_BYTES / claim.wanted),
+      claim.fitting.length > 0 ? claim.fitting : null,
     ],
   );
   return claimed as Claimed;
@@ -91,14 +94,21 @@ export async function undoClaim(db: Database, worker: string, token: number): Pr
   );
 }
 
-/** Queues the tasks whose timers are due. Returns the time until the next one is. */
-export async function wakeDueTasks(db: Database, actor: string): Promise<number | undefined> {
-  const [{ woken, nextMs }] = (await db.query("select * from taskledger._wake_due($1)", [
+interface Timers {
+  /** The time until the next timer is due. */
+  nextMs: number | null;
+  /** Told here, so that looking for diverged tasks costs no statement of its own. */
+  anyDiverged: boolean;
+}
+
+/** Queues the tasks whose timers are due. */
+export async function wakeDueTasks(db: Database, actor: string): Promise<Timers> {
+  const [{ woken, ...timers }] = (await db.query("select * from taskledger._wake_timers($1)", [
     actor,
-  ])) as [{ woken: string[]; nextMs: number | null }];
+  ])) as [Timers & { woken: string[] }];
   if (woken.length > 0) db.hints.send("queued");
   db.hints.send("changed", woken);
-  return nextMs ?? undefined;
+  return timers;
 }
 
 /** The right to write to a task. The token is the number of the worker's claim that took it. */
@@ -234,6 +244,18 @@ export async function failAttempt(
   if (retrying === null) return undefined;
   db.hints.send("changed", [id]);
   return retrying ? "retrying" : "failed";
+}
+
+/** Stops the task until some worker's code fits its journal, at no cost in attempts. */
+export async function diverge(
+  db: Database,
+  { id, worker, token }: Lease,
+  cause: string,
+): Promise<"diverged" | undefined> {
+  const params = [id, worker, token, cause];
+  if (!(await db.value("taskledger._diverge($1, $2, $3, $4)", params))) return undefined;
+  db.hints.send("changed", [id]);
+  return "diverged";
 }
 
 /** With no `until`, the task is queued. */

@@ -28,6 +28,12 @@ export interface Runner {
   executionFor(attempt: Attempt, tool: QueuedTool): Execution;
   /** Called every few seconds, to free memory. */
   trim(): void;
+  /** Finds the diverged tasks that this worker's code fits, and calls `found` for each. */
+  readonly rechecks: {
+    readonly fitting: Set<string>;
+    run(host: Host, found: () => void): Promise<void>;
+    stop(): void;
+  };
 }
 
 /** Claims tasks and runs them, up to `concurrency` at once. */
@@ -42,6 +48,7 @@ export class Worker implements Host {
   readonly #poller: Periodic;
   readonly #waker: Periodic;
   readonly #announcer: Periodic;
+  readonly #rechecker: Periodic;
   readonly #unlisten: (() => void)[];
   #served: string[] = [];
   #started = false;
@@ -49,6 +56,7 @@ export class Worker implements Host {
   #token = 0;
   #unansweredClaim: number | undefined;
   #foundNothing = false;
+  #anyDiverged = false;
   #lastOwner = "";
   #marks: unknown;
   #readHeadsAt = 0;
@@ -68,7 +76,10 @@ export class Worker implements Host {
     this.#leases = new LeaseKeeper(db, settings.lease, Boolean(settings.databaseUrl), log);
     this.#save = createOutcomeSaver(db, settings, log);
     this.#poller = new Periodic(POLL_MS, log, () => this.#claim());
-    this.#waker = new Periodic(POLL_MS, log, () => wakeDueTasks(db, this.id));
+    this.#waker = new Periodic(POLL_MS, log, () => this.#wake());
+    this.#rechecker = new Periodic(POLL_MS, log, async () => {
+      if (this.#anyDiverged) await runner.rechecks.run(this, this.#poller.runSoon);
+    });
     this.#announcer = new Periodic(settings.lease / 3, log, () => this.#announce());
     this.#unlisten = [
       db.hints.on("queued", this.#poller.runSoon),
@@ -155,6 +166,13 @@ export class Worker implements Host {
     this.#served = queued.map((tool) => tool.name);
   }
 
+  async #wake(): Promise<number | undefined> {
+    const { nextMs, anyDiverged } = await wakeDueTasks(this.db, this.id);
+    this.#anyDiverged = anyDiverged;
+    if (!anyDiverged) this.runner.rechecks.fitting.clear();
+    return nextMs ?? undefined;
+  }
+
   async #claim(): Promise<number | undefined> {
     // Yield once, so that all the attempts that end together free their slots before the claim.
     if (this.#leases.held.size > 0) await nextTurn();
@@ -186,6 +204,7 @@ export class Worker implements Host {
       turns: this.#turns,
       lastOwner: this.#lastOwner,
       marks: this.#marks,
+      fitting: [...this.runner.rechecks.fitting],
     });
     // After a freeze or a stall, these leases may be someone else's already.
     if (performance.now() > now + lease) return 0;
@@ -201,6 +220,7 @@ export class Worker implements Host {
     const attempt = new Attempt(task, this.id, this.#token, heldUntil, this);
     this.#turns.set(task.tool, [task.owner, task.extra?.limitKey ?? ""]);
     this.#lastOwner = task.owner;
+    this.runner.rechecks.fitting.delete(task.id);
     this.#running++;
     this.#leases.held.add(attempt);
     this.activity.started(task.tool, task.waitedMs);
@@ -225,7 +245,9 @@ export class Worker implements Host {
 
   async #drain(): Promise<void> {
     for (const unlisten of this.#unlisten) unlisten();
+    this.runner.rechecks.stop();
     const stoppedClaiming = Promise.all([
+      this.#rechecker.stop(),
       this.#poller.stop(),
       this.#waker.stop(),
       this.#announcer.stop(),

@@ -6,6 +6,7 @@ import { describeIssues, NonRetryableError } from "../errors.js";
 import { FILE_URI, fileName, filePath, OUTPUT } from "../files/names.js";
 import { appendChunk, beginFile, CHUNK_BYTES, dropPartialFile } from "../files/write.js";
 import type { FileContent, FileLink, StepContext } from "../tools/context.js";
+import { quietly } from "./call-promise.js";
 import { tooLarge } from "./emit.js";
 import type { Run } from "./run.js";
 import { Step } from "./step.js";
@@ -47,8 +48,7 @@ export function attach(run: Run, name: string, source: Source, options = {}): Pr
     store(run, name, mimeType, () => open(context), context.signal);
   const link = run.call<FileLink>(new Step(run, `file:${name}`, work, undefined));
   const done = (): void => release(source);
-  // Not `link.then`, which would tell the journal that the handler awaits it.
-  void Promise.prototype.then.call(link, done, done);
+  void quietly(link).then(done, done);
   return link;
 }
 

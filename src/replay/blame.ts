@@ -1,45 +1,116 @@
-import { retryAfterOf } from "../errors.js";
-import type { Entry, Write } from "./store.js";
+import { isNonRetryable, retryAfterOf } from "../errors.js";
+import type { Entry, Write } from "./entry.js";
 
-interface Seen {
+const FOLLOWERS_NAMED = 5;
+
+export interface SeenFailure {
   entry: Entry;
   error: unknown;
+  /** It has had all its tries. */
   final: boolean;
-  /** How many calls the handler had made when it got this. */
-  calls: number;
 }
 
-/** Tells which of the failures that a handler has seen are behind what it finally throws. */
-export class Blame {
-  readonly #seen: Seen[] = [];
+interface Seen extends SeenFailure {
+  followedBy: string[];
+  namesakes: string[];
+}
 
-  saw(seen: Seen): void {
-    this.#seen.push(seen);
+/** What the failures that a handler has seen mean for its task, once it has thrown. */
+export interface Verdict {
+  /** Another attempt could only end the same way. */
+  final: boolean;
+  /** For the task's message: why a step that had tries left is not tried again. */
+  reason?: string;
+}
+
+/** The failures that a handler has seen, and the calls that followed each. */
+export class Failures {
+  readonly #seen: Seen[] = [];
+  #lacksFollowers: Seen[] = [];
+  readonly #unsaved = new Set<Seen>();
+
+  get hasUnsaved(): boolean {
+    return this.#unsaved.size > 0;
   }
 
-  /** The failure that `thrown` is, if it is one. */
-  find(thrown: unknown): Seen | undefined {
-    return this.#seen.findLast(({ error }) => error === thrown);
+  saw(failure: SeenFailure): void {
+    const { followedBy, namesakes } = failure.entry;
+    const seen = { ...failure, followedBy: followedBy ?? [], namesakes: [...(namesakes ?? [])] };
+    this.#seen.push(seen);
+    this.#lacksFollowers.push(seen);
+  }
+
+  called(name: string): void {
+    if (this.#lacksFollowers.length === 0) return;
+    for (const seen of this.#lacksFollowers) {
+      // Stored before the call begins, since it may take effect and leave no entry of its own.
+      if (seen.followedBy.length === 0) this.#unsaved.add(seen);
+      if (!seen.followedBy.includes(name)) seen.followedBy.push(name);
+    }
+    this.#lacksFollowers = this.#lacksFollowers.filter(
+      ({ followedBy }) => followedBy.length < FOLLOWERS_NAMED,
+    );
+  }
+
+  /** The handler has tested this failure against another class of the same name. */
+  metNamesake(entry: Entry, namesake: string): void {
+    const seen = this.#seen.findLast((each) => each.entry === entry);
+    seen?.namesakes.push(namesake);
+    if (seen) this.#unsaved.add(seen);
+  }
+
+  takeUnsaved(): Write[] {
+    const writes = [...this.#unsaved].map((seen) => markOf(seen, "done"));
+    this.#unsaved.clear();
+    return writes;
+  }
+
+  /** Whether the handler may have thrown this because of a failure. */
+  explain(thrown: unknown): boolean {
+    const causes = causesOf(thrown);
+    return this.#seen.some(({ error, followedBy }) => followedBy.length === 0 || causes.has(error));
   }
 
   /**
-   * A step runs again in the next attempt if its failure is what was thrown, or if nothing
-   * followed it, in this run or in one that got further, up to the place `lastUnasked`. A failure
-   * that is final, or only a cause, is kept, and runs again after a resume.
+   * A failure that a call has followed is kept for good. One that nothing followed runs again: in
+   * the next attempt, or after a resume if it has had all its tries.
    */
-  writes(thrown: unknown, calls: number, lastUnasked: number): Write[] {
+  judge(thrown: unknown): Verdict & { writes: Write[] } {
     const causes = causesOf(thrown);
+    const open = this.#seen.filter(({ followedBy }) => followedBy.length === 0);
     // The handler asks for another try. With the failure kept, it would ask until its deadline.
     const retries = retryAfterOf(thrown) !== undefined;
-    return this.#seen.flatMap(({ entry, error, final, calls: before }): Write[] => {
-      const { kind, name, seq } = entry;
-      const open = error === thrown || (before === calls && (seq as number) > lastUnasked);
-      if (!open && !causes.has(error)) return [];
-      return open && (!final || (retries && kind === "failure"))
-        ? [{ kind, name, seq, value: null, state: "again", failure: {} }]
-        : [{ kind, name, seq, value: null, state: "done", failure: { blamed: true } }];
-    });
+    const writes = open.map((seen) =>
+      markOf(seen, !seen.final || (retries && seen.entry.kind === "failure") ? "again" : "blamed"),
+    );
+    const kept = this.#seen.findLast(
+      ({ error, followedBy }) =>
+        followedBy.length > 0 && (error === thrown || (open.length === 0 && causes.has(error))),
+    );
+    if (!kept) return { writes, final: open.some(({ error, final }) => final && error === thrown) };
+
+    const { entry, error, final, followedBy } = kept;
+    const reason = `The step "${entry.name}" is not tried again, because "${followedBy[0]}" followed its failure. A step's own retry option gives it more tries first.`;
+    return {
+      writes: [...writes, markOf(kept, "blamed")],
+      final: true,
+      reason: final || isNonRetryable(error) ? undefined : reason,
+    };
   }
+}
+
+function markOf({ entry, followedBy, namesakes }: Seen, as: "done" | "again" | "blamed"): Write {
+  const { kind, name, seq } = entry;
+  return {
+    kind,
+    name,
+    seq,
+    value: null,
+    state: as === "again" ? "again" : "done",
+    followedBy: followedBy.length > 0 ? followedBy : undefined,
+    namesakes: namesakes.length > 0 ? namesakes : undefined,
+    failure: as === "blamed" ? { blamed: true } : {},
+  };
 }
 
 function causesOf(thrown: unknown): Set<unknown> {

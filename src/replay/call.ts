@@ -1,6 +1,5 @@
-import { NonRetryableError } from "../errors.js";
+import type { Entry, EntryKey, Wait, Write } from "./entry.js";
 import type { EnclosingStep } from "./position.js";
-import type { Entry, EntryKey, Wait, Write } from "./store.js";
 
 interface CallBase extends EntryKey {
   /** What the handler gets for a settled entry. If it throws, the handler gets that. */
@@ -19,12 +18,16 @@ export interface Work extends CallBase {
   abort(reason: Error): void;
 }
 
+/** Makes the row of a wait, or gives the failure that says why it cannot. */
+export type Opener = (callSeq: number) => Promise<Finished | undefined>;
+
 /** Something that ends in the database: a sleep, a signal, a question, a message or children. */
 export interface Waiting extends CallBase {
-  /** The wait's row, or a function that makes the row or says why it cannot. */
-  open: Wait | (() => Promise<Finished | undefined>);
+  open: Wait | Opener;
   /** It is opened even if the handler ends without awaiting it, as for `ctx.start`. */
   detached?: boolean;
+  /** For children: whether the entry of this name holds all that the call asks for. */
+  isSame?(entry: Entry): Promise<boolean>;
 }
 
 /** One use of `ctx` that the journal keeps. */
@@ -33,54 +36,43 @@ export type Call = Work | Waiting;
 export interface Finished extends Write {
   /** The entry has its row already. Only `seq` may be unwritten. */
   stored?: boolean;
-  /** The original error. Only the run in which it was thrown has it. */
-  thrown?: { error: unknown };
+  /** The errors that a failure was made from. Only the run in which they were thrown has them. */
+  originals?: object[];
 }
 
 export function isWork(call: Call): call is Work {
   return call.kind === "step";
 }
 
-export function decode({ value }: Entry): unknown {
-  return value === null ? undefined : JSON.parse(value);
-}
-
-/** What a promise from `ctx` shares with those that are chained to it. */
-export interface Handle {
+/** What is known of whether the handler waits for a call. */
+export class Interest {
   /** The handler has awaited it, or called `then`. */
-  awaited: boolean;
-  withdrawn: boolean;
-  withdraw(): void;
-}
+  awaited = false;
+  onChange: (() => void) | undefined;
+  #waiters = 0;
+  #hasLost = false;
 
-export class CallPromise<Value> extends Promise<Value> {
-  handle: Handle | undefined;
-
-  /**
-   * Nobody need await it: a rejection is recorded in the journal, and is not reported as unhandled.
-   */
-  static of<Value>(
-    handle: Handle,
-    executor: ConstructorParameters<typeof Promise<Value>>[0],
-  ): CallPromise<Value> {
-    const promise = new CallPromise<Value>(executor);
-    promise.catch(() => {});
-    promise.handle = handle;
-    return promise;
+  /** Only races have waited for it, and it has lost them all. */
+  get gone(): boolean {
+    return this.#hasLost && this.#waiters === 0;
   }
 
-  // biome-ignore lint/suspicious/noThenProperty: it is a promise
-  override then<Fulfilled = Value, Rejected = never>(
-    onFulfilled?: ((value: Value) => Fulfilled | PromiseLike<Fulfilled>) | null,
-    onRejected?: ((reason: unknown) => Rejected | PromiseLike<Rejected>) | null,
-  ): Promise<Fulfilled | Rejected> {
-    if (this.handle?.withdrawn) {
-      const message = "The handler awaits something that has lost a ctx.race, and will never end.";
-      return Promise.reject(new NonRetryableError(message)).then(onFulfilled, onRejected);
-    }
-    if (this.handle && onFulfilled) this.handle.awaited = true;
-    const chained = super.then(onFulfilled, onRejected) as CallPromise<Fulfilled | Rejected>;
-    chained.handle = this.handle;
-    return chained;
+  /** The handler has called `then`, which may only be the start of a chain. */
+  renew(): void {
+    this.awaited = true;
+    this.#hasLost = false;
+    this.onChange?.();
+  }
+
+  /** An `await` waits for it, or one of `Promise.race` and its kin. */
+  join(): void {
+    this.#waiters++;
+    this.renew();
+  }
+
+  lose(): void {
+    this.#hasLost = true;
+    this.#waiters--;
+    if (this.gone) this.onChange?.();
   }
 }

@@ -1,7 +1,9 @@
+import { createHash } from "node:crypto";
 import { z } from "zod";
 import {
   type ChildOutcome,
   type Children,
+  matchChildren,
   readOutcomes,
   startChildren,
 } from "../children/store.js";
@@ -9,12 +11,12 @@ import { TaskFailedError } from "../children/task-failed.js";
 import { LedgerError, messageOf, NonRetryableError } from "../errors.js";
 import { encodePayload } from "../task/payload.js";
 import { nameOfTool, type ToolReference } from "../tools/reference.js";
-import { parseArguments } from "../tools/tool.js";
+import { parseArguments, type Tool } from "../tools/tool.js";
 import { toTraceparent } from "../traces.js";
-import { decode, type Finished } from "./call.js";
+import type { Finished } from "./call.js";
+import { decode, type Entry } from "./entry.js";
 import { failureOf } from "./failure.js";
 import type { Run } from "./run.js";
-import type { Entry } from "./store.js";
 
 const MAX_CHILDREN = 100_000;
 const MAX_ARGUMENT_BYTES = 128 * 2 ** 20;
@@ -23,7 +25,11 @@ const mapOptions = z
   .strictObject({ concurrency: z.int32().min(1), settled: z.boolean() })
   .partial();
 
-type Request = Omit<Children, "arguments"> & { items: readonly unknown[] };
+interface Request extends Pick<Children, "name" | "mode" | "tool" | "concurrency"> {
+  items: readonly unknown[];
+  /** For each item, the index of its child, if the items have moved since the children were made. */
+  places?: number[];
+}
 
 export function call(run: Run, name: string, tool: ToolReference, args: unknown): Promise<unknown> {
   const request: Request = { name, mode: "call", tool: toolName(run, name, tool), items: [args] };
@@ -74,40 +80,90 @@ function toolName(run: Run, name: string, tool: ToolReference): string {
 
 function children(run: Run, request: Request, read: (entry: Entry) => unknown): Promise<unknown> {
   const { name, mode } = request;
-  const open = (): Promise<Finished | undefined> =>
-    make(run, request).then(
+  const encoded = encode(run, request);
+  const open = (callSeq: number): Promise<Finished | undefined> =>
+    make(run, request, encoded, callSeq).then(
       () => undefined,
       (error) => failureOf(name, new NonRetryableError(messageOf(error)), 1),
     );
-  return run.call({ kind: "children", name, open, read, final: true, detached: mode === "start" });
+  const isSame = async (entry: Entry): Promise<boolean> =>
+    !(encoded instanceof Error) && (await fits(run, request, encoded, entry));
+  const detached = mode === "start";
+  return run.call({ kind: "children", name, open, read, isSame, final: true, detached });
 }
 
-/** Creates the children. If any is refused, it creates none and rejects with the reason. */
-async function make(run: Run, { items, ...request }: Request): Promise<void> {
-  const { attempt, host } = run;
-  // If only other workers serve the tool, they check the arguments.
-  const tool = host.tools.get(request.tool);
+type Encoded = Pick<Children, "arguments" | "digest">;
+
+/** The items as they are now, since the handler may change them later. */
+function encode({ host }: Run, request: Request): Encoded | Error {
+  const digest = createHash("sha256").update(`${request.mode} ${request.tool}`);
   const encoded: string[] = [];
   let bytes = 0;
-  for (const [index, item = {}] of items.entries()) {
+  for (const [index, item = {}] of request.items.entries()) {
     try {
       const json = encodePayload(item, "It", host.settings.maxResultSize);
       if (!json?.startsWith("{")) throw new Error("The arguments of a task must be an object");
-      if (tool) await parseArguments(tool, JSON.parse(json));
       encoded.push(json);
+      digest.update(JSON.stringify(item, withSortedKeys));
       bytes += json.length;
     } catch (error) {
-      throw new Error(`${describe(request, index)} is refused. ${messageOf(error)}`);
+      return refusalOf(request, index, error);
     }
     if (bytes > MAX_ARGUMENT_BYTES) {
-      throw new Error(
+      return new Error(
         `The arguments of the map "${request.name}" are over the limit of ${MAX_ARGUMENT_BYTES} bytes in all.`,
       );
     }
   }
+  return { arguments: encoded, digest: digest.digest("base64url") };
+}
+
+function withSortedKeys(_: string, value: unknown): unknown {
+  if (typeof value !== "object" || value === null || Array.isArray(value)) return value;
+  return Object.fromEntries(Object.entries(value).sort(([a], [b]) => (a < b ? -1 : 1)));
+}
+
+function refusalOf(request: Request, index: number, error: unknown): Error {
+  return new Error(`${describe(request, index)} is refused. ${messageOf(error)}`);
+}
+
+/** Whether an earlier run has made a child for each item. A map's items may have moved since. */
+async function fits(
+  run: Run,
+  request: Request,
+  encoded: Encoded,
+  { asked }: Entry,
+): Promise<boolean> {
+  const { name, mode, tool, items } = request;
+  if (asked?.tool !== tool || asked.mode !== mode) return false;
+  if (asked.digest ? asked.digest === encoded.digest : asked.count === items.length) return true;
+  if (mode === "call" || mode === "start") return false;
+  const { attempt, host } = run;
+  const wanted = { name, tool, ...encoded };
+  const places = await attempt.persist(() => matchChildren(host.db, attempt.id, wanted));
+  if (places.length === items.length) request.places = places;
+  return request.places !== undefined;
+}
+
+/** Creates the children. If any is refused, it creates none and rejects with the reason. */
+async function make(
+  run: Run,
+  request: Request,
+  encoded: Encoded | Error,
+  callSeq: number,
+): Promise<void> {
+  if (encoded instanceof Error) throw encoded;
+  const { attempt, host } = run;
+  // If only other workers serve the tool, they check the arguments.
+  const tool = host.tools.get(request.tool);
+  for (const [index, json] of tool ? encoded.arguments.entries() : []) {
+    await parseArguments(tool as Tool, JSON.parse(json)).catch((error) => {
+      throw refusalOf(request, index, error);
+    });
+  }
 
   const traceparent = toTraceparent(attempt.span?.spanContext()) ?? attempt.task.extra?.traceparent;
-  const wanted = { ...request, arguments: encoded, traceparent };
+  const wanted = { ...request, ...encoded, callSeq, traceparent };
   const outcome = await attempt.persist(() =>
     startChildren(host.db, attempt, wanted).catch((error) => {
       if (error instanceof LedgerError && ["invalid", "limit"].includes(error.kind)) return error;
@@ -122,11 +178,14 @@ async function resultsOf(run: Run, request: Request, entry: Entry): Promise<unkn
   const { attempt, host } = run;
   const value = decode(entry) as number | object | undefined;
   if (typeof value === "object") return [value];
-  const range: [number, number] = [value ?? 0, value ?? request.items.length - 1];
-  const outcomes = await attempt.persist(() =>
-    readOutcomes(host.db, attempt.id, entry.name, range),
+  const { items, places } = request;
+  const last = places?.reduce((a, b) => Math.max(a, b), -1) ?? items.length - 1;
+  const stored = await attempt.persist(() =>
+    readOutcomes(host.db, attempt.id, entry.name, [value ?? 0, value ?? last]),
   );
-  return outcomes.map((outcome) => {
+  const byIndex = new Map(stored.map((outcome) => [outcome.index, outcome]));
+  const moved = value === undefined ? places?.map((place) => byIndex.get(place)) : undefined;
+  return ((moved ?? stored) as ChildOutcome[]).map((outcome) => {
     const reason = outcome.failure === null ? undefined : errorOf(request, outcome);
     if (request.mode === "settled") {
       return reason

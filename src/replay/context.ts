@@ -2,8 +2,10 @@ import { setImmediate as nextTurn } from "node:timers/promises";
 import type { TaskContext } from "../tools/context.js";
 import { attach } from "./attach.js";
 import { call, map, start } from "./children.js";
+import { keepDefaults } from "./defaults.js";
 import { Output } from "./emit.js";
 import { receive } from "./message.js";
+import { patched } from "./patch.js";
 import { elicit } from "./question.js";
 import { race } from "./race.js";
 import type { Run } from "./run.js";
@@ -14,11 +16,18 @@ import { sleep, waitFor } from "./waits.js";
 // A loop that awaits only ctx.progress must still let timers renew its lease.
 const YIELD_EVERY_MS = 5;
 
+/** `given` are the arguments before they were parsed. */
+export function callHandler(run: Run, args: unknown, given: unknown): unknown {
+  const invoke = (): unknown => run.tool.run(args, new Context(run));
+  return keepDefaults(run, given, args)?.then(invoke) ?? invoke();
+}
+
 /** A handler's `ctx`. Its functions are fields, so that a handler can destructure them. */
-export class Context implements TaskContext {
+class Context implements TaskContext {
   readonly #run: Run;
   #yieldedAt: number;
   #output: Output | undefined;
+  #patches: Map<string, Promise<boolean>> | undefined;
   readonly taskId: string;
   readonly attempt: number;
   readonly auth: TaskContext["auth"];
@@ -39,7 +48,7 @@ export class Context implements TaskContext {
   }
 
   get log(): TaskContext["log"] {
-    return this.#run.log.logger;
+    return this.#run.logger;
   }
 
   progress: TaskContext["progress"] = async (report) => {
@@ -61,6 +70,11 @@ export class Context implements TaskContext {
   receive: TaskContext["receive"] = (name, options) =>
     this.#do((run) => receive(run, name, options));
   race: TaskContext["race"] = (entries) => this.#do((run) => race(run, entries));
+  patched: TaskContext["patched"] = (name) =>
+    this.#do((run) => {
+      this.#patches ??= new Map();
+      return patched(run, name, this.#patches);
+    });
   call: TaskContext["call"] = (name, tool, ...[args]) =>
     this.#do((run) => call(run, name, tool, args));
   start: TaskContext["start"] = (name, tool, ...[args]) =>

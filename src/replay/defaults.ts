@@ -1,8 +1,7 @@
 // A schema's default may be generated, such as the time or an id. Each task keeps the first.
 import { isDeepStrictEqual } from "node:util";
-import { decode } from "./call.js";
+import { decode, type Write } from "./entry.js";
 import type { Run } from "./run.js";
-import type { Write } from "./store.js";
 
 /** A field of the parsed arguments that the caller left out. */
 interface Filled {
@@ -32,8 +31,8 @@ export function keepDefaults(run: Run, given: unknown, parsed: unknown): Promise
 }
 
 async function keep(run: Run, filled: Filled[]): Promise<void> {
-  const { journal } = run;
-  const entry = (await journal.load()).find(KEY);
+  const journal = await run.driver.load();
+  const entry = journal.past.find(KEY);
   if (entry) {
     const stored = decode(entry) as Record<string, unknown>;
     for (const { path, holder, key } of filled) {

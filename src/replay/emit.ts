@@ -29,11 +29,11 @@ export class Output {
         `ctx.emit got ${piece.bytes.length} bytes at once, and the limit is ${maxResultSize}. Emit less at a time, or use ctx.attach.`,
       );
     }
-    if (piece.bytes.length === 0) return Promise.resolve();
+    if (piece.bytes.length === 0 || run.isDry) return Promise.resolve();
 
     if (this.#writer?.attempt !== run.attempt) this.#writer = new Writer(run, run.attempt);
     const stored = this.#writer.add(piece);
-    run.holdWrite("ctx.emit", stored);
+    run.holdWrite("called ctx.emit", stored);
     // On the embedded database the write has to wait for the end of the transaction.
     return enclosingStep(run)?.nests === false ? Promise.resolve() : stored;
   }

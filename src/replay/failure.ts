@@ -1,27 +1,11 @@
-// What was thrown, as JSON and back.
+// What a step has thrown, as JSON. The handler gets only what revive.ts makes of that.
 
-import { messageOf, messageWithCauses } from "../errors.js";
+import { untilAborted } from "../db/until-aborted.js";
+import { hideSecrets, messageOf, messageWithCauses } from "../errors.js";
 import { isError } from "../log.js";
 import { fitText } from "../text.js";
 import type { Finished } from "./call.js";
-
-/** Some classes, such as DOMException, have `code` as a getter. */
-interface Coded {
-  code?: unknown;
-}
-
-interface StoredError extends Coded {
-  /** The names of its classes, from its own up to Error. */
-  classes: string[];
-  name: string;
-  message: string;
-  stack?: string;
-  properties: Record<string, unknown>;
-  cause?: StoredThrow;
-  errors?: StoredThrow[];
-}
-
-type StoredThrow = { error: StoredError } | { value?: unknown };
+import { classesOf, type StoredResponse, type StoredThrow, TYPE } from "./revive.js";
 
 const MAX_TEXT = 16_384;
 const MAX_DEPTH = 5;
@@ -29,114 +13,179 @@ const MAX_VALUES = 500;
 // Each nested error may store this many values, even when the total is used up.
 const MIN_VALUES = 20;
 const MAX_ERRORS = 100;
+const BODY_WAIT_MS = 1000;
 // HTTP and database clients hang credentials on their errors, and none may reach a row.
 const SECRET =
   /authorization|cookie|passw|secret|credential|token$|(api|access|private).?key|^(auth|config|options|req|request|parameters|params)$/i;
+// An object that an error hides from enumeration is often a client, or a query's values. Not these.
+const WORTH_KEEPING = /^(response|headers|body|data|details|issues|_zod)$/;
+// Of an HTTP client's own class of response, which also holds its socket and its request.
+const RESPONSE_FIELDS = "status statusCode statusText statusMessage ok headers data body".split(
+  " ",
+);
+const STORED_APART = ["name", "message", "stack", "cause", "constructor"];
 
 /** The entry that keeps a step's failure. */
-export function failureOf(name: string, error: unknown, tries: number): Finished {
+export async function failureOf(name: string, error: unknown, tries: number): Promise<Finished> {
+  const copier = new Copier();
+  const stored = copier.thrown(error, 0);
+  await Promise.all(copier.bodies);
   return {
     kind: "failure",
     name,
     state: "done",
     seq: null,
     tries,
-    value: JSON.stringify(store(error, 0, { left: MAX_VALUES, errors: MAX_ERRORS })),
+    value: JSON.stringify(stored),
     failure: { message: fitText(messageWithCauses(error), 2000) },
-    thrown: { error },
+    originals: copier.errors,
   };
 }
 
-function store(
-  thrown: unknown,
-  depth: number,
-  budget: { left: number; errors: number },
-): StoredThrow {
-  budget.left = Math.max(budget.left, MIN_VALUES);
-  try {
-    if (!isError(thrown)) return { value: plain(thrown, 0, budget) };
-    const { name, message, stack, cause, errors, code } = thrown as AggregateError & Coded;
-    const below = (each: unknown): StoredThrow => store(each, depth + 1, budget);
-    const deeper = depth < MAX_DEPTH && budget.errors-- > 0;
-    return {
-      error: {
-        classes: classesOf(thrown),
-        name: String(name),
-        message: String(message).slice(0, MAX_TEXT),
-        stack: stack?.slice(0, MAX_TEXT),
-        code: plain(code, 1, budget),
-        properties: plain({ ...thrown, stack: undefined }, 0, budget) as never,
-        cause: deeper && cause !== undefined ? below(cause) : undefined,
-        errors:
-          deeper && thrown instanceof AggregateError ? errors.slice(0, 20).map(below) : undefined,
-      },
+const textOf = (text: string): string => hideSecrets(text.slice(0, MAX_TEXT));
+
+/** Copies one thrown value, within the limits. */
+class Copier {
+  readonly errors: object[] = [];
+  readonly bodies: Promise<void>[] = [];
+  #left = MAX_VALUES;
+
+  thrown(thrown: unknown, depth: number): StoredThrow {
+    this.#left = Math.max(this.#left, MIN_VALUES);
+    try {
+      if (!isError(thrown)) return { value: this.#value(thrown, 0) };
+      const { name, message, stack, cause, errors } = thrown as AggregateError;
+      const below = (each: unknown): StoredThrow => this.thrown(each, depth + 1);
+      const id = this.errors.push(thrown) - 1;
+      const deeper = depth < MAX_DEPTH && id < MAX_ERRORS;
+      const isAggregate = thrown instanceof AggregateError;
+      const own = Object.entries(thrown).filter(([key]) => key !== "stack" && key !== "cause");
+      return {
+        error: {
+          id,
+          classes: classesOf(thrown),
+          name: String(name),
+          message: textOf(String(message)),
+          stack: stack && textOf(stack),
+          properties: this.#fields(own, depth),
+          hidden: this.#fields(hiddenOf(thrown), depth),
+          marks: marksOf(thrown),
+          cause: deeper && cause !== undefined ? below(cause) : undefined,
+          errors: deeper && isAggregate ? errors.slice(0, 20).map(below) : undefined,
+        },
+      };
+    } catch {
+      // A getter threw.
+      return { value: messageOf(thrown) };
+    }
+  }
+
+  #fields(fields: [string, unknown][], depth: number): Record<string, unknown> {
+    // Simple values first, and then the response, so that a large body cannot crowd out a status.
+    const rank = ([key, value]: [string, unknown]): number =>
+      typeof value !== "object" ? 0 : key === "response" ? 1 : 2;
+    const copies = fields
+      .toSorted((a, b) => rank(a) - rank(b))
+      .map(([key, value]) => {
+        // An empty object, since `if (error.request)` is how some clients say that no reply came.
+        if (SECRET.test(key)) return [key, value && typeof value === "object" ? {} : undefined];
+        return [key, this.#value(value, depth + 1, key)];
+      });
+    const byKey = Object.fromEntries(copies);
+    return Object.fromEntries(fields.map(([key]) => [key, byKey[key]]));
+  }
+
+  #value(value: unknown, depth: number, key?: string): unknown {
+    if (key === "response") this.#left = Math.max(this.#left, MIN_VALUES);
+    if (this.#left-- <= 0) return undefined;
+    if (typeof value === "string") return textOf(value);
+    if (value === null || typeof value === "number" || typeof value === "boolean") return value;
+    if (typeof value === "bigint") return { [TYPE]: "BigInt", value: `${value}` };
+    if (typeof value !== "object" || depth > MAX_DEPTH) return undefined;
+
+    const items = (all: Iterable<unknown>): unknown[] =>
+      [...all].slice(0, MAX_VALUES).map((item) => this.#value(item, depth + 1));
+    if (Array.isArray(value)) return items(value);
+    if (isError(value)) return { [TYPE]: "Error", value: this.thrown(value, depth) };
+    const type = (value as { [Symbol.toStringTag]?: string })[Symbol.toStringTag];
+    if (value instanceof Date) return { [TYPE]: "Date", value: value.getTime() };
+    if (type === "Set") return { [TYPE]: type, value: items(value as Set<unknown>) };
+    if (type === "Headers") return { [TYPE]: type, value: headersOf(value as Headers) };
+    if (type === "Response") return { [TYPE]: type, value: this.#response(value as Response) };
+
+    const isPlain = [Object.prototype, null].includes(Object.getPrototypeOf(value));
+    if (isPlain || depth === 0 || key === "headers" || key === "_zod")
+      return this.#fields(Object.entries(value), depth);
+    if (key !== "response") return undefined;
+    const fields = RESPONSE_FIELDS.filter((field) => field in value);
+    return this.#fields(
+      fields.map((field) => [field, Reflect.get(value, field)]),
+      depth,
+    );
+  }
+
+  #response(response: Response): StoredResponse {
+    const { status, statusText, url, headers } = response;
+    const stored: StoredResponse = {
+      status,
+      statusText,
+      url: textOf(url),
+      headers: headersOf(headers),
     };
-  } catch {
-    // A getter threw.
-    return { value: messageOf(thrown) };
+    const keep = (text: string): void => {
+      const isJson = /\bjson\b/.test(headers.get("content-type") ?? "");
+      this.#left = MAX_VALUES;
+      stored.body = isJson ? JSON.stringify(this.#value(JSON.parse(text), 0)) : textOf(text);
+    };
+    // A body that is used up, slow or too large is left out.
+    const read = untilAborted(AbortSignal.timeout(BODY_WAIT_MS), () => smallBody(response));
+    this.bodies.push(read.then(keep).catch(() => {}));
+    return stored;
   }
 }
 
-function plain(value: unknown, depth: number, budget: { left: number }): unknown {
-  if (budget.left-- <= 0) return undefined;
-  if (typeof value === "string") return value.slice(0, MAX_TEXT);
-  if (value === null || typeof value === "number" || typeof value === "boolean") return value;
-  if (typeof value !== "object" || depth > MAX_DEPTH) return undefined;
-  const below = (item: unknown): unknown => plain(item, depth + 1, budget);
-  if (Array.isArray(value)) return value.slice(0, MAX_VALUES).map(below);
-  if (depth > 0 && ![Object.prototype, null].includes(Object.getPrototypeOf(value)))
-    return undefined;
-  // Simple values first, so that a large body cannot crowd out a status.
-  const fields = Object.entries(value)
-    .filter(([key]) => !SECRET.test(key))
-    .sort(([, a], [, b]) => Number(typeof a === "object") - Number(typeof b === "object"));
-  return Object.fromEntries(fields.map(([key, item]) => [key, below(item)]));
-}
-
-function classesOf(error: object): string[] {
-  const parent = Object.getPrototypeOf(error);
-  return parent === Object.prototype || parent === null
-    ? []
-    : [String(parent.constructor?.name), ...classesOf(parent)];
-}
-
-const revivedClasses = new WeakMap<object, string[]>();
-
-/** What a later run throws in place of the original. */
-export function revive(stored: unknown): unknown {
-  const given = stored as StoredThrow;
-  if (!("error" in given)) return given.value;
-  const { classes, properties, cause, errors, ...texts } = given.error;
-  const options = cause && { cause: revive(cause) };
-  const error = errors
-    ? new AggregateError(errors.map(revive), "", options)
-    : new Error("", options);
-  for (const [key, value] of Object.entries({ ...properties, ...texts })) {
-    const enumerable = Object.hasOwn(properties, key);
-    Object.defineProperty(error, key, { value, enumerable, writable: true, configurable: true });
+async function smallBody({ body }: Response): Promise<string> {
+  const chunks: Uint8Array[] = [];
+  let bytes = 0;
+  for await (const chunk of body ?? []) {
+    bytes += chunk.length;
+    if (bytes > MAX_TEXT) throw new Error("The body is too large");
+    chunks.push(chunk);
   }
-  if (classes[0] !== error.constructor.name) {
-    revivedClasses.set(error, classes);
-    teachInstanceof();
-  }
-  return error;
+  return Buffer.concat(chunks).toString();
 }
 
-/**
- * `catch (error) { if (error instanceof Declined) … }` must take the same branch in every run, and
- * only that test shows us the class. Every error class inherits this, and it differs from the
- * built-in test only for a revived error.
- */
-function teachInstanceof(): void {
-  if (Object.hasOwn(Error, Symbol.hasInstance)) return;
-  Object.defineProperty(Error, Symbol.hasInstance, {
-    configurable: true,
-    writable: true,
-    value(this: ErrorConstructor, candidate: object): boolean {
-      if (Function.prototype[Symbol.hasInstance].call(this, candidate)) return true;
-      if (!revivedClasses.get(candidate)?.includes(this.name)) return false;
-      Reflect.setPrototypeOf(candidate, this.prototype);
-      return true;
-    },
+function headersOf(headers: Headers): [string, string][] {
+  const kept = [...headers].filter(([name]) => !SECRET.test(name)).slice(0, MAX_VALUES);
+  return kept.map(([name, value]) => [name, textOf(value)]);
+}
+
+/** The error and its prototypes, up to Error's. */
+function* layersOf(error: object): Generator<object> {
+  for (let layer = error; layer && layer !== Error.prototype; layer = Object.getPrototypeOf(layer))
+    yield layer;
+}
+
+/** What a handler can read of an error apart from its enumerable fields, getters included. */
+function hiddenOf(error: object): [string, unknown][] {
+  const names = [...layersOf(error)].flatMap((layer) => Object.getOwnPropertyNames(layer));
+  return [...new Set(names)].flatMap((key): [string, unknown][] => {
+    // DOMException's constants come back with its class.
+    if (STORED_APART.includes(key) || /^[A-Z_]+$/.test(key)) return [];
+    if (Object.prototype.propertyIsEnumerable.call(error, key)) return [];
+    try {
+      const value = Reflect.get(error, key);
+      return Object(value) !== value || WORTH_KEEPING.test(key) ? [[key, value]] : [];
+    } catch {
+      return [];
+    }
   });
+}
+
+/** Some libraries recognize their errors by a registered symbol, in place of a class. */
+function marksOf(error: object): string[] | undefined {
+  const marks = [...layersOf(error)]
+    .flatMap((layer) => Object.getOwnPropertySymbols(layer))
+    .flatMap((mark) => (Reflect.get(error, mark) === true && Symbol.keyFor(mark)) || []);
+  return marks.length > 0 ? marks : undefined;
 }

@@ -1,311 +1,329 @@
-// Whatever a handler has seen, every later run sees again, in the same order. So an outcome is
-// stored with its place before the handler gets it, and the handler gets one outcome in each turn
-// of the event loop: all that follows from one is done before the next.
+// Whatever a handler has seen, every later run sees again, in the same order. This state machine
+// keeps that rule for one run. It does no I/O and reads no clock: driver.ts tells it what has
+// happened, and carries out what `next` returns.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
 import { inChunks } from "../db/chunks.js";
-import { Blame } from "./blame.js";
-import { type Call, CallPromise, decode, type Finished, isWork } from "./call.js";
-import { revive } from "./failure.js";
-import { OpenWaits, type WaitsOwner } from "./open-waits.js";
-import { Order } from "./order.js";
-import { type Pending, PendingCalls } from "./pending.js";
-import type { Entry, Write } from "./store.js";
+import { retryAfterOf } from "../errors.js";
+import { Failures, type Verdict } from "./blame.js";
+import { type Call, type Finished, type Interest, isWork, type Opener, type Work } from "./call.js";
+import { Course, type Divergence, type Leeway } from "./course.js";
+import type { Ending } from "./divergence.js";
+import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
+import { OpenWaits } from "./open-waits.js";
+import { isPlaced, Past } from "./past.js";
+import { type Slot, Slots } from "./slots.js";
 
-// Waits that are older than the last outcome may have lost a Promise.race, and then the handler is
-// not waiting for them. It gets this long to show that, before its task is parked.
-const LINGER_MS = 200;
-const SIBLING_LEASES = 4;
+/** A run begins nothing until it is live: it has then seen again all that earlier runs saw. */
+type Phase = "unloaded" | "replaying" | "live" | "judged";
 
-interface Closing {
-  failed: boolean;
-  /** An awaited step that was called before this many outcomes has lost a race, and is aborted. */
-  passed: number;
-  done(): void;
-}
+export type Command =
+  | { do: "load" }
+  | { do: "compare"; slots: Slot[] }
+  | { do: "deliver"; slot: Slot; entry: Finished }
+  | ({ do: "diverge" } & Divergence)
+  | { do: "go live"; callsAnew: boolean }
+  | { do: "open"; slot: Slot; open: Opener }
+  | { do: "start"; slot: Slot; tries: number }
+  | { do: "abort"; work: Work; why: string }
+  | { do: "write"; writes: Write[]; slots?: Slot[] }
+  | { do: "check waits"; request: WaitRequest }
+  | ({ do: "close" } & Verdict)
+  | { do: "rest"; ms?: number };
 
-/** What a journal needs of its run. */
-export interface JournalOwner extends WaitsOwner {
-  /** The handler awaits something of ours outside the journal, and must get no outcome meanwhile. */
-  readonly held: boolean;
-  load(): Promise<Entry[]>;
-  write(writes: Write[]): Promise<unknown>;
-  /** `late` names a call that came while the task was being parked. */
-  parked(late: string | undefined): void;
-  mustReplay(settled: Entry[]): boolean;
-}
-
-/** The steps and waits of one run of a handler. */
 export class Journal {
+  readonly failures = new Failures();
+  /** Stored before the next call begins. */
+  readonly prelude: Write[] = [];
   /** The place of the last outcome that the handler got. */
   lastSeq = -1;
-  /** Stored with the first step or wait. */
-  readonly prelude: Write[] = [];
-  readonly #pending = new PendingCalls();
-  readonly #waits: OpenWaits;
-  readonly #blame = new Blame();
-  #order: Order | undefined;
-  #loading: Promise<Order> | undefined;
-  #calls = 0;
-  #outcomes = 0;
-  #lastWaitOutcome = 0;
-  #parkAfter = 0;
-  #due = false;
-  #pumping = false;
-  #timer: NodeJS.Timeout | undefined;
-  #closing: Closing | undefined;
+  readonly #slots = new Slots();
+  readonly waits = new OpenWaits(this.#slots);
+  past = new Past([], this.#slots.standing);
+  #course: Course | undefined;
+  #phase: Phase = "unloaded";
+  readonly #aborts: Command[] = [];
+  readonly #uncompared: Slot[] = [];
+  /** The handler's progress: outcomes in all, up to the last of a wait, and the place after them. */
+  readonly #seen = { outcomes: 0, untilWait: 0, nextSeq: 0, at: 0 };
+  /** A transaction that has taken a place. No later outcome may be given out before its own. */
+  #committing: Slot | undefined;
+  #ending: Ending | undefined;
+  /** After the end, an awaited step that was called before this many outcomes has lost a race. */
+  #lostBefore = 0;
+  #verdict: Verdict = { final: false };
 
-  constructor(private readonly run: JournalOwner) {
-    this.#waits = new OpenWaits(run, this.poke);
+  constructor(
+    private readonly leeway: Leeway,
+    now: number,
+  ) {
+    this.#seen.at = now;
   }
 
-  get bytes(): number {
-    return this.#order?.bytes ?? 0;
+  get working(): boolean {
+    return this.#slots.in.running.size + this.#slots.in.finished.size > 0;
   }
 
-  load(): Promise<Order> {
-    this.#loading ??= this.run.load().then((entries) => {
-      this.#order = new Order(entries);
-      return this.#order;
-    });
-    return this.#loading;
+  get running(): Work[] {
+    return [...this.#slots.in.running].map(({ call }) => call as Work);
   }
 
-  add<Value>(call: Call): CallPromise<Value> {
-    const withdraw = (): void => this.#withdraw(pending);
-    const state = { call, after: this.#outcomes, awaited: false, withdrawn: false, withdraw };
-    const pending = state as Pending;
-    return CallPromise.of<Value>(pending, (resolve, reject) => {
-      if (this.#closing) return;
-      pending.resolve = resolve as Pending["resolve"];
-      pending.reject = reject;
-      this.#calls++;
-      this.#pending.add(pending);
-      this.poke();
-    });
+  /** The first call of earlier runs that this one would leave out, if it ended now. */
+  get unreached(): Entry | undefined {
+    if (this.leeway === "any") return undefined;
+    return this.past.uncalledFrom(this.#seen.nextSeq).find(({ optional }) => !optional);
+  }
+
+  loaded(entries: Entry[]): void {
+    this.past = new Past(entries, this.#slots.standing);
+    this.#course = new Course(this.past, this.#slots, this.leeway);
+    this.#phase = "replaying";
+  }
+
+  /** `lateAt` is the time of a call that is no reaction to an outcome. None counts after the end. */
+  called(call: Call, interest: Interest, lateAt: number | undefined): Slot | undefined {
+    if (this.#ending) return undefined;
+    const { outcomes: after, nextSeq: callSeq, at } = this.#seen;
+    const lateMs = lateAt && this.#slots.isAnyHeeded() ? Math.ceil(lateAt - at) : undefined;
+    const slot: Slot = {
+      call,
+      interest,
+      state: "called",
+      callSeq,
+      after,
+      heededAfter: after,
+      lateMs,
+    };
+    this.#slots.add(slot);
+    if (call.kind === "children") this.#uncompared.push(slot);
+    this.failures.called(call.name);
+    return slot;
+  }
+
+  /** The handler has begun or ceased to wait for a wait. */
+  heeded(slot: Slot): void {
+    slot.heededAfter = this.#seen.outcomes;
+    if (slot.state === "waiting" && slot.call.kind === "message") this.waits.due = true;
+  }
+
+  /** The answer of `ctx.patched`, and the entry to store before the handler gets it. */
+  patched(name: string): [boolean, Write[]] {
+    const { nextSeq: callSeq } = this.#seen;
+    const stored = this.past.find({ kind: "patch", name });
+    const isOn = stored !== undefined || this.past.uncalledFrom(callSeq).length === 0;
+    this.#slots.patches.set(name, isOn);
+    if (!isOn || this.#ending) return [isOn, []];
+    this.failures.called(name);
+    const entry: Write = { kind: "patch", name, state: "done", seq: null, value: null, callSeq };
+    return [true, stored ? [] : [...this.failures.takeUnsaved(), entry]];
+  }
+
+  withdrawn(slot: Slot): boolean {
+    if (slot.state === "seen" || slot.state === "dropped") return false;
+    const { call } = slot;
+    const key = { kind: isWork(call) ? "failure" : call.kind, name: call.name } as const;
+    if (slot.state === "waiting" || this.past.find(key)?.state === "waiting")
+      this.waits.withdraw(key);
+    this.#drop(slot, "It has lost a ctx.race");
+    return true;
   }
 
   /** A `seq` for a step that stores itself. Null if another call could settle before it. */
   takeSolePlace(): number | null {
-    return this.#order && this.#pending.size === 1 && !this.#pumping ? this.#order.nextSeq++ : null;
+    const [slot] = this.#slots.in.running;
+    if (!slot || this.#slots.pending.size > 1) return null;
+    this.#committing = slot;
+    return this.past.nextSeq++;
   }
 
-  readonly poke = (): void => {
-    this.#due = true;
-    if (!this.#pumping) void this.#pump();
-  };
-
-  /** Goes on under a new lease. */
-  resume(): void {
-    this.#waits.due = true;
-    this.poke();
-  }
-
-  /** Stops listening, and tells the running steps why. */
-  abort(reason: Error): void {
-    clearTimeout(this.#timer);
-    this.#waits.pause();
-    this.#pending.abort(reason);
-  }
-
-  /**
-   * Call it when the handler has ended. It resolves once the running steps are stored, except those
-   * that lost a race. Returns whether the handler threw a failure that has had all its tries.
-   */
-  async close(ending: { thrown: unknown } | undefined): Promise<boolean> {
-    // One failure ends a Promise.all, whose other steps are still worth having.
-    const blamed = ending && this.#blame.writes(ending.thrown, this.#calls, -1).length > 0;
-    const passed = blamed ? this.#lastWaitOutcome : this.#outcomes;
-    const { host } = this.run.attempt;
-    // But such a step may as well have lost a race, and never end.
-    const lift = blamed && host.timeLimit(SIBLING_LEASES * host.settings.lease, this.#giveUp);
-    await new Promise<void>((done) => {
-      this.#closing = { failed: ending !== undefined, passed, done };
-      this.poke();
-    });
-    if (lift) lift();
-    if (!ending) return false;
-    const { lastUnasked } = await this.load();
-    await this.#write(this.#blame.writes(ending.thrown, this.#calls, lastUnasked));
-    return this.#blame.find(ending.thrown)?.final ?? false;
-  }
-
-  async #pump(): Promise<void> {
-    this.#pumping = true;
-    while (this.#due) {
-      await nextTurn();
-      this.#due = false;
-      if (this.run.attempt.over || this.run.held) break;
-      if (await this.#advance()) this.#due = true;
+  /** A step has made a try, or children have been made. With no outcome, they are waited for. */
+  finished(slot: Slot, outcome: Finished | undefined): void {
+    const { kind, name } = slot.call;
+    if (this.#committing === slot) this.#committing = undefined;
+    if (slot.state === "dropped") {
+      if (!outcome && !this.#ending) this.waits.withdraw({ kind, name });
+    } else if (!outcome) {
+      this.waits.add(slot, slot.after === this.#seen.outcomes);
+    } else {
+      slot.outcome = outcome.state === "waiting" ? { ...outcome, callSeq: slot.callSeq } : outcome;
+      if (outcome.seq === null) this.#slots.move(slot, "finished");
+      else this.#stored(slot, outcome);
     }
-    this.#pumping = false;
   }
 
-  /** Does the most urgent thing, and returns whether there may be more. */
-  async #advance(): Promise<boolean> {
-    const idle = this.#pending.size === 0 && !this.#waits.due;
-    if (idle && !this.#closing) return false;
-    const order = this.#order ?? (await this.load());
-    if (this.#closing) order.stopWaiting();
-
-    // Nothing new begins until the handler has seen again all that it saw before.
-    const next = order.next(this.#isAsked);
-    if (typeof next === "number") return this.#pokeIn(next);
-    if (next) return this.#deliver(next);
-    // Only now, so that the failures stored beside the one thrown are blamed with it.
-    if (this.#closing) this.#dropPassed(this.#closing);
-    if (this.#pending.unbegun.size > 0) return this.#begin(order);
-    if (this.#pending.finished.length > 0) return this.#store(order);
-
-    if (this.#closing) this.#dropWaits(this.#closing);
-    const { toStart, running } = this.#pending;
-    const waitsOnly = this.#waits.size > 0 && toStart.size + running.size === 0;
-    const lingerMs = waitsOnly ? this.#parkAfter - performance.now() : Infinity;
-    // Waits open before steps start, so that a sleep beside a step runs from its call.
-    if (this.#waits.due || lingerMs <= 0) return this.#checkWaits(order, lingerMs <= 0);
-    for (const pending of toStart) void this.#start(pending, order);
-    if (this.#pending.size === 0) this.#closing?.done();
-    return waitsOnly && this.#pokeIn(lingerMs);
+  written(slots: Slot[]): void {
+    for (const slot of slots) this.#stored(slot, slot.outcome as Finished);
   }
 
-  readonly #isAsked = ({ kind, name }: Entry): boolean => {
-    const call = this.#pending.byName.get(name)?.call;
-    return call !== undefined && (kind === call.kind || kind === "failure");
-  };
+  checked({ settled }: WaitReply): void {
+    for (const entry of settled) this.#stored(this.#slots.pending.get(entry.name), entry);
+  }
 
-  async #deliver(entry: Finished): Promise<true> {
-    const pending = this.#pending.byName.get(entry.name) as Pending;
-    const { call } = pending;
-    this.#pending.forget(pending);
-    try {
-      if (entry.kind === "failure") throw entry.thrown ? entry.thrown.error : revive(decode(entry));
-      const value = await call.read(entry);
-      pending.resolve(value);
-      if (!isWork(call)) this.#lastWaitOutcome = this.#outcomes + 1;
-    } catch (error) {
-      const final = call.final === true && entry.kind === (isWork(call) ? "failure" : call.kind);
-      // An answer or a message stays what it is, though its schema has thrown.
-      if (final || entry.kind === "failure")
-        this.#blame.saw({ entry, error, final, calls: this.#calls });
-      pending.reject(error);
-    }
-    this.#outcomes++;
+  /** The handler has been given an outcome. `failed` is for a wait that gave it an error. */
+  delivered({ call }: Slot, entry: Entry, failed: boolean, now: number): void {
+    const seen = this.#seen;
+    seen.outcomes++;
+    seen.nextSeq = Math.max(seen.nextSeq, (entry.seq as number) + 1);
+    seen.at = now;
+    if (!failed && !isWork(call)) seen.untilWait = seen.outcomes;
     this.lastSeq = entry.seq as number;
-    this.#parkAfter = performance.now() + LINGER_MS;
-    return true;
+    this.waits.linger(now);
   }
 
-  async #begin(order: Order): Promise<true> {
-    if (this.prelude.length > 0) await this.#write([]);
-    for (const pending of [...this.#pending.unbegun]) {
-      if (!this.#pending.unbegun.delete(pending)) continue;
-      const { call } = pending;
-      const stored = order.find(call);
-      if (isWork(call)) {
-        const failure = order.find({ kind: "failure", name: call.name });
-        if (stored) this.#pending.finished.push({ ...stored, stored: true });
-        else if (failure?.state === "waiting") this.#backOff(failure);
-        else this.#pending.toStart.add(pending);
+  /** Returns whether it now waits for steps that may have lost a race, and so may never end. */
+  ended(ending: Ending): boolean {
+    // One failure ends a Promise.all, whose other steps are still worth having.
+    const byFailure = ending.how !== "returned" && this.failures.explain(ending.thrown);
+    this.#ending = ending;
+    this.#lostBefore = byFailure ? this.#seen.untilWait : this.#seen.outcomes;
+    return byFailure;
+  }
+
+  gaveUp(): void {
+    this.#lostBefore = this.#seen.outcomes;
+  }
+
+  /** The most urgent thing to do. */
+  next(now: number): Command {
+    const abort = this.#aborts.shift();
+    if (abort) return abort;
+    if (this.#phase === "judged") return { do: "close", ...this.#verdict };
+    if (this.#slots.pending.size === 0 && !this.waits.due && !this.#ending) return { do: "rest" };
+    if (!this.#course) return { do: "load" };
+    return this.#replay(this.#course, now) ?? this.#advance(now);
+  }
+
+  #replay(course: Course, now: number): Command | undefined {
+    const slots = this.#uncompared.splice(0).filter(({ call }) => this.past.earlier(call));
+    if (slots.length > 0) return { do: "compare", slots };
+
+    for (;;) {
+      const entry = this.past.next(this.#slots.in.called);
+      if (entry) return this.#deliver(entry);
+      const { expected } = this.past;
+      if (!expected) break;
+      // The handler only asks for a pause, and may get further next time.
+      if (retryAfterOf(this.#ending?.thrown) !== undefined) return { do: "close", final: false };
+      const move = course.whenStuck(expected, this.#ending, now);
+      if (move.do !== "pass over") return move.do === "deliver" ? this.#deliver(move.entry) : move;
+    }
+    const divergence = course.atEnd(this.#ending);
+    if (divergence) return { do: "diverge", ...divergence };
+    if (this.#phase !== "replaying") return undefined;
+    this.#phase = "live";
+    return { do: "go live", callsAnew: course.newCalls.some(({ lateMs }) => !lateMs) };
+  }
+
+  #advance(now: number): Command {
+    const { called, stored, finished, ready } = this.#slots.in;
+    const [next] = stored;
+    if (next) return this.#committing ? { do: "rest" } : this.#deliver(next.outcome as Finished);
+    // Only now, so that the failures stored beside the one thrown are judged with it.
+    if (this.#ending) this.#dropLosers();
+    const begin = this.#aborts.shift() ?? this.#notes() ?? this.#begin(called);
+    if (begin) return begin;
+    if (finished.size > 0) return this.#store(finished);
+
+    if (this.#ending) this.#dropWaits(this.#ending);
+    const parkInMs = this.waits.parkInMs(now);
+    // Waits open before steps start, so that a sleep beside a step runs from its call.
+    if (this.waits.due || parkInMs <= 0)
+      return { do: "check waits", request: this.waits.request(this.past.nextSeq, parkInMs <= 0) };
+    const [slot] = ready;
+    if (slot) {
+      this.#slots.move(slot, "running");
+      const tries = this.past.find({ kind: "failure", name: slot.call.name })?.tries ?? 0;
+      return { do: "start", slot, tries };
+    }
+    if (this.#ending && this.#slots.pending.size === 0) return this.#judge(this.#ending);
+    return { do: "rest", ms: parkInMs };
+  }
+
+  #deliver(entry: Finished): Command {
+    const slot = this.#slots.pending.get(entry.name) as Slot;
+    if (slot.state === "stored") this.past.skipped = [];
+    this.#slots.move(slot, "seen");
+    return { do: "deliver", slot, entry };
+  }
+
+  /** What must be stored before the handler's next call has any effect. */
+  #notes(): Command | undefined {
+    const writes = this.failures.hasUnsaved ? this.failures.takeUnsaved() : [];
+    for (const { call, lateMs, callSeq } of this.#slots.in.called) {
+      writes.push(...this.prelude.splice(0));
+      const key = { kind: "late", name: call.name } as const;
+      if (!lateMs || this.leeway === "any" || this.past.knows(call) || this.past.find(key))
+        continue;
+      const entry: Write = { ...key, state: "done", seq: null, value: `${lateMs}`, callSeq };
+      this.past.add(entry);
+      writes.push(entry);
+    }
+    return writes.length > 0 ? { do: "write", writes } : undefined;
+  }
+
+  #begin(called: Set<Slot>): Command | undefined {
+    for (const slot of called) {
+      const { call } = slot;
+      const stored = slot.same === false ? undefined : this.past.find(call);
+      if (!isWork(call)) {
+        if (typeof call.open === "function" && !stored)
+          return { do: "open", slot, open: call.open };
+        this.waits.add(slot, slot.after === this.#seen.outcomes);
+      } else if (stored) {
+        this.finished(slot, { ...stored, callSeq: undefined, stored: true });
+      } else if (this.past.find({ kind: "failure", name: call.name })?.state === "waiting") {
+        this.waits.add(slot, true);
       } else {
-        const { kind, name, open } = call;
-        const refusal = typeof open === "function" && !stored ? await open() : undefined;
-        if (refusal) this.#pending.finished.push(refusal);
-        else this.#waits.add(typeof open === "function" ? { kind, name } : open);
-        if (pending.withdrawn) this.#waits.withdraw(name, undefined);
-        if (pending.after === this.#outcomes) this.#parkAfter = 0;
+        this.#slots.move(slot, "ready");
       }
     }
-    return true;
+    return undefined;
   }
 
-  async #start(pending: Pending, order: Order): Promise<void> {
-    const { call } = pending;
-    this.#pending.toStart.delete(pending);
-    if (!isWork(call)) return;
-    this.#pending.running.add(pending);
-    const finished = await call.run(order.find({ kind: "failure", name: call.name })?.tries ?? 0);
-    if (!this.#pending.running.delete(pending)) return;
-    if (finished.seq === null) this.#pending.finished.push(finished);
-    else order.add(finished);
-    this.poke();
+  #store(finished: Set<Slot>): Command {
+    const [chunk] = inChunks([...finished], ({ outcome }) => outcome?.value?.length ?? 0);
+    const slots = chunk?.items ?? [];
+    const writes = slots.map((slot) => {
+      const entry = slot.outcome as Finished;
+      if (entry.state === "done") entry.seq = this.past.nextSeq++;
+      return entry.stored ? { ...entry, value: null } : entry;
+    });
+    return { do: "write", writes, slots };
   }
 
-  async #store(order: Order): Promise<true> {
-    const [chunk] = inChunks(this.#pending.finished, ({ value }) => value?.length ?? 0);
-    const entries = this.#pending.finished.splice(0, chunk?.items.length);
-    for (const entry of entries) if (entry.state === "done") entry.seq = order.nextSeq++;
-    await this.#write(entries.map((entry) => (entry.stored ? { ...entry, value: null } : entry)));
-    for (const entry of entries) {
-      order.add(entry);
-      if (entry.state === "waiting" && this.#pending.byName.has(entry.name)) this.#backOff(entry);
-    }
-    return true;
+  #stored(slot: Slot | undefined, entry: Finished): void {
+    this.past.add(entry);
+    if (!slot || slot.state === "dropped") return;
+    slot.outcome = entry;
+    if (entry.state === "waiting") this.waits.add(slot, true);
+    else this.#slots.move(slot, isPlaced(entry) ? "stored" : "ready");
   }
 
-  #backOff({ kind, name }: Entry): void {
-    this.#waits.add({ kind, name });
-    this.#parkAfter = 0;
+  #drop(slot: Slot, why: string): void {
+    if (slot.state === "running") this.#aborts.push({ do: "abort", work: slot.call as Work, why });
+    this.#slots.move(slot, "dropped");
   }
 
-  async #checkWaits(order: Order, park: boolean): Promise<boolean> {
-    const { settled, parked } = await this.#waits.check(order.nextSeq, park);
-    for (const entry of settled) {
-      const pending = this.#pending.byName.get(entry.name);
-      order.add(entry);
-      if (pending && entry.state === "again") this.#pending.toStart.add(pending);
-    }
-    const { attempt } = this.run;
-    if (parked) {
-      this.run.parked(this.#pending.unbegun.values().next().value?.call.name);
-    } else if (this.run.mustReplay(settled) && !this.#pending.working && !this.#closing) {
-      this.#waits.pause();
-      attempt.end({ kind: "handed back" });
-    }
-    return !attempt.over;
-  }
-
-  #withdraw(pending: Pending): void {
-    const { call } = pending;
-    if (this.#pending.byName.get(call.name) !== pending) return;
-    pending.withdrawn = true;
-    this.#pending.drop(pending, "It has lost a ctx.race");
-    this.#order?.skip(call.name);
-    const left = this.#order?.find(isWork(call) ? { kind: "failure", name: call.name } : call);
-    this.#waits.withdraw(call.name, left?.state === "waiting" ? left : undefined);
-    this.poke();
-  }
-
-  readonly #giveUp = (): void => {
-    if (this.#closing) this.#closing.passed = this.#outcomes;
-    this.poke();
-  };
-
-  #dropPassed({ passed }: Closing): void {
-    for (const pending of this.#pending.byName.values()) {
-      const { call, awaited, after } = pending;
-      const needed = isWork(call) ? !awaited || after >= passed : call.detached;
-      if (!needed) this.#pending.drop(pending, "The handler has ended without it");
+  #dropLosers(): void {
+    for (const slot of this.#slots.pending.values()) {
+      const { call, interest, after } = slot;
+      const needed = isWork(call) ? !interest.awaited || after >= this.#lostBefore : call.detached;
+      if (!needed) this.#drop(slot, "The handler has ended without it");
     }
   }
 
   /** After the handler's end only a step's next try is waited for, and not after a failure. */
-  #dropWaits({ failed }: Closing): void {
-    const { byName, running, toStart } = this.#pending;
-    for (const pending of byName.values()) {
-      const waiting = !running.has(pending) && !toStart.has(pending);
-      if (waiting && (failed || !isWork(pending.call))) this.#pending.forget(pending);
-    }
-    this.#waits.keepOnly(byName);
+  #dropWaits({ how }: Ending): void {
+    for (const slot of this.#slots.in.waiting)
+      if (how !== "returned" || !isWork(slot.call)) this.#slots.move(slot, "dropped");
+    this.waits.dropped();
   }
 
-  async #write(writes: Write[]): Promise<void> {
-    const all = [...this.prelude.splice(0), ...writes];
-    if (all.length > 0) await this.run.write(all);
-  }
-
-  #pokeIn(ms: number): false {
-    clearTimeout(this.#timer);
-    this.#timer = setTimeout(this.poke, ms);
-    return false;
+  #judge({ how, thrown }: Ending): Command {
+    this.#phase = "judged";
+    if (how === "returned") return { do: "close", ...this.#verdict };
+    const { writes, ...verdict } = this.failures.judge(thrown);
+    this.#verdict = verdict;
+    writes.push(...this.prelude.splice(0));
+    return writes.length > 0 ? { do: "write", writes } : { do: "close", ...verdict };
   }
 }

@@ -1,8 +1,7 @@
 import { z } from "zod";
 import { LONGEST_WAIT_MS } from "../units.js";
-import { decode } from "./call.js";
+import { decode, type Entry } from "./entry.js";
 import type { Run } from "./run.js";
-import type { Entry } from "./store.js";
 import { AGAIN, waitOn, waitUntilFit } from "./waits.js";
 
 const receiveOptions = z.strictObject({
@@ -25,7 +24,12 @@ export function receive(run: Run, name: string, options: unknown = {}): Promise<
     return AGAIN;
   }
 
-  return waitUntilFit(name, (key) =>
-    waitOn(run, { kind: "message", name: key, ms, message: "Waiting for a message" }, read),
+  return waitUntilFit(name, (key, interest) =>
+    waitOn(
+      run,
+      { kind: "message", name: key, ms, message: "Waiting for a message" },
+      read,
+      interest,
+    ),
   );
 }

@@ -1,96 +1,72 @@
-import type { Attempt } from "../queue/attempt.js";
-import type { EntryKey, Wait, WaitReply, WaitRequest } from "./store.js";
+import { isWork } from "./call.js";
+import type { EntryKey, WaitRequest } from "./entry.js";
+import type { Slot, Slots } from "./slots.js";
 
-// For when a hint is lost.
-const POLL_MS = 500;
+// Waits that are older than the last outcome may have lost a Promise.race, and then the handler is
+// not waiting for them. It gets this long to show that, before its task is parked.
+const LINGER_MS = 200;
 
-export interface WaitsOwner {
-  /** The present one. A run that is kept while it waits gets another. */
-  readonly attempt: Attempt;
-  checkWaits(request: WaitRequest): Promise<WaitReply>;
-}
-
-/** The waits of a run that have not settled. They go on beside its steps. */
+/** The waits of a run that have not settled, and what the database has yet to be told of them. */
 export class OpenWaits {
   /** A check is needed: a wait may have settled, or one has been opened or withdrawn. */
   due = false;
-  readonly #open = new Map<string, EntryKey>();
-  #opened: Wait[] = [];
+  #opened: Slot[] = [];
   #withdrawn: EntryKey[] = [];
-  #timer: NodeJS.Timeout | undefined;
-  #unlisten: (() => void) | undefined;
+  #parkAfter = 0;
 
-  constructor(
-    private readonly run: WaitsOwner,
-    private readonly onDue: () => void,
-  ) {}
+  constructor(private readonly slots: Slots) {}
 
-  get size(): number {
-    return this.#open.size;
+  /** `fresh` says that the handler is surely waiting for it, so the task can be parked at once. */
+  add(slot: Slot, fresh: boolean): void {
+    this.slots.move(slot, "waiting");
+    this.#opened.push(slot);
+    this.due = true;
+    if (fresh) this.#parkAfter = 0;
   }
 
-  /** With only a key, the wait has its row already. */
-  add(wait: EntryKey | Wait): void {
-    this.#open.set(wait.name, { kind: wait.kind, name: wait.name });
-    if ("message" in wait) this.#opened.push(wait);
+  withdraw(key: EntryKey): void {
+    this.#withdrawn.push(key);
     this.due = true;
   }
 
-  /** `left` is its row, if an earlier run has left one. */
-  withdraw(name: string, left: EntryKey | undefined): void {
-    const wait = this.#open.get(name) ?? left;
-    if (!wait) return;
-    this.#open.delete(name);
-    this.#opened = this.#opened.filter((opened) => opened.name !== name);
-    this.#withdrawn.push({ kind: wait.kind, name });
-    this.due = true;
+  /** The handler has got an outcome. */
+  linger(now: number): void {
+    this.#parkAfter = now + LINGER_MS;
   }
 
-  /** Forgets the other waits, whose rows stay for the next run. */
-  keepOnly(names: ReadonlyMap<string, unknown>): void {
-    for (const name of this.#open.keys()) if (!names.has(name)) this.#open.delete(name);
-    this.#opened = this.#opened.filter(({ name }) => names.has(name));
-    if (this.#open.size > 0) return;
-    this.pause();
-    this.due = this.#withdrawn.length > 0;
+  /** Some waits have been dropped, and may have been the only reason for a check. */
+  dropped(): void {
+    if (this.slots.in.waiting.size === 0) this.due = this.#withdrawn.length > 0;
   }
 
-  pause(): void {
-    clearTimeout(this.#timer);
-    this.#unlisten?.();
-    this.#unlisten = undefined;
+  parkInMs(now: number): number {
+    const { waiting, ready, running } = this.slots.in;
+    if (waiting.size === 0 || ready.size + running.size > 0) return Infinity;
+    const isNeeded = [...waiting].some(({ call, interest }) => isWork(call) || !interest.gone);
+    return isNeeded ? this.#parkAfter - now : Infinity;
   }
 
-  async check(nextSeq: number, park: boolean): Promise<WaitReply> {
-    const request: WaitRequest = {
-      open: [...this.#open.values()],
-      opened: this.#opened.splice(0),
+  request(nextSeq: number, park: boolean): WaitRequest {
+    const waiting = [...this.slots.in.waiting];
+    // The first receive takes the next message. It must not be one that has lost a Promise.race:
+    // those that are known to have lost are left out, and the one awaited last comes first.
+    const receives = waiting
+      .filter(({ call, interest }) => call.kind === "message" && !interest.gone)
+      .sort((a, b) => b.heededAfter - a.heededAfter);
+    const open = [...waiting.filter(({ call }) => call.kind !== "message"), ...receives];
+    this.due = false;
+    return {
+      open: open.map(({ call }) => ({
+        kind: isWork(call) ? "failure" : call.kind,
+        name: call.name,
+      })),
+      opened: this.#opened.splice(0).flatMap(({ call, state, callSeq }) => {
+        const wait = state === "waiting" && !isWork(call) && call.open;
+        return typeof wait === "object" ? [{ ...wait, callSeq }] : [];
+      }),
       withdrawn: this.#withdrawn.splice(0),
       nextSeq,
       park,
     };
-    this.due = false;
-    clearTimeout(this.#timer);
-    if (!park) this.#unlisten ??= this.run.attempt.onChange(this.#makeDue);
-
-    const reply = await this.run.checkWaits(request);
-    for (const { name } of reply.settled) this.#open.delete(name);
-    if (reply.parked || this.#open.size === 0) {
-      this.pause();
-    } else {
-      // Messages are taken one at a time, so there may be more.
-      this.due ||= reply.settled.length > 0 && request.open.some(({ kind }) => kind === "message");
-      this.#unlisten ??= this.run.attempt.onChange(this.#makeDue);
-      this.#timer = setTimeout(
-        this.#makeDue,
-        Math.min(Math.max(reply.nextMs ?? POLL_MS, 0), POLL_MS),
-      );
-    }
-    return reply;
   }
-
-  readonly #makeDue = (): void => {
-    this.due = true;
-    this.onDue();
-  };
 }

@@ -7,6 +7,8 @@ export interface EnclosingStep {
   /** The run that it belongs to. */
   readonly owner: object;
   readonly name: string;
+  /** The step that the handler itself called, if this one is inside another. */
+  readonly inside: string | undefined;
   /** Whether its function may start steps of its own. */
   readonly nests: boolean;
   /** Its function has run before in this run, so the names of the steps inside it are taken. */

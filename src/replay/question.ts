@@ -2,9 +2,8 @@ import { formOf, parseAnswer } from "../questions/form.js";
 import type { Answer } from "../task/question.js";
 import { scope } from "../text.js";
 import type { ElicitReply, ElicitRequest } from "../tools/context.js";
-import { decode } from "./call.js";
+import { decode, type Entry } from "./entry.js";
 import type { Run } from "./run.js";
-import type { Entry } from "./store.js";
 import { AGAIN, checkMs, waitOn, waitUntilFit } from "./waits.js";
 
 type Reply = ElicitReply<unknown>;
@@ -30,13 +29,14 @@ export function elicit(run: Run, name: string, request: ElicitRequest): Promise<
 
   // A refinement cannot travel in a form, so an answer may fail only here. The question is then
   // put again, under a new name: MCP forbids reusing one.
-  return waitUntilFit<Reply>(name, (key) => {
+  return waitUntilFit<Reply>(name, (key, interest) => {
     const stored = JSON.stringify({ name: key, ...form });
     const { message } = form;
     return waitOn(
       run,
       { kind: "question", name: key, ms, message, request: stored, approvers },
       read,
+      interest,
     );
   });
 }

@@ -1,4 +1,5 @@
-import { CallPromise, type Handle } from "./call.js";
+import { Interest } from "./call.js";
+import { CallPromise, type Handle } from "./call-promise.js";
 import type { Run } from "./run.js";
 
 interface Winner {
@@ -26,7 +27,7 @@ export function race(run: Run, entries: Record<string, unknown>): Promise<Winner
   };
   let settled = false;
   const handle: Handle = {
-    awaited: false,
+    interest: new Interest(),
     withdrawn: false,
     withdraw() {
       handle.withdrawn = !settled;

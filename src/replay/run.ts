@@ -1,4 +1,5 @@
 import type { z } from "zod";
+import { persist } from "../db/persist.js";
 import { describeIssues, LedgerError, NonRetryableError, retryAfterOf } from "../errors.js";
 import { RunLog } from "../logs/run-log.js";
 import type { LogWriter } from "../logs/store.js";
@@ -9,21 +10,19 @@ import { encodePayload } from "../task/payload.js";
 import { readLargeArguments } from "../task/read.js";
 import { errorTextOf } from "../task/result.js";
 import { fitText, identifier } from "../text.js";
+import type { TaskLogger } from "../tools/context.js";
 import { checkResult, HANDED_OFF, parseArguments, type QueuedTool } from "../tools/tool.js";
 import { inSpan } from "../traces.js";
-import { type Call, type CallPromise, isWork, type Work } from "./call.js";
-import { Journal, type JournalOwner } from "./journal.js";
+import { type Call, type Interest, isWork, type Work } from "./call.js";
+import type { CallPromise } from "./call-promise.js";
+import type { Divergence, Leeway } from "./course.js";
+import { divergeParked } from "./diverged.js";
+import { type Ending, offCourse, strayed } from "./divergence.js";
+import { type Driven, Driver } from "./driver.js";
+import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
+import type { Journal } from "./journal.js";
 import { enclosingStep, Positions } from "./position.js";
-import {
-  checkWaits,
-  type Entry,
-  type JournalWriter,
-  loadJournal,
-  type RetryPolicy,
-  type WaitReply,
-  type WaitRequest,
-  type Write,
-} from "./store.js";
+import { checkWaits, type JournalWriter, loadJournal, type RetryPolicy } from "./store.js";
 
 /** What all the runs of one worker share. */
 export interface Shared {
@@ -33,23 +32,29 @@ export interface Shared {
   /** Calls the handler. `given` are its arguments before they were parsed. */
   invoke(run: Run, args: unknown, given: unknown): unknown;
   /** The run's task has parked, and its handler is still in memory. */
-  keep(run: Run): void;
-  /** For the test kit: the handler has called a step or a wait. */
-  called?(attempt: Attempt, name: string): void;
-  /** For the test kit: whether the handler must start again before it gets these outcomes. */
-  mustReplay?(attempt: Attempt, settled: Entry[]): boolean;
+  keep?(run: Run): void;
+  readonly rechecks?: { noteMisfit(id: string, tool: QueuedTool, strayed: boolean): void };
+  /** The test kit replays at every wait. `strict` says that the code has not changed. */
+  readonly kit?: { readonly strict: boolean; called(): void };
+}
+
+export function checkName(name: string): void {
+  const checked = identifier.safeParse(name);
+  if (checked.success) return;
+  throw new NonRetryableError(`Invalid name for a step or wait: ${describeIssues(checked.error)}`);
 }
 
 /** One run of a handler, from its first line. If it is kept while it waits, it spans leases. */
-export class Run implements Execution, JournalOwner {
+export class Run implements Execution, Driven {
+  readonly isDry: boolean = false;
   #controller: AbortController | undefined;
-  #journal: Journal | undefined;
+  #driver: Driver | undefined;
   #log: RunLog | undefined;
   #names: Set<string> | undefined;
   #holds: Set<Promise<unknown>> | undefined;
-  #parked = false;
-  /** The handler has gone on while its task was parked, so this run cannot be resumed. */
-  strayed = false;
+  #handler: "running" | "refused" | "ended" = "running";
+  /** From when the run asks to park its task, until it is refused that or gets the task back. */
+  #parking: { waits: string[]; parked: boolean; strayed?: string } | undefined;
 
   constructor(
     readonly shared: Shared,
@@ -67,9 +72,9 @@ export class Run implements Execution, JournalOwner {
     return this.#controller.signal;
   }
 
-  get journal(): Journal {
-    this.#journal ??= new Journal(this);
-    return this.#journal;
+  get driver(): Driver {
+    this.#driver ??= new Driver(this);
+    return this.#driver;
   }
 
   get log(): RunLog {
@@ -77,8 +82,21 @@ export class Run implements Execution, JournalOwner {
     return this.#log;
   }
 
+  get logger(): TaskLogger {
+    return this.log.logger;
+  }
+
   get lastSeq(): number {
-    return this.#journal?.lastSeq ?? -1;
+    return this.#driver?.journal.lastSeq ?? -1;
+  }
+
+  get leeway(): Leeway {
+    return this.tool.findsItsOwnPlace ? "any" : this.shared.kit?.strict ? "none" : "on the way";
+  }
+
+  /** The handler has gone on while its task was parked, so this run cannot be resumed. */
+  get strayed(): boolean {
+    return this.#parking?.strayed !== undefined;
   }
 
   get held(): boolean {
@@ -88,14 +106,14 @@ export class Run implements Execution, JournalOwner {
   execute(attempt: Attempt): void {
     if (attempt === this.attempt) return void inSpan(attempt.span, () => this.#start());
     this.attempt = attempt;
-    this.#parked = false;
-    this.journal.resume();
+    this.#parking = undefined;
+    this.driver.recheck();
   }
 
   async #start(): Promise<void> {
     const { tool, host, attempt } = this;
     let returned: unknown;
-    let ending: { thrown: unknown } | undefined;
+    let ending: Ending = { how: "returned" };
     let validated = false;
     try {
       const { id, arguments: inline, extra } = attempt.task;
@@ -105,27 +123,29 @@ export class Run implements Execution, JournalOwner {
       const args = await parseArguments(tool, given);
       validated = true;
       returned = await this.shared.invoke(this, args, given);
+      if (Object(returned).isError === true)
+        ending = { how: "returned an error result", thrown: returned };
     } catch (thrown) {
-      ending = { thrown };
+      ending = { how: "threw", thrown };
     }
-    if (this.#parked) return this.#stray("the handler ended");
+    this.goesOn(ending.how);
+    this.#handler = "ended";
+    if (this.attempt.over) return;
 
     if (this.#holds) await Promise.allSettled(this.#holds);
-    // An error result ends the task as a throw does, and a resume must run its cause again.
-    const failure =
-      ending ?? (Object(returned).isError === true ? { thrown: returned } : undefined);
-    const final = this.#journal && (await this.#journal.close(failure));
-    if (this.#parked) return this.#stray("the handler ended");
-    if (!ending) return this.attempt.end(await this.#outcomeOf(returned));
+    // Even a run that made no call may have left out those of an earlier one.
+    const hasJournal = this.#driver !== undefined || !isFirstRun(attempt.task);
+    const verdict = hasJournal ? await this.driver.close(ending) : undefined;
+    if (ending.how !== "threw") return this.attempt.end(await this.#outcomeOf(returned));
     const { thrown } = ending;
-    const afterMs = retryAfterOf(thrown);
+    const afterMs = verdict?.final ? undefined : retryAfterOf(thrown);
     if (afterMs !== undefined) return this.attempt.end(retryAfter(thrown, afterMs, host.settings));
     const badArguments = !validated && thrown instanceof LedgerError;
-    this.attempt.end(failed(thrown, host.settings, { badArguments, final }));
+    this.attempt.end(failed(thrown, host.settings, { badArguments, ...verdict }));
   }
 
   ended(outcome: Outcome): Promise<void> | undefined {
-    if (outcome.kind === "parked") this.shared.keep(this);
+    if (outcome.kind === "parked") this.shared.keep?.(this);
     if (outcome.kind === "failed") this.log.failed(outcome.thrown, null);
     return this.#log?.flush();
   }
@@ -143,8 +163,11 @@ export class Run implements Execution, JournalOwner {
   async checkWaits(request: WaitRequest): Promise<WaitReply> {
     const { attempt } = this;
     const { db, progress } = this.host;
-    // The log is stored too, because the next run skips the lines that it finds stored.
-    if (request.park) await Promise.all([progress.flush(attempt), this.#log?.flush()]);
+    if (request.park) {
+      this.#parking = { waits: request.open.map(({ name }) => name), parked: false };
+      // The log is stored too, because the next run skips the lines that it finds stored.
+      await Promise.all([progress.flush(attempt), this.#log?.flush()]);
+    }
     attempt.parking = request.park;
     const reply = await attempt.persist(() => checkWaits(db, attempt, request));
     attempt.parking = false;
@@ -152,23 +175,36 @@ export class Run implements Execution, JournalOwner {
       const rootId = attempt.task.extra?.rootId;
       db.hints.send("changed", rootId ? [attempt.id, rootId] : [attempt.id]);
     }
+    if (this.#parking && reply.parked) {
+      this.#parking.parked = true;
+      attempt.end({ kind: "parked" });
+      this.#stopStray();
+    } else {
+      this.#parking = undefined;
+      if (this.#mustReplay(reply.settled)) attempt.end({ kind: "handed back" });
+    }
     return reply;
   }
 
-  mustReplay(settled: Entry[]): boolean {
-    return this.shared.mustReplay?.(this.attempt, settled) ?? false;
+  replayed(_callsAnew: boolean): void {}
+
+  diverged({ expected, instead }: Divergence): void {
+    const cause = this.fit(offCourse(this.tool.name, expected, instead));
+    this.shared.rechecks?.noteMisfit(this.attempt.id, this.tool, false);
+    this.attempt.abort("The task has diverged", { kind: "diverged", cause });
   }
 
-  parked(late: string | undefined): void {
-    this.#parked = true;
-    if (late !== undefined) this.#stray(`"${late}" was started`);
-    this.attempt.end({ kind: "parked" });
+  /** The handler does something. While its task is parked, no outcome can have led to that. */
+  goesOn(what: string): void {
+    if (!this.#parking || this.strayed || this.#handler === "ended") return;
+    this.#parking.strayed = what;
+    this.#stopStray();
   }
 
   abort(reason: Error): void {
     this.#controller ??= new AbortController();
     this.#controller.abort(reason);
-    this.#journal?.abort(reason);
+    this.#driver?.abort(reason);
   }
 
   /** Returns a function that stops listening. */
@@ -180,7 +216,7 @@ export class Run implements Execution, JournalOwner {
   }
 
   /** Enters a step or a wait in the journal. */
-  call<Value>(call: Call): CallPromise<Value> {
+  call<Value>(call: Call, interest?: Interest): CallPromise<Value> {
     const { name } = call;
     const outer = enclosingStep(this);
     this.#useName(name);
@@ -194,9 +230,11 @@ export class Run implements Execution, JournalOwner {
         `"${name}" waits inside the step "${outer.name}". A step cannot be parked: wait outside it.`,
       );
     }
-    if (this.#parked) this.#stray(`"${name}" was started`);
-    if (!outer) this.shared.called?.(this.attempt, name);
-    if (!outer) return this.journal.add(call);
+    if (!outer) {
+      this.goesOn(`called "${name}"`);
+      this.shared.kit?.called();
+      return this.driver.add(call, interest);
+    }
     return (this.attempt.over ? never() : (call as Work).runInside(outer)) as CallPromise<Value>;
   }
 
@@ -209,7 +247,7 @@ export class Run implements Execution, JournalOwner {
     this.#holds ??= new Set();
     const held = work.finally(() => {
       this.#holds?.delete(held);
-      this.#journal?.poke();
+      this.#driver?.react();
     });
     this.#holds.add(held);
     return held;
@@ -227,20 +265,25 @@ export class Run implements Execution, JournalOwner {
       void write.then(() => step.writes?.delete(write));
       return;
     }
-    if (this.#parked || this.attempt.parking) this.#stray(`${what} was called`);
+    this.goesOn(what);
     void this.hold(write);
   }
 
   /** Fails the task at once. A `catch` must not take a mistake in the code for a failed step. */
   refuse(message: string): never {
     const error = new NonRetryableError(message);
-    this.attempt.fail(error);
+    const stop = ({ unreached: expected }: Journal): void =>
+      expected
+        ? this.diverged({ expected, instead: { how: "threw", thrown: error } })
+        : this.attempt.fail(error);
+    if (this.#handler === "running") this.#handler = "refused";
+    void this.hold(this.driver.load().then(stop));
     throw error;
   }
 
   /** What a `ctx` function returns when it has thrown. */
   rejected(error: unknown): Promise<never> {
-    return this.attempt.over ? never() : Promise.reject(error);
+    return this.attempt.over || this.#handler === "refused" ? never() : Promise.reject(error);
   }
 
   checkOptions<Value>(schema: z.ZodType<Value>, options: unknown, what: string): Value {
@@ -280,22 +323,31 @@ export class Run implements Execution, JournalOwner {
     }
   }
 
-  #stray(what: string): void {
-    if (this.strayed) return;
-    this.strayed = true;
-    this.warn(
-      {},
-      `${what} after its task had parked, so nothing comes of that until the task wakes. The handler awaited something outside a step while a wait was open: put that in a step.`,
+  /** Whether a wait began and ended within this run, so that no replay has covered it yet. */
+  #mustReplay(settled: Entry[]): boolean {
+    const { journal } = this.driver;
+    if (!this.shared.kit || journal.working || this.#handler !== "running") return false;
+    return settled.some((entry) => !journal.past.knows(entry));
+  }
+
+  #stopStray(): void {
+    if (!this.#parking?.parked || this.#parking.strayed === undefined) return;
+    const { host, tool, attempt } = this;
+    const cause = this.fit(strayed(tool.name, this.#parking.strayed, this.#parking.waits));
+    const stop = () => divergeParked(host.db, attempt.task, attempt.worker, cause);
+    const until = performance.now() + host.settings.lease;
+    void persist(stop, () => performance.now() < until).then(
+      (stopped) => {
+        if (!stopped) return;
+        this.shared.rechecks?.noteMisfit(attempt.id, tool, true);
+        this.warn({ cause }, "task diverged");
+      },
+      (err) => host.stopped || this.warn({ cause, err }, "a task could not be marked as diverged"),
     );
   }
 
   #useName(name: string): void {
-    const checked = identifier.safeParse(name);
-    if (!checked.success) {
-      throw new NonRetryableError(
-        `Invalid name for a step or wait: ${describeIssues(checked.error)}`,
-      );
-    }
+    checkName(name);
     this.#names ??= new Set();
     if (this.#names.has(name) && !enclosingStep(this)?.repeats) {
       throw new NonRetryableError(

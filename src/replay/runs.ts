@@ -3,8 +3,8 @@ import { createLogWriter, type LogWriter } from "../logs/store.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Runner } from "../queue/worker.js";
 import type { QueuedTool } from "../tools/tool.js";
-import { Context } from "./context.js";
-import { keepDefaults } from "./defaults.js";
+import { callHandler } from "./context.js";
+import { Rechecks } from "./rechecks.js";
 import { Run, type Shared } from "./run.js";
 import {
   createJournalWriter,
@@ -27,6 +27,8 @@ const MAX_AGE_MS = 10 * 60_000;
 export class Runs implements Runner, Shared {
   readonly writeJournal: JournalWriter;
   readonly writeLogs: LogWriter;
+  readonly invoke = callHandler;
+  readonly rechecks = new Rechecks();
   defaultRetry!: RetryPolicy;
   readonly #runs = new Map<string, { run: Run; bytes: number; keptAt: number }>();
   #bytes = 0;
@@ -51,22 +53,22 @@ export class Runs implements Runner, Shared {
     return goesOn && !kept.strayed ? kept : new Run(this, tool, attempt);
   }
 
-  invoke(run: Run, args: unknown, given: unknown): unknown {
-    const call = (): unknown => run.tool.run(args, new Context(run));
-    return keepDefaults(run, given, args)?.then(call) ?? call();
-  }
-
   keep(run: Run): void {
-    const { bytes } = run.journal;
+    const { bytes } = run.driver.journal.past;
     if (bytes < MIN_BYTES || bytes > MAX_BYTES) return;
     this.#drop(run.attempt.id);
     this.#runs.set(run.attempt.id, { run, bytes, keptAt: performance.now() });
     this.#bytes += bytes;
-    this.trim();
+    this.#trimKept();
+  }
+
+  trim(): void {
+    this.rechecks.trim();
+    this.#trimKept();
   }
 
   /** Drops the oldest runs until the limits on memory and age are met. */
-  trim(): void {
+  #trimKept(): void {
     for (const [id, { keptAt }] of this.#runs) {
       if (this.#bytes <= MAX_BYTES && performance.now() - keptAt < MAX_AGE_MS) return;
       this.#drop(id);

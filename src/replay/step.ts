@@ -2,13 +2,20 @@ import { AsyncResource } from "node:async_hooks";
 import { createHash } from "node:crypto";
 import type { Span } from "@opentelemetry/api";
 import { z } from "zod";
-import { isNonRetryable, messageOf, NonRetryableError, retryAfterOf } from "../errors.js";
+import {
+  hideSecrets,
+  isNonRetryable,
+  messageOf,
+  NonRetryableError,
+  retryAfterOf,
+} from "../errors.js";
 import { startStepSpan } from "../queue/traces.js";
 import { encodePayload } from "../task/payload.js";
 import type { StepContext, StepOptions } from "../tools/context.js";
 import { retryPolicy, timeout } from "../tools/policy.js";
 import { inSpan, markThrown } from "../traces.js";
-import { decode, type Finished, type Work } from "./call.js";
+import type { Finished, Work } from "./call.js";
+import { decode } from "./entry.js";
 import { failureOf } from "./failure.js";
 import { type EnclosingStep, insideStep } from "./position.js";
 import type { Run } from "./run.js";
@@ -22,6 +29,7 @@ export class Step implements Work, EnclosingStep {
   readonly read = decode;
   readonly final: boolean;
   readonly nests: boolean = true;
+  inside: string | undefined;
   repeats = false;
   writes: Set<Promise<unknown>> | undefined;
   readonly #options: StepOptions;
@@ -40,7 +48,11 @@ export class Step implements Work, EnclosingStep {
     this.final = this.#options.retry !== undefined;
   }
 
-  async run(tries: number): Promise<Finished> {
+  run(tries: number): Promise<Finished> {
+    return this.#try().catch((error) => this.#failed(error, tries));
+  }
+
+  async #try(): Promise<Finished> {
     const { timeoutMs } = this.#options;
     this.repeats ||= this.#abort !== undefined;
     let controller: AbortController | undefined;
@@ -85,7 +97,7 @@ export class Step implements Work, EnclosingStep {
         owner.stepFailed(name, error);
         if (span) markThrown(span, error);
       }
-      return this.#failed(error, tries);
+      throw error;
     } finally {
       liftLimit?.();
       span?.end();
@@ -101,13 +113,15 @@ export class Step implements Work, EnclosingStep {
       );
     }
     this.repeats = outer.repeats;
-    const stored = (await owner.journal.load()).find(this);
+    this.inside = outer.inside ?? outer.name;
+    const { past } = await owner.driver.load();
+    const stored = past.find(this);
     if (stored) return decode(stored);
     const unlisten = owner.onAbort((reason) => this.abort(reason));
-    const entry = await this.run(0).finally(unlisten);
-    if (entry.thrown) throw entry.thrown.error;
-    if (!entry.stored) await owner.write([entry]);
-    (await owner.journal.load()).add(entry);
+    const entry = await this.#try().finally(unlisten);
+    // A transaction has stored its value already, and this adds where it belongs.
+    await owner.write([{ ...entry, inside: this.inside }]);
+    past.add(entry);
     return decode(entry);
   }
 
@@ -126,16 +140,16 @@ export class Step implements Work, EnclosingStep {
     return { kind: "step", name, state: "done", seq: null, value };
   }
 
-  #failed(error: unknown, earlier: number): Finished {
+  async #failed(error: unknown, earlier: number): Promise<Finished> {
     const afterMs = retryAfterOf(error);
     const tries = afterMs === undefined ? earlier + 1 : earlier;
-    const entry = failureOf(this.name, error, tries);
+    const entry = await failureOf(this.name, error, tries);
     const { retry } = this.#options;
     const { defaultRetry } = this.owner.shared;
     const maxAttempts = retry ? (retry.maxAttempts ?? defaultRetry.maxAttempts) : 1;
     if (afterMs === undefined && (tries >= maxAttempts || isNonRetryable(error))) return entry;
 
-    const message = `The step "${this.name}" will be tried again: ${messageOf(error)}`;
+    const message = `The step "${this.name}" will be tried again: ${hideSecrets(messageOf(error))}`;
     const backoffMs = retry?.backoffMs ?? defaultRetry.backoffMs;
     const failure = { message: this.owner.fit(message), afterMs, backoffMs };
     return { ...entry, state: "waiting", failure };
@@ -143,9 +157,11 @@ export class Step implements Work, EnclosingStep {
 }
 
 /** In the form of a UUID, which some APIs demand. */
-function keyOf({ attempt: { task } }: Run, name: string): string {
+function keyOf({ attempt: { task }, driver }: Run, name: string): string {
+  // With its old key, the other system would answer a step that is to be done again from memory.
+  const repeat = driver.journal.past.find({ kind: "repeat", name });
   return createHash("sha256")
-    .update(`${task.extra?.originId ?? task.id} ${name}`)
+    .update(`${repeat ? decode(repeat) : (task.extra?.originId ?? task.id)} ${name}`)
     .digest("hex")
     .replace(/^(.{8})(.{4}).(.{3}).(.{3})(.{12}).*/, "$1-$2-4$3-8$4-$5");
 }

@@ -8,40 +8,7 @@ import { build, type Database } from "../db/database.js";
 import type { Queryable } from "../db/driver.js";
 import { taskSteps } from "../db/schema/index.js";
 import { type Lease, leaseParams } from "../queue/store.js";
-
-type Row = typeof taskSteps.$inferSelect;
-
-export interface EntryKey {
-  kind: Row["kind"];
-  name: string;
-}
-
-export interface Entry extends EntryKey {
-  state: Row["state"];
-  /** Its place in the order that the handler sees. */
-  seq: number | null;
-  /** JSON text. Null stands for `undefined`. */
-  value: string | null;
-  /** How often the step has failed. */
-  tries?: number | null;
-  /** Who answered or signalled. */
-  by?: string | null;
-  /** The scope under which a question was asked. */
-  approvers?: string | null;
-}
-
-/** An entry as a worker stores it. A stored step or wait keeps its value. */
-export interface Write extends Entry {
-  failure?: {
-    /** For operators. */
-    message?: string;
-    /** It ended the task, so a resume runs it again. */
-    blamed?: true;
-    /** The pause before the next try: exactly `afterMs`, or a backoff that starts at `backoffMs`. */
-    afterMs?: number;
-    backoffMs?: number;
-  };
-}
+import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
 
 type Sized = Entry & { bytes: number | null };
 
@@ -55,6 +22,12 @@ const JOURNAL = build
     tries: taskSteps.tries,
     by: sql<string | null>`${taskSteps.settledBy}`.as("by"),
     approvers: taskSteps.approvers,
+    callSeq: taskSteps.callSeq,
+    optional: taskSteps.optional,
+    followedBy: taskSteps.followedBy,
+    namesakes: taskSteps.namesakes,
+    asked: sql<Entry["asked"]>`
+      case ${taskSteps.kind} when 'children' then ${taskSteps.request} end`.as("asked"),
     bytes: valueBytes.as("bytes"),
     value: sql<string | null>`case when ${valueBytes} <= 1024 then ${taskSteps.value}::text end`.as(
       "value",
@@ -99,9 +72,7 @@ export function createJournalWriter(db: Database): JournalWriter {
           writes.map(({ name }) => name),
           writes.map(({ seq }) => seq),
           writes.map(({ value }) => value),
-          writes.map(({ failure, state, tries }) =>
-            failure ? JSON.stringify({ ...failure, state, tries }) : null,
-          ),
+          writes.map(detailsOf),
         ],
       );
       const saved = new Set(places.map((place) => writes[place - 1]));
@@ -111,31 +82,11 @@ export function createJournalWriter(db: Database): JournalWriter {
   );
 }
 
-export interface Wait extends EntryKey {
-  /** For the task's status message. */
-  message: string;
-  /** The length of a sleep, or the time-out of another wait. */
-  ms?: number;
-  /** The JSON text of a question. */
-  request?: string;
-  approvers?: string;
-}
-
-export interface WaitRequest {
-  open: EntryKey[];
-  /** Those of `open` that may have no row yet. */
-  opened: Wait[];
-  withdrawn: EntryKey[];
-  nextSeq: number;
-  /** Whether to give the lease up if nothing has settled. */
-  park: boolean;
-}
-
-export interface WaitReply {
-  settled: Entry[];
-  parked: boolean;
-  /** The time until the earliest open wait is due. */
-  nextMs: number | null;
+/** What most steps do not have. */
+function detailsOf(write: Write): string | null {
+  const { failure, state, tries, callSeq, inside, followedBy, namesakes } = write;
+  if ((failure ?? callSeq ?? inside) === undefined) return null;
+  return JSON.stringify({ ...failure, state, tries, callSeq, inside, followedBy, namesakes });
 }
 
 export async function checkWaits(

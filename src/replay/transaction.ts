@@ -23,10 +23,10 @@ export class Transaction extends Step {
   constructor(
     owner: Run,
     name: string,
-    private readonly inside: TransactionFunction,
+    private readonly body: TransactionFunction,
     options: StepOptions | undefined,
   ) {
-    super(owner, name, inside as never, options);
+    super(owner, name, body as never, options);
   }
 
   protected override async perform(context: StepContext): Promise<Finished> {
@@ -38,9 +38,9 @@ export class Transaction extends Step {
         return await host.db.reserve(async (tx, query) => {
           if (!(await beginStep({ query }, attempt, this.name))) throw NOT_STORED;
           runs++;
-          const entry = this.entryOf(await this.inside(tx, context));
+          const entry = this.entryOf(await this.body(tx, context));
           context.signal.throwIfAborted();
-          entry.seq = this.owner.journal.takeSolePlace();
+          entry.seq = this.inside === undefined ? this.owner.driver.takeSolePlace() : null;
           committing = true;
           if (!(await commitStep({ query }, attempt, entry, host.settings.lease))) throw NOT_STORED;
           return { ...entry, stored: true };

@@ -2,9 +2,10 @@
 
 import { NonRetryableError } from "../errors.js";
 import { LONGEST_WAIT_MS } from "../units.js";
-import { CallPromise, decode, type Handle, type Waiting } from "./call.js";
+import { Interest, type Waiting } from "./call.js";
+import { CallPromise, type Handle, quietly } from "./call-promise.js";
+import { decode, type Wait } from "./entry.js";
 import type { Run } from "./run.js";
-import type { Wait } from "./store.js";
 
 export function sleep(run: Run, name: string, ms: number): Promise<void> {
   const wait: Wait = { kind: "sleep", name, ms: checkMs(name, ms), message: `Sleeping: ${name}` };
@@ -17,9 +18,14 @@ export function waitFor(run: Run, name: string, timeoutMs: number | undefined): 
   return waitOn(run, { kind: "signal", name, ms, message }, decode);
 }
 
-export function waitOn<Value>(run: Run, wait: Wait, read: Waiting["read"]): CallPromise<Value> {
+export function waitOn<Value>(
+  run: Run,
+  wait: Wait,
+  read: Waiting["read"],
+  interest?: Interest,
+): CallPromise<Value> {
   const open = { ...wait, message: run.fit(wait.message) };
-  return run.call({ kind: wait.kind, name: wait.name, open, read });
+  return run.call({ kind: wait.kind, name: wait.name, open, read }, interest);
 }
 
 /** Returned by `read` for a value that the handler must not get. */
@@ -28,11 +34,12 @@ export const AGAIN = Symbol("again");
 /** Waits under `name`, and then under `name#2` and so on, for as long as that gives `AGAIN`. */
 export function waitUntilFit<Value>(
   name: string,
-  once: (name: string) => CallPromise<Value | typeof AGAIN>,
+  once: (name: string, interest: Interest) => CallPromise<Value | typeof AGAIN>,
 ): CallPromise<Value> {
-  let current = once(name);
+  const interest = new Interest();
+  let current = once(name, interest);
   const handle: Handle = {
-    awaited: false,
+    interest,
     withdrawn: false,
     withdraw() {
       current.handle?.withdraw();
@@ -41,10 +48,10 @@ export function waitUntilFit<Value>(
   };
   return CallPromise.of<Value>(handle, (resolve, reject) => {
     const follow = (round: number): void =>
-      void current
+      void quietly(current)
         .then((value) => {
           if (value !== AGAIN) return resolve(value);
-          current = once(`${name}#${round + 1}`);
+          current = once(`${name}#${round + 1}`, interest);
           follow(round + 1);
         })
         .catch(reject);

@@ -105,12 +105,24 @@ export async function enqueueMessage(db: Database, target: Target, json: string)
   await change(db, target, sql`taskledger._enqueue_message(id, ${json}::text::json)`);
 }
 
+/** Also false when the task has not diverged. */
+export function proceedTask(db: Database, target: Target): Promise<boolean> {
+  return change(db, target, sql`taskledger.proceed(id)`);
+}
+
+export interface Retry {
+  resume: boolean;
+  /** The step or wait from which a resume starts again. */
+  from?: string;
+}
+
 /** Returns the id of the new task. */
-export function retryTask(db: Database, target: Target, resume: boolean): Promise<string> {
-  return change(db, target, sql`taskledger.retry(id, ${resume}::boolean)`);
+export function retryTask(db: Database, target: Target, { resume, from }: Retry): Promise<string> {
+  return change(db, target, sql`taskledger.retry(id, ${resume}::boolean, ${from ?? null}::text)`);
 }
 
 /** Returns an earlier retry of the same sort, if there is one. */
-export function retryTaskOnce(db: Database, target: Target, resume: boolean): Promise<string> {
-  return change(db, target, sql`taskledger._retry(id, ${resume}::boolean, once => true)`);
+export function retryTaskOnce(db: Database, target: Target, retry: Retry): Promise<string> {
+  const { resume, from = null } = retry;
+  return change(db, target, sql`taskledger._retry(id, ${resume}::boolean, true, ${from}::text)`);
 }

@@ -3,8 +3,7 @@ import { wakeDueTasks } from "../queue/store.js";
 import { applyDeadlines } from "../queue/sweeper.js";
 import { parseSettings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
-import { hasWork, msToNextEvent, waitsBesideStep } from "./pending.js";
-import { ReplayCheck } from "./replay-check.js";
+import { hasWork, msToNextEvent, readDivergence, waitsBesideStep } from "./pending.js";
 import type { RunDatabase } from "./run-database.js";
 import { TestWorker } from "./test-worker.js";
 
@@ -20,7 +19,13 @@ const INSTANT_MS = 0.001;
 
 /** Runs a test's tasks and moves its clock. It has a worker only while there is work. */
 export class Engine {
-  readonly #check = new ReplayCheck();
+  /** Until the code changes, a replay that leaves anything out is a mistake in the handler. */
+  readonly #kit = {
+    strict: true,
+    called: (): void => {
+      this.#quietTicks = 0;
+    },
+  };
   #worker: TestWorker | undefined;
   #running = 0;
   #quietTicks = 0;
@@ -38,7 +43,7 @@ export class Engine {
    */
   async settle({ patient = false } = {}): Promise<void> {
     await this.#prod();
-    while (this.#worker && !this.#check.divergence) {
+    while (this.#worker) {
       if (this.#running === 0 && !(await hasWork(this.db))) break;
       if (!patient && this.#quietTicks >= HANGING_TICKS) {
         if (await this.#canBeEnded()) return;
@@ -47,7 +52,21 @@ export class Engine {
       await this.#tick();
     }
     await this.stop();
-    if (this.#check.divergence) throw this.#check.divergence;
+    const cause = await readDivergence(this.db);
+    if (cause !== undefined) throw new Error(`The task has diverged. ${cause}`);
+  }
+
+  /** Stops the worker, as a deploy would, and replays every waiting task in the new code. */
+  async deploy(replaceTools: () => Promise<void>): Promise<void> {
+    await this.stop();
+    await replaceTools();
+    this.#kit.strict = false;
+    await this.db.query(
+      `select case waiting_for when 'diverged' then taskledger._end_divergence(id)
+         else taskledger._wake(id) end
+       from taskledger.tasks where waiting_for is not null`,
+    );
+    await this.settle();
   }
 
   /** Stops at each timer on the way, so that what follows one starts at the right time. */
@@ -97,11 +116,10 @@ export class Engine {
     };
     const watcher = {
       started: () => stir(1),
-      called: () => stir(0),
       ended: () => stir(-1),
       leaseLapsed() {},
     };
-    return new TestWorker(this.db, this.tools, SETTINGS, this.log, watcher, this.#check);
+    return new TestWorker(this.db, this.tools, SETTINGS, this.log, watcher, this.#kit);
   }
 
   async #tick(): Promise<void> {

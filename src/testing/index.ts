@@ -12,7 +12,7 @@ import type { Definition } from "../tools/to-tool.js";
 import { parseArguments } from "../tools/tool.js";
 import { ACTOR, Engine } from "./engine.js";
 import { openRunDatabase } from "./run-database.js";
-import { createTestRun, type TestRun } from "./test-run.js";
+import { createTestRun, type TestRun, TOOLS } from "./test-run.js";
 
 export type { TestRun };
 
@@ -64,7 +64,7 @@ export async function testTask<Tool extends Definition>(
   const engine = new Engine(db, catalog, log);
   try {
     if (setup) await db.transaction(async (_, script) => void (await script(setup)));
-    await catalog.replace("the test", tools);
+    await catalog.replace(TOOLS, tools);
     const { task: submitted } = await submitOne(db, {
       tool: tool.name,
       arguments: args ?? {},

@@ -2,8 +2,8 @@
 
 import { and, eq, isNotNull } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
-import { taskSteps, tasks } from "../db/schema/index.js";
-import type { EntryKey } from "../replay/store.js";
+import { divergences, taskSteps, tasks } from "../db/schema/index.js";
+import type { EntryKey } from "../replay/entry.js";
 
 const LANES = `taskledger._open_lanes(array(select name from taskledger.tools), '{}', 1, false)`;
 const msUntil = (time: string) => `date_part('epoch', ${time} - now()) * 1000`;
@@ -40,6 +40,12 @@ export async function waitsBesideStep(db: Database): Promise<boolean> {
       .limit(1),
   );
   return waits.length > 0;
+}
+
+/** Why a task has diverged, if any has. */
+export async function readDivergence(db: Database): Promise<string | undefined> {
+  const [first] = await db.run(build.select({ cause: divergences.cause }).from(divergences));
+  return first?.cause;
 }
 
 type Ending = Pick<typeof tasks.$inferSelect, "status" | "statusMessage" | "result">;

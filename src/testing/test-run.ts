@@ -2,6 +2,7 @@ import { TaskFailedError } from "../children/task-failed.js";
 import type { Database } from "../db/database.js";
 import { parseFileUri } from "../files/names.js";
 import { findFile, listFiles, readBytes } from "../files/store.js";
+import { loadTools } from "../loader/load.js";
 import { readLogs } from "../logs/store.js";
 import { Messages } from "../messages/messages.js";
 import { Operator } from "../operator/operator.js";
@@ -10,10 +11,14 @@ import { answerAs } from "../questions/approvals.js";
 import type { Answer } from "../task/question.js";
 import type { ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
-import type { Tools } from "../tools/tool.js";
+import type { Catalog } from "../tools/catalog.js";
+import type { Definition } from "../tools/to-tool.js";
 import { LONGEST_WAIT_MS } from "../units.js";
 import { ACTOR, type Engine, SETTINGS } from "./engine.js";
 import { describeWaits, type OpenWait, readEnding, readOpenWaits } from "./pending.js";
+
+/** The source of a run's tools, in its catalog. */
+export const TOOLS = "the test";
 
 /**
  * A task under test. A method that changes it resolves once the task and its children wait or end.
@@ -29,6 +34,10 @@ export interface TestRun<Result = ToolResult> {
   signal(name: string, value?: unknown): Promise<void>;
   send(value: unknown): Promise<void>;
   cancel(): Promise<void>;
+  /** Replaces the tools of these names, and replays the waiting tasks. Throws if one diverges. */
+  deploy(...definitions: Definition[]): Promise<void>;
+  /** Lets the task, or a child, go on after it has diverged. */
+  proceed(): Promise<void>;
   /** Throws if the task still waits, and `TaskFailedError` if it has failed or was cancelled. */
   result(): Promise<Result>;
   /** The task as an operator sees it, with its questions, steps, history and logs. */
@@ -43,7 +52,7 @@ export interface TestRun<Result = ToolResult> {
   close(): Promise<void>;
 }
 
-export function createTestRun(id: string, db: Database, engine: Engine, tools: Tools): TestRun {
+export function createTestRun(id: string, db: Database, engine: Engine, tools: Catalog): TestRun {
   const operator = new Operator(db, SETTINGS, ACTOR);
   let closing: Promise<void> | undefined;
 
@@ -93,6 +102,18 @@ export function createTestRun(id: string, db: Database, engine: Engine, tools: T
     },
     async cancel() {
       if (!(await operator.cancel(id))) throw await refusal("The task cannot be cancelled.");
+      await engine.settle();
+    },
+    async deploy(...definitions) {
+      const changed = await loadTools(definitions);
+      const kept = [...tools.values()].filter(({ name }) => !changed.get(name));
+      await engine.deploy(() => tools.replace(TOOLS, [...kept, ...changed.values()]));
+    },
+    async proceed() {
+      if (
+        (await operator.changeMatching("proceed", { phase: "diverged" }, { asOf: Infinity })) === 0
+      )
+        throw await refusal("The task has not diverged.");
       await engine.settle();
     },
 

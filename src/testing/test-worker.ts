@@ -1,34 +1,22 @@
 import type { Database } from "../db/database.js";
 import type { Log } from "../log.js";
-import type { Attempt } from "../queue/attempt.js";
-import type { Activity, Outcome } from "../queue/outcome.js";
+import type { Activity } from "../queue/outcome.js";
 import { Worker } from "../queue/worker.js";
+import type { Shared } from "../replay/run.js";
 import { Runs } from "../replay/runs.js";
-import type { Entry } from "../replay/store.js";
 import type { Settings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
-import type { ReplayCheck } from "./replay-check.js";
 
 /** It keeps no run in memory, and replays at every wait. */
 class TestRuns extends Runs {
   constructor(
     db: Database,
-    private readonly check: ReplayCheck,
-    private readonly onCall: () => void,
+    readonly kit: Shared["kit"],
   ) {
     super(db);
   }
 
   override keep(): void {}
-
-  called(attempt: Attempt, name: string): void {
-    this.check.called(attempt, name);
-    this.onCall();
-  }
-
-  mustReplay(attempt: Attempt, settled: Entry[]): boolean {
-    return this.check.isUnreplayed(attempt, settled);
-  }
 }
 
 /** The real worker, but `advance` counts toward its time-outs. */
@@ -41,10 +29,10 @@ export class TestWorker extends Worker {
     tools: Catalog,
     settings: Settings,
     log: Log,
-    watcher: Activity & { called(): void },
-    private readonly check: ReplayCheck,
+    activity: Activity,
+    kit: Shared["kit"],
   ) {
-    super(db, tools, settings, log, watcher, new TestRuns(db, check, watcher.called));
+    super(db, tools, settings, log, activity, new TestRuns(db, kit));
   }
 
   override timeLimit(ms: number, expire: () => void): () => void {
@@ -62,10 +50,5 @@ export class TestWorker extends Worker {
     };
     this.timeLimits.add(limit);
     return lift;
-  }
-
-  override ended(attempt: Attempt, outcome: Outcome): Promise<void> {
-    this.check.ended(attempt, outcome);
-    return super.ended(attempt, outcome);
   }
 }

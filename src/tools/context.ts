@@ -42,7 +42,10 @@ export type TaskLogger = Record<
 >;
 
 export interface StepContext {
-  /** The same in every attempt and after a resume, and different for each step of each task. */
+  /**
+   * Different for each step of each task, and the same in every attempt and after a resume. Only a
+   * finished step that a resume's `from` runs again gets a new one.
+   */
   readonly idempotencyKey: string;
   /** Aborted when the step times out, loses a `ctx.race`, or its attempt ends. */
   readonly signal: AbortSignal;
@@ -144,6 +147,11 @@ export interface TaskContext<Message = unknown> extends ToolContext {
   race<Entries extends Record<string, Promise<unknown>>>(
     entries: Entries,
   ): Promise<RaceWinner<Entries>>;
+  /**
+   * Guards a change to a handler that has tasks under way. False for a task that is already past
+   * this point, and true for all others.
+   */
+  patched(name: string): Promise<boolean>;
   /** Runs a child task, and returns its result or throws `TaskFailedError`. */
   call<Tool extends ToolReference>(
     name: string,

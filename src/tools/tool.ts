@@ -68,6 +68,8 @@ export interface QueuedTool extends TaskToolBase {
   kind: "queued";
   timeoutMs?: number;
   messages?: Schema;
+  /** Its calls follow what another server does, so a replay cannot be held to an earlier run's. */
+  findsItsOwnPlace?: true;
   askFirst?(args: unknown, answers: Record<string, Answer>): Questions | Promise<Questions>;
   /** One attempt at a task. */
   run(args: unknown, context: TaskContext): unknown;

@@ -2,6 +2,7 @@ import { defineTask, NonRetryableError } from "taskledger";
 import { expect, test } from "vitest";
 import { button, describeInChromium, link, shows } from "../support/browser.js";
 import { submitForm, visit } from "../support/console.js";
+import { fail, startHandlers } from "../support/handlers.js";
 import { reaches, startLedger } from "../support/ledger.js";
 import { TOOLS } from "../support/tools.js";
 
@@ -23,6 +24,40 @@ describeInChromium("the console's actions", () => {
       await button(page, "Resume").waitFor();
     }
     expect((await all(ledger)).map((task) => task.status)).toEqual(["cancelled", "cancelled"]);
+  });
+
+  test("a diverged task needs attention, and proceeds; a refunded one is resumed from a step", async () => {
+    let changed = false;
+    const ledger = await startHandlers({
+      async order(ctx) {
+        if (changed) await ctx.step("screen", () => {});
+        await ctx.waitFor("paid");
+      },
+      ship: (ctx) =>
+        ctx
+          .step("ship", () => (changed ? "shipped" : fail("No courier")))
+          .finally(() => ctx.step("refund", () => {})),
+    });
+    const id = await ledger.reaches(await ledger.submit("order"), "waiting for a signal");
+    const refunded = await ledger.run("ship");
+    changed = true;
+    await ledger.signal(id, "paid");
+    await ledger.reaches(id, "diverged");
+
+    const page = await visit(ledger, "");
+    await shows(page, '"screen" instead', "#trouble");
+    await link(page, /1 task stopped/).click();
+    await link(page, "Proceed with all…").waitFor();
+    await page.locator(`#task-${id} a`).click();
+    await button(page, "Proceed").click();
+    expect((await ledger.wait(id)).status).toBe("completed");
+
+    await page.goto(`${ledger.url}/console/tasks/${refunded.id}`);
+    await shows(page, 'followed by "refund"', "#retries");
+    expect(await button(page, "Resume").count()).toBe(0);
+    await page.getByLabel("The step to run again").selectOption("ship");
+    await button(page, "Run again from there").click();
+    await shows(page, "shipped");
   });
 
   test("each form that arrives twice acts once, and the page says what happened", async () => {

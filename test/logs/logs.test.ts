@@ -26,7 +26,7 @@ test("a line is kept once through waits and attempts, unless it is new or its st
       },
       async clock(ctx) {
         ctx.log.info(`attempt ${ctx.attempt}`, { now: performance.now() });
-        await ctx.sleep(`nap ${ctx.attempt}`, 20);
+        await ctx.sleep("nap", 20);
         if (ctx.attempt === 1) fail("once");
       },
     },

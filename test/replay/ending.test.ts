@@ -74,8 +74,10 @@ describe("when a handler throws", () => {
         await ctx.sleep("nap", 1);
       },
     });
-    await ledger.text(await ledger.submit("pays"));
-    expect({ runs, done }).toEqual({ runs: 3, done: ["invoiced"] });
+    const id = await ledger.submit("pays");
+    expect(await ledger.wait(id)).toMatchObject({ status: "completed", attempt: 1 });
+    expect(done).toEqual(["invoiced"]);
+    expect(await ledger.events(id)).toContain("diverged");
   });
 
   test("RetryAfterError for a step that has used its tries, the step gets another", async () => {

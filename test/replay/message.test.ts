@@ -229,3 +229,47 @@ describeOnPostgres("when a worker is killed", () => {
     expect(await received(ledger, id)).toBe(8);
   });
 });
+
+const wrapped = async (call) => await call;
+
+test.each([
+  ["as ctx gave them", (receive, tick) => Promise.race([receive, tick])],
+  [
+    "with .then",
+    (receive, tick) => Promise.race([tick.then(() => {}), receive.then((text) => text)]),
+  ],
+  ["in Promise.any", (receive, tick) => Promise.any([receive, tick])],
+  ["inside async functions", (receive, tick) => Promise.race([wrapped(receive), wrapped(tick)])],
+])(
+  "a receive that loses a race of promises, %s, leaves the message to the next",
+  async (_, race) => {
+    const ledger = await startHandlers({
+      loop: gather((ctx, turn) =>
+        race(ctx.receive(`turn-${turn}`), ctx.sleep(`tick-${turn}`, turn < 2 ? 1 : 60_000)),
+      ),
+    });
+    const id = await ledger.submit("loop");
+    await expect.poll(async () => (await ledger.row(id)).statusMessage).toContain("tick-2");
+    for (const message of ["a", "b", "end"]) await ledger.send(id, message);
+    expect(await gotBy(ledger, id)).toEqual(["a", "b"]);
+  },
+);
+
+test("a receive that has lost takes no message meanwhile, and takes one when it is awaited again", async () => {
+  const afterLoss = (next) => async (ctx) => {
+    const first = ctx.receive("first");
+    await Promise.race([first, ctx.sleep("tick", 1)]);
+    await ctx.waitFor("go");
+    return next(ctx, first);
+  };
+  const ledger = await startHandlers({
+    anew: afterLoss((ctx) => ctx.receive("second")),
+    again: afterLoss((_, first) => first),
+  });
+  for (const tool of ["anew", "again"]) {
+    const id = await ledger.reaches(await ledger.submit(tool), "waiting for a signal");
+    await ledger.send(id, "hello");
+    await ledger.signal(await ledger.reaches(id, "waiting for a signal"), "go");
+    expect(await ledger.text(id)).toBe("hello");
+  }
+});

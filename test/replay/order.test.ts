@@ -93,8 +93,8 @@ describe.each(BACKENDS)("what a handler has seen, on %s", (backend) => {
     expect(detail).toContain("No funds: socket closed");
     expect(detail).not.toContain("hunter2");
 
-    expect(await ledger.run("tidy")).toMatchObject({ status: "completed", attempt: 3 });
-    expect(cleanups).toBe(1);
+    expect(await ledger.run("tidy")).toMatchObject({ status: "failed", attempt: 1 });
+    expect([tries, cleanups]).toEqual([1, 1]);
     expect(await ledger.run("wrap")).toMatchObject({ status: "completed", attempt: 2 });
   });
 

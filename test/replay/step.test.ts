@@ -2,9 +2,8 @@ import { setTimeout as delay } from "node:timers/promises";
 import { NonRetryableError, RetryAfterError, z } from "taskledger";
 import { expect, test } from "vitest";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
-import { tempFolder } from "../support/files.js";
 import { fail, hang, startHandlers } from "../support/handlers.js";
-import { cli, serve, storageEnv } from "../support/processes.js";
+import { cli } from "../support/processes.js";
 
 test("steps with their own retry spend their own tries, and park between them", async () => {
   const tries = {};
@@ -152,27 +151,6 @@ describeOnPostgres("a resume", () => {
     await ledger.reaches(await ledger.retry(id), "waiting for an answer");
     expect(ran).toEqual(["charge", "coupon", "charge", "coupon"]);
   });
-});
-
-test("a step that starts after its task has parked is warned of, and runs at the wake", async () => {
-  const tools = tempFolder({
-    "late.mjs": `
-      import { defineTask } from "taskledger";
-      export default defineTask({ name: "late", async handler(_, ctx) {
-        const nap = ctx.sleep("nap", 1500);
-        await new Promise((resolve) => setTimeout(resolve, 700));
-        return (await Promise.all([ctx.step("tardy", () => "ran"), nap]))[0];
-      } });`,
-  });
-  const server = await serve(tools, await storageEnv());
-  expect((await cli(["call", "late", "--url", server.url])).stdout).toContain("ran");
-  expect(server.logs()).toContainEqual(
-    expect.objectContaining({
-      level: "warn",
-      tool: "late",
-      msg: expect.stringContaining('"tardy" was started after its task had parked'),
-    }),
-  );
 });
 
 test("a step inside a step is stored, and is not run again when the outer one is", async () => {

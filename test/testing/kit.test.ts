@@ -169,6 +169,34 @@ describe("a handler is replayed", () => {
   });
 });
 
+describe("a second version of a handler", () => {
+  const order = (first) =>
+    task(async (ctx) => {
+      const screened = await first(ctx);
+      await ctx.step("charge", () => {});
+      await ctx.waitFor("paid");
+      return screened ? "screened" : "shipped";
+    });
+  const screen = (ctx) => ctx.step("screen", () => true);
+
+  test("that does not fit fails the test, and the task has diverged as it would in production", async () => {
+    const run = await start(order(() => false));
+    await expect(run.proceed()).rejects.toThrow("has not diverged");
+    await expect(run.deploy(order(screen))).rejects.toThrow(/diverged.*"charge".*"screen" instead/);
+    expect(await run.show()).toMatchObject({ phase: "diverged", attempt: 1 });
+    await run.proceed();
+    await run.signal("paid");
+    expect(await textOf(run)).toBe("screened");
+  });
+
+  test("that guards its new step, and drops an old one, goes on", async () => {
+    const run = await start(order((ctx) => ctx.step("dropped", () => false)));
+    await run.deploy(order(async (ctx) => (await ctx.patched("fraud")) && screen(ctx)));
+    await run.signal("paid");
+    expect(await textOf(run)).toBe("shipped");
+  });
+});
+
 test("a mistake in a test says what the task waits for, and loses nothing", async () => {
   const run = await start(task(async (ctx) => (await ctx.elicit("approve", confirm)).action));
   await expect(run.answer("aprove", { ok: true })).rejects.toThrow(

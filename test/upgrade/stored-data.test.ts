@@ -216,6 +216,75 @@ test.each(BACKENDS)(
   },
 );
 
+/** Handlers whose journals say less than today's. `code` is the release's name, or a change to it. */
+function ordersOf({ defineTask }, code, done) {
+  const step = (ctx, name, fails) =>
+    ctx.step(name, () => {
+      done.push(name);
+      if (fails && code === "old") throw new Error("No");
+    });
+  const handlers = {
+    async caught(ctx) {
+      await ctx.step("outer", () => step(ctx, "inner"));
+      await ctx.step("card", () => Promise.reject(new Error("No"))).catch(() => step(ctx, "bill"));
+      await Promise.race([ctx.waitFor("never"), step(ctx, "quick")]);
+      await ctx.waitFor("go");
+    },
+    async guarded(ctx) {
+      if (code === "new" && (await ctx.patched("fraud"))) await step(ctx, "screen");
+      await step(ctx, "charge");
+      await ctx.waitFor("go");
+    },
+    async unguarded(ctx) {
+      if (code === "new") await step(ctx, "too late");
+      await ctx.waitFor("go");
+    },
+    siblings: (ctx) => Promise.all([step(ctx, "a", true), step(ctx, "b")]).then(() => "done"),
+    refunded: (ctx) => step(ctx, "ship", true).finally(() => step(ctx, "refund")),
+  };
+  const retry = { backoffMs: HOUR };
+  return Object.entries(handlers).map(([name, handler]) =>
+    defineTask({ name, retry, handler: (_, ctx) => handler(ctx) }),
+  );
+}
+
+test.each([
+  ["0.1.0", { caught: "completed", guarded: "completed", siblings: "completed" }],
+  [
+    "0.2.0",
+    {
+      caught: "completed",
+      guarded: "completed",
+      siblings: "completed",
+      refunded: "failed",
+      unguarded: "diverged",
+    },
+  ],
+])("a journal of release %s diverges only if the code has changed", async (version, expected) => {
+  const storage = await emptyStorage(BACKENDS[0]);
+  const old = await openRelease(version, storage, (release) => ordersOf(release, "old", []));
+  await old.startWorker();
+  const ids = {};
+  for (const tool of Object.keys(expected)) {
+    const phase = expect.stringMatching(/signal|backing off/);
+    ids[tool] = await reaches(old, await old.submit(tool), { phase });
+  }
+  await old.close();
+  await bringTimersDue(storage);
+
+  const done = [];
+  const ledger = await startLedger({ ...storage, tools: ordersOf(current, "new", done) });
+  for (const [tool, id] of Object.entries(ids)) {
+    await ledger.signal(id, "go");
+    const status = expected[tool];
+    await reaches(ledger, id, status === "diverged" ? { phase: status } : { status });
+    expect((await ledger.history(id)).some(({ event }) => event === "diverged")).toBe(
+      status === "diverged",
+    );
+  }
+  expect(done).toEqual(["a"]);
+});
+
 describeOnPostgres("the migration converts", () => {
   test("a step that 0.1.0 ran again after 0.2.0 had kept its failure, so that its value stands", async () => {
     const storage = await emptyStorage("postgres");

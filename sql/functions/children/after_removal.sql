@@ -4,8 +4,11 @@ begin
   delete from taskledger.child_outcomes
   where task_id = any (array(select id from old_rows where has_children));
 
-  insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure)
-  select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted'
+  insert into taskledger.child_outcomes
+    (task_id, child_id, index, name, status, failure, call_hash, latest_id, origin_id, had_journal)
+  select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted',
+    taskledger._call_hash(o.tool, o.arguments), o.id, coalesce(o.origin_id, o.id),
+    o.runs > 0 or o.origin_id is not null
   from old_rows o
   where o.root_id is not null and o.finished_at is null
     and (select true from taskledger.tasks p where p.id = o.parent_id)

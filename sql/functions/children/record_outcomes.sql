@@ -10,14 +10,25 @@ begin
     from unnest(children, unstarted) as ended (id, unstarted)
     cross join lateral (
       select t.id, t.parent_id, t.parent_step, t.parent_index, t.status, t.result,
+        t.origin_id, t.has_children, taskledger._call_hash(t.tool, t.arguments) as call_hash,
         case when t.status <> 'completed' or t.is_error
           then coalesce(t.status_message, 'It gave no reason') end as failure
       from taskledger.tasks t where t.id = ended.id offset 0
     ) as t
   ),
   copied as (
-    insert into taskledger.child_outcomes (task_id, child_id, index, name, status, failure, result)
-    select parent_id, id, parent_index, parent_step, status, failure, result from child
+    insert into taskledger.child_outcomes (
+      task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    )
+    select parent_id, id, parent_index, parent_step, status, failure, result, call_hash,
+      case when failure is not null then id end,
+      case when failure is not null then coalesce(origin_id, id) end,
+      case when failure is not null then has_children or exists (
+        select from taskledger.task_steps s
+        where s.task_id = child.id and s.kind not in ('defaults', 'patch') and s.state <> 'again'
+          and not (s.blamed and s.followed_by is null)) end
+    from child
     -- The parent may have been removed.
     where parent_id = any (array(
       select p.id from taskledger.tasks p

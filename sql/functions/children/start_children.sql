@@ -3,7 +3,7 @@
 -- map, settled or start. Returns false if the lease is lost or the row is locked.
 create or replace function taskledger._start_children(
   id uuid, worker text, token integer, name text, mode text, tool text, arguments text[],
-  concurrency integer, traceparent text
+  digest text, call_seq integer, concurrency integer, traceparent text
 ) returns boolean
 language plpgsql set jit = off as $$
 #variable_conflict use_variable
@@ -11,36 +11,60 @@ declare
   parent taskledger.tasks;
   awaited boolean := mode <> 'start';
   total integer := cardinality(arguments);
+  has_earlier boolean := false;
+  adopted integer[] := '{}';
+  failed integer[];
+  successors uuid[];
   made uuid[];
   resumed uuid[];
   left_to_do integer;
 begin
   if not taskledger._lock_lease(id, worker, token) then
     return false;
-  elsif exists (select from taskledger._entry(id, 'children', name)) then
+  elsif (
+    select s.request ->> 'digest' = digest from taskledger.task_steps s
+    where (s.task_id, s.kind, s.name) = (id, 'children', name)
+  ) then
     return true;
   end if;
   parent := taskledger._lock_task(id);
   perform taskledger._check_child(parent, name, tool);
+  -- An operator has let the task proceed with another call under this name.
+  delete from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (id, 'children', name);
   if parent.has_children then
-    -- A ctx.race may have withdrawn earlier children of this name. They are ended first.
+    -- That, or a ctx.race, may have left earlier children of this name. They are ended first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
+    has_earlier := awaited and exists (
+      select from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name));
+  end if;
+
+  if has_earlier then
+    perform taskledger._move_outcomes(id, name, tool, arguments);
+    perform taskledger._catch_up(id, name);
+    select array_agg(s.index), array_agg(s.task),
+      coalesce(array_agg(s.index) filter (where not s.finished), '{}')
+    into failed, successors, adopted
+    from taskledger._successors(id, name) s;
+    perform taskledger._adopt(parent, name, s.index, s.task)
+    from unnest(failed, successors) as s (index, task) where s.index = any (adopted);
   end if;
 
   with missing as (
     select a.given, a.n - 1 as index, earlier.id as retry_of,
-      coalesce(earlier.origin_id, earlier.id) as origin_id, row_number() over (order by a.n) as turn
+      coalesce(earlier.origin_id, earlier.id, o.origin_id) as origin_id,
+      row_number() over (order by a.n) + cardinality(adopted) as turn
     from unnest(arguments) with ordinality as a (given, n)
     left join lateral (
-      select o.child_id, o.failure from taskledger.child_outcomes o
-      where parent.has_children and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
+      select o.child_id, o.failure, o.origin_id from taskledger.child_outcomes o
+      where has_earlier and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
       offset 0
     ) as o on true
+    left join unnest(failed, successors) as s (index, task) on s.index = a.n - 1
     left join lateral (
-      select t.id, t.origin_id from taskledger.tasks t where t.id = o.child_id offset 0
+      select t.id, t.origin_id from taskledger.tasks t where t.id = s.task offset 0
     ) as earlier on true
-    where o.child_id is null or o.failure is not null
+    where (o.child_id is null or o.failure is not null) and a.n - 1 <> all (adopted)
   )
   select array_agg(t.id), array_agg(t.retry_of) into made, resumed
   from taskledger._insert_tasks((
@@ -51,25 +75,27 @@ begin
       from missing m order by m.turn
     ) as request), parent => parent) as t;
 
-  if parent.has_children then
+  if has_earlier then
     perform taskledger._copy_journal(r.earlier, r.child)
     from unnest(resumed, made) as r (earlier, child) where r.earlier is not null;
     delete from taskledger.child_outcomes o
-    where (o.task_id, o.name) = (id, name) and o.failure is not null;
+    where (o.task_id, o.name) = (id, name) and o.failure is not null and o.index >= 0;
   end if;
 
-  left_to_do := case when awaited then coalesce(cardinality(made), 0) else 0 end;
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) + cardinality(adopted) else 0 end;
   insert into taskledger.task_steps
-    (task_id, kind, name, state, message, request, value, children_left, settled_at)
+    (task_id, kind, name, state, message, request, value, children_left, settled_at, call_seq)
   values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,
     case when mode in ('map', 'settled') then taskledger._count_of(total - left_to_do, total)
       else format('Waiting for the child task "%s"', name) end,
-    json_build_object('tool', tool, 'mode', mode, 'count', total),
+    json_build_object('tool', tool, 'mode', mode, 'count', total, 'digest', digest),
     case when not awaited then to_json(made[1]) end,
-    left_to_do, case left_to_do when 0 then now() end);
+    left_to_do, case left_to_do when 0 then now() end, call_seq);
   update taskledger.tasks t set has_children = true where t.id = id and awaited and not t.has_children;
   return true;
 end $$;
 
-comment on function taskledger._start_children is
+comment on function taskledger._start_children(
+  uuid, text, integer, text, text, text, text[], text, integer, integer, text
+) is
   'Internal: makes the children of one ctx.call, ctx.map or ctx.start.';

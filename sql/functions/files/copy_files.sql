@@ -1,7 +1,8 @@
 -- Runs after the journal is copied. Attached files never change, so the two tasks share them. Of
 -- the output, only the text that belongs to copied steps is copied. The resumed task emits the rest
 -- anew.
-create or replace function taskledger._copy_files(from_id uuid, to_id uuid) returns void
+create or replace function taskledger._copy_files(from_id uuid, to_id uuid, dropped_steps text[])
+returns void
 language plpgsql as $$
 declare
   content uuid := gen_random_uuid();
@@ -9,9 +10,13 @@ begin
   insert into taskledger.task_files
     (task_id, name, mime_type, size, whole, created_at, content_id, first_task_id)
   select to_id, name, mime_type, size, whole, created_at, content_id, coalesce(first_task_id, from_id)
-  from taskledger.task_files where task_id = from_id and whole;
+  from taskledger.task_files
+  where task_id = from_id and whole and 'file:' || name not in (select unnest(dropped_steps));
 
-  with kept as (select name, seq from taskledger.task_steps where task_id = to_id),
+  with kept as (
+    select case when kind in ('step', 'failure') then name end as name, seq
+    from taskledger.task_steps where task_id = to_id
+  ),
   copied as (
     insert into taskledger.file_chunks (content_id, start, seq, count, step, data)
     select content, sum(length(c.data)) over (order by c.start) - length(c.data),
@@ -26,5 +31,5 @@ begin
   from copied having count(*) > 0;
 end $$;
 
-comment on function taskledger._copy_files is
+comment on function taskledger._copy_files(uuid, uuid, text[]) is
   'Internal: gives a resumed task the files and the output of the task before it.';

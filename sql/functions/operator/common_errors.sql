@@ -5,13 +5,16 @@ from (
   from taskledger.tasks t
   where t.wake_at is not null and taskledger._phase(t) = 'backing off'
   union all
+  select t.tool, 'diverged', d.cause
+  from taskledger.divergences d join taskledger.tasks t on t.id = d.task_id
+  union all
   select tool, outcome, message from taskledger._recent_outcomes where outcome <> 'succeeded'
 ) as errors
 group by 1, 2, 3;
 
 comment on view taskledger.common_errors is
-  'The messages of tasks that are backing off, or that ended badly in the last hour.';
+  'The messages of tasks that are backing off or have diverged, or that ended badly in the last hour.';
 comment on column taskledger.common_errors.tool is 'The name of the tool.';
-comment on column taskledger.common_errors.kind is 'backing off, failed or error result.';
+comment on column taskledger.common_errors.kind is 'backing off, diverged, failed or error result.';
 comment on column taskledger.common_errors.message is 'The first 200 characters of the message.';
 comment on column taskledger.common_errors.tasks is 'How many tasks have it.';

@@ -7,6 +7,7 @@ with unfinished as (
     count(*) filter (where queued_at is null and worker is null) as waiting,
     count(*) filter (where wake_at is not null and taskledger._phase(t) = 'backing off')
       as backing_off,
+    count(*) filter (where waiting_for = 'diverged') as diverged,
     date_trunc('milliseconds', now() - min(taskledger._ready_since(queued_at, updated_at)))
       as oldest_wait
   from taskledger.tasks t
@@ -38,7 +39,8 @@ select
     where tool = any (w.tools) and w.alive_until > now()) as live_workers,
   coalesce(backing_off, 0) as backing_off,
   coalesce(recent_error_results, 0) as recent_error_results,
-  commonest.message as commonest_error
+  commonest.message as commonest_error,
+  coalesce(diverged, 0) as diverged
 from (select name as tool from taskledger.tools) as known
 full join unfinished using (tool)
 full join recent using (tool)
@@ -59,5 +61,7 @@ comment on column taskledger.queue_stats.backing_off is
   'Of those that wait, the tasks that pause before another try.';
 comment on column taskledger.queue_stats.recent_error_results is
   'Of those completed in the last hour, the tasks whose result is an error.';
+comment on column taskledger.queue_stats.diverged is
+  'Of those that wait, the tasks whose code no longer fits their journals.';
 comment on column taskledger.queue_stats.commonest_error is
   'The tool''s commonest message in common_errors.';

@@ -8,7 +8,8 @@ begin
     select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
   loop
     -- Checked under the lock, so that two bulk retries at once retry the task only once.
-    continue when exists (select from taskledger.tasks r where r.retry_of = task_id);
+    continue when exists (select from taskledger.tasks r where r.retry_of = task_id)
+      or (resume and taskledger._resume_refusal(task_id) is not null);
     perform taskledger.retry(task_id, resume);
     started := started + 1;
   end loop;

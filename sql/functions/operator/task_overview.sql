@@ -10,6 +10,8 @@ select
       select from taskledger.workers w where t.tool = any (w.tools) and w.alive_until > now())
       then 'no live worker serves this tool'
     when t.queued_at is not null then taskledger._held_back(t.tool, t.owner, t.arguments)
+    when t.waiting_for = 'diverged' then (
+      select d.cause from taskledger.divergences d where d.task_id = t.id)
     when t.lease_until < now() then 'its worker has stopped renewing the lease'
     when t.is_error then 'the tool returned an error result'
   end as note,
@@ -36,9 +38,9 @@ comment on column taskledger.task_overview.owner is 'The caller that it belongs 
 comment on column taskledger.task_overview.status is
   'working, input_required, completed, failed or cancelled.';
 comment on column taskledger.task_overview.phase is
-  'queued, scheduled, running, backing off, sleeping, waiting for an answer, waiting for a signal, waiting for a message, waiting for children, waiting for its turn, waiting for an outside worker, finished or expired.';
+  'queued, scheduled, running, backing off, sleeping, waiting for an answer, waiting for a signal, waiting for a message, waiting for children, waiting for its turn, waiting for an outside worker, diverged, finished or expired.';
 comment on column taskledger.task_overview.note is
-  'Something that needs attention, such as that no live worker serves the tool, or the pause or limit that holds it back.';
+  'Something that needs attention, such as that no live worker serves the tool, the pause or limit that holds it back, or why it has diverged.';
 comment on column taskledger.task_overview.progress is
   'The latest progress that the handler reported.';
 comment on column taskledger.task_overview.total is 'What progress counts up to.';

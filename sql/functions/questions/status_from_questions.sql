@@ -7,6 +7,8 @@ begin
   select
     case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
     nullif(concat_ws(' | ',
+      (select 'The task has diverged. ' || d.cause from taskledger.divergences d
+        where d.task_id = id),
       'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
       string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
         || q.message, ' | ')), ''),
@@ -18,4 +20,4 @@ begin
 end $$;
 
 comment on function taskledger._status_from_questions is
-  'Internal: the status and message that a task''s open questions give it.';
+  'Internal: the status and message that a task''s open questions, or its divergence, give it.';

@@ -1,9 +1,10 @@
 -- `turns` maps a tool to the owner and limit key that this worker served last. `marks` goes from one
 -- claim to the next, and says where each lane was left. `retry_ms` says how soon a limit may let
 -- another task start. Arguments over `inline_bytes` are left out, and the worker reads them later.
+-- `fitting` are diverged tasks that the worker's code fits.
 create or replace function taskledger._claim_tasks(
   worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[],
-  turns jsonb, last_owner text, inout marks jsonb, inline_bytes integer,
+  turns jsonb, last_owner text, inout marks jsonb, inline_bytes integer, fitting uuid[],
   out tasks json, out retry_ms float8
 )
 language plpgsql
@@ -15,7 +16,8 @@ declare
   ready timestamptz[];
   limited boolean;
   blocked boolean;
-  alone record;
+  instead tid[];
+  instead_ready timestamptz[];
 begin
   perform taskledger._act_as(worker_id);
 
@@ -39,13 +41,16 @@ begin
   -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
   -- claim would give it the suspect's neighbours without the suspect.
   if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
-    select * into alone from taskledger._pick_from_suspects(tool_names);
-    if alone.picked is not null then
-      picked := alone.picked;
-      ready := alone.ready;
-      marks := null;
-      limited := true;
-    end if;
+    select * into instead, instead_ready from taskledger._pick_from_suspects(tool_names);
+  end if;
+  if instead is null and fitting is not null then
+    select * into instead, instead_ready from taskledger._pick_from_diverged(fitting, wanted);
+  end if;
+  if instead is not null then
+    picked := instead;
+    ready := instead_ready;
+    marks := null;
+    limited := true;
   end if;
 
   if limited then
@@ -79,6 +84,6 @@ begin
 end $$;
 
 comment on function taskledger._claim_tasks(
-  text, integer, integer, integer, text[], jsonb, text, jsonb, integer
+  text, integer, integer, integer, text[], jsonb, text, jsonb, integer, uuid[]
 ) is
   'Internal: leases a batch of tasks to a worker.';

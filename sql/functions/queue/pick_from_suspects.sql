@@ -11,14 +11,7 @@ begin
     where t.queued_at is not null and t.suspect and t.tool = any (tool_names) and p.paused is not true
     order by t.queued_at
   loop
-    if task.limits is not null then
-      continue when not taskledger._lock_limits(task.limits);
-      continue when exists (
-        select from taskledger._rooms(
-          task.limits, taskledger._count_running(task.tool, task.limits), task.owner,
-          taskledger._limit_key(task.limits, task.arguments))
-        where room <= 0);
-    end if;
+    continue when not taskledger._has_room(task.tool, task.limits, task.owner, task.arguments);
     select array[t.ctid], array[t.updated_at] into picked, ready from taskledger.tasks t
     where t.id = task.id and t.queued_at is not null
     for no key update skip locked;

@@ -4,16 +4,16 @@ declare
   root uuid := (select t.root_id from taskledger.tasks t where t.id = _open_waits.id);
 begin
   insert into taskledger.task_steps as s
-    (task_id, kind, name, state, message, request, wake_at, approvers, root_id)
+    (task_id, kind, name, state, message, request, wake_at, approvers, root_id, call_seq)
   select id, w.kind, w.name, 'waiting', w.message, w.request::json, now() + taskledger._ms(w.ms),
-    w.approvers, case w.kind when 'question' then root end
-  from json_to_recordset(waits)
-    as w (kind text, name text, message text, request text, ms float8, approvers text)
+    w.approvers, case w.kind when 'question' then root end, w."callSeq"
+  from json_to_recordset(waits) as w (
+    kind text, name text, message text, request text, ms float8, approvers text, "callSeq" integer)
   -- An answer that the owner gave up front does not count as an approval, so ask again.
   on conflict (task_id, kind, name) do update
   set state = 'waiting', value = null, settled_at = null, settled_by = null,
     message = excluded.message, request = excluded.request, wake_at = excluded.wake_at,
-    approvers = excluded.approvers
+    approvers = excluded.approvers, call_seq = excluded.call_seq
   where excluded.approvers is not null and s.approvers is null;
 end $$;
 

@@ -18,7 +18,7 @@ begin
     received_at := coalesce(receiver.at, received_at);
   end if;
 
-  update taskledger.task_steps s set seq = next_seq + settled.place - 1
+  update taskledger.task_steps s set seq = next_seq + settled.place - 1, optional = false
   from (
     select w.kind, w.name, row_number() over (order by least(w.settled_at, w.wake_at), w.n) as place
     from taskledger._waits(id, kinds, names) w
@@ -34,7 +34,8 @@ begin
       returning m.value
     )
     update taskledger.task_steps s
-    set state = 'done', value = taken.value, settled_at = now(), seq = next_seq
+    set state = 'done', value = taken.value, settled_at = now(), seq = next_seq,
+      optional = false
     from taken
     where (s.task_id, s.kind, s.name) = (_put_in_order.id, 'message', receiver.name);
   end if;

@@ -18,6 +18,10 @@ begin
     return new;
   end if;
 
+  if old.waiting_for = 'diverged' then
+    delete from taskledger.divergences where task_id = old.id;
+  end if;
+
   -- Whoever sets a final status, even with a bare UPDATE, has the other columns set to match.
   new.finished_at := now();
   new.expires_at := now() + taskledger._ms(new.ttl_ms);

@@ -2,6 +2,7 @@ import type { FC } from "hono/jsx";
 import type { BulkAction } from "../../operator/bulk.js";
 import { countOf } from "../../operator/count.js";
 import type { Mounted } from "../layout.js";
+import { PROCEED_EFFECT } from "../task/cause.js";
 import { listUrl } from "../task-table.js";
 import { LABELS, type Query } from "./filter-form.js";
 
@@ -21,7 +22,12 @@ export const WORDS = {
   resume: {
     verb: "Resume",
     done: "Resumed",
-    effect: `Each goes on as a new task that keeps its stored steps, answers and finished children. ${NOT_TWICE}`,
+    effect: `Each goes on as a new task that keeps its stored steps, answers and finished children. ${NOT_TWICE} So are those whose failure other calls followed.`,
+  },
+  proceed: {
+    verb: "Proceed with",
+    done: "Proceeded with",
+    effect: `${PROCEED_EFFECT} Tasks that have not diverged are left alone.`,
   },
 };
 
@@ -32,7 +38,7 @@ export const Confirmation: FC<Props> = ({ base, action, filter, count, asOf }) =
   const what = `${verb} ${countOf(count, "task")}`;
   return (
     <section class="narrow">
-      <h1>{count > 0 ? `${what}?` : `Nothing to ${action}`}</h1>
+      <h1>{count > 0 ? `${what}?` : `Nothing to ${verb.toLowerCase()}`}</h1>
       <dl class="facts">
         {Object.entries(filter).map(([name, value]) => (
           <>

@@ -13,13 +13,16 @@ export const List: FC<Props> = ({ base, query, found: { tasks, nextCursor, searc
   const { cursor, ...first } = query;
   const { limit, ...filter } = first;
   const filtered = Object.keys(filter).length > 0;
+  const offered = BULK_ACTIONS.filter(
+    (action) => action !== "proceed" || filter.phase === "diverged",
+  );
   return (
     // A search that ran out of time would stop somewhere else at each refresh.
     <section id="list" data-live={searchedTo ? undefined : "2000"}>
       {filtered && (tasks.length > 0 || searchedTo) && (
         <nav id="bulk" class="links" aria-label="Change all that match">
           <span class="muted">All that match:</span>
-          {BULK_ACTIONS.map((action) => (
+          {offered.map((action) => (
             <a href={`${base}/bulk/${action}?${new URLSearchParams(filter)}`}>
               {WORDS[action].verb} all…
             </a>

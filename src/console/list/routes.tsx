@@ -63,11 +63,11 @@ export function listRoutes(db: Database): Hono<Env> {
       const filter = queryOf(c);
       const { asOf } = parseInput(confirmed, await c.req.parseBody(), "form");
       const count = await c.var.operator.changeMatching(action, filter, { asOf });
-      const { done } = WORDS[action];
+      const { verb, done } = WORDS[action];
       const notice =
         count > 0
           ? `${done} ${countOf(count, "task")}.`
-          : `No task was left to ${action}. They may already have been ${done.toLowerCase()}.`;
+          : `No task was left to ${verb.toLowerCase()}. They may already have been ${done.toLowerCase()}.`;
       return redirect(c, listUrl(c.var.base, filter), notice);
     });
   }

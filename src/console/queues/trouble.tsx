@@ -24,6 +24,14 @@ const KINDS: Kind[] = [
     say: (count) => `${countOf(count, "task")} queued, and no live worker serves the tool`,
   },
   {
+    name: "diverged",
+    tone: "failed",
+    filter: { phase: "diverged" },
+    count: (queue) => queue.diverged,
+    say: (count) =>
+      `${countOf(count, "task")} stopped, since no worker's code fits what was stored`,
+  },
+  {
     name: "failed",
     tone: "failed",
     filter: { status: "failed" },

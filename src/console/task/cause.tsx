@@ -21,10 +21,8 @@ export const Cause: FC<Props> = ({ url, task, step, logs }) => {
   if (cause === undefined) return null;
   const ended = task.status === "failed" ? "Failed" : "Returned an error result";
   const lines = logs.filter(({ attempt }) => attempt === task.attempt);
-  // Match the stack to the cause: the task may have survived an earlier, unrelated failure.
-  const stack = lines.findLast(
-    (line) => line.stack && line.message.includes(cause.slice(0, 200)),
-  )?.stack;
+  // The task may have survived the failure of another step.
+  const stack = lines.findLast((line) => line.stack && [null, step].includes(line.step))?.stack;
   const last = lines.filter((line) => !line.stack).slice(-LINES_SHOWN);
   return (
     <section id="cause" class="cause">
@@ -54,3 +52,19 @@ export const Cause: FC<Props> = ({ url, task, step, logs }) => {
     </section>
   );
 };
+
+export const PROCEED_EFFECT =
+  "A task that proceeds goes on in the present code, and its new steps run even where it had already been.";
+
+export const Diverged: FC<{ url: string; task: CurrentTask }> = ({ url, task }) => (
+  <section id="diverged" class="cause">
+    <h2>Diverged</h2>
+    <p class="text">{task.note}</p>
+    <p class="muted">
+      It goes on by itself once a worker's code fits. Its deadline does not run meanwhile.
+    </p>
+    <form method="post" action={`${url}/proceed`}>
+      <button type="submit">Proceed</button> <small class="muted">{PROCEED_EFFECT}</small>
+    </form>
+  </section>
+);

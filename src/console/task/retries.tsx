@@ -1,28 +1,35 @@
 import type { FC } from "hono/jsx";
 import { countOf } from "../../operator/count.js";
 import type { CurrentTask } from "../../operator/overview.js";
-import type { Standing } from "../../operator/past.js";
+import type { Standing, StepLine, Stretch } from "../../operator/past.js";
 import type { Mounted } from "../layout.js";
 import { State } from "../task-table.js";
 
-type Props = Mounted & { task: CurrentTask; standing: Standing; runsOnWorker: boolean };
+type Props = Mounted & {
+  task: CurrentTask;
+  standing: Standing;
+  runsOnWorker: boolean;
+  steps: Stretch<StepLine>;
+};
 
 /**
  * The buttons that resume or retry a finished task. Once used, one becomes a link to the new task.
  */
-export const Retries: FC<Props> = ({ base, task, standing, runsOnWorker }) => {
-  const { stepsDone, failedStep } = standing;
+export const Retries: FC<Props> = ({ base, task, standing, runsOnWorker, steps }) => {
+  const { stepsDone, failedStep, refusal } = standing;
   const succeeded = task.status === "completed" && !task.isError;
+  const resumable = runsOnWorker && !succeeded;
+  const names = new Set(steps.rows.flatMap(({ kind, name }) => (kind === "patch" ? [] : name)));
   const next =
     failedStep === null ? "Runs all that had not finished" : `Runs the step "${failedStep}" again`;
-  const steps = stepsDone > 0 ? `its ${countOf(stepsDone, "finished step")}, and ` : "";
+  const kept = stepsDone > 0 ? `its ${countOf(stepsDone, "finished step")}, and ` : "";
   const ways = [
     {
       resume: true,
-      offered: runsOnWorker && !succeeded,
+      offered: resumable && refusal === null,
       name: "Resume",
       taken: "Resumed as",
-      effect: `Keeps ${steps}any answers and finished children. ${next}.`,
+      effect: `Keeps ${kept}any answers and finished children. ${next}.`,
     },
     {
       resume: false,
@@ -54,9 +61,23 @@ export const Retries: FC<Props> = ({ base, task, standing, runsOnWorker }) => {
           )
         );
       })}
+      {resumable && names.size > 0 && !task.retries.some(({ resumed }) => resumed) && (
+        <form method="post" action={`${base}/tasks/${task.id}/resume`}>
+          <select name="from" aria-label="The step to run again" required>
+            <option value="">Choose a step</option>
+            {[...names].map((name) => (
+              <option value={name}>{name}</option>
+            ))}
+          </select>
+          <button type="submit">Run again from there</button>
+          <small class="muted">
+            {refusal ?? "Keeps what came before that step. Runs it and all after it again."}
+          </small>
+        </form>
+      )}
       {task.parentId && runsOnWorker && (
         <small class="warning">
-          Its parent will not get the new task's result. For that, resume the parent.
+          Its parent gets the new task's result only if you resume the parent too.
         </small>
       )}
     </section>

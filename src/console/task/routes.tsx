@@ -72,12 +72,25 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
     return toTask(c, id, (await c.var.operator.whyTooLate(id)).message);
   });
 
+  app.post("/tasks/:id/proceed", async (c) => {
+    const id = c.req.param("id");
+    const { operator } = c.var;
+    if (await operator.proceed(id)) return toTask(c, id, "The task goes on in the present code.");
+    return toTask(
+      c,
+      id,
+      (await operator.whyTooLate(id, "The task is no longer diverged.")).message,
+    );
+  });
+
   for (const [action, done] of [
     ["retry", "retried"],
     ["resume", "resumed"],
   ]) {
     app.post(`/tasks/:id/${action}`, async (c) => {
-      const { id, isNew } = await c.var.operator.retryOnce(c.req.param("id"), action === "resume");
+      const from = new URLSearchParams(await c.req.text()).get("from") ?? undefined;
+      const options = { resume: action === "resume", from };
+      const { id, isNew } = await c.var.operator.retryOnce(c.req.param("id"), options);
       const what = isNew ? `You ${done} the task.` : `The task had already been ${done}.`;
       return toTask(c, id, `${what} This is the new one.`);
     });

@@ -7,7 +7,7 @@ import type { Mounted } from "../layout.js";
 import { QuestionForm, type Refused } from "../question-form.js";
 import { listUrl, noteOf, State } from "../task-table.js";
 import { Time } from "../time.js";
-import { Cause, causeOf } from "./cause.js";
+import { Cause, causeOf, Diverged } from "./cause.js";
 import { Data, RawJson } from "./data.js";
 import { Files, Output, type OutputTail } from "./files.js";
 import { Log } from "./log.js";
@@ -41,6 +41,7 @@ export const TaskPage: FC<Props> = (props) => {
     <div id="task" data-live={final ? "5000" : "1000"} data-source={(refused ?? unsent) && url}>
       <Heading url={url} task={task} />
       <Cause url={url} task={task} step={standing.failedStep} logs={props.logs} />
+      {task.phase === "diverged" && <Diverged url={url} task={task} />}
       {final && <Retries {...props} />}
       <div id="questions">
         {task.questions.map((question) => (
@@ -87,10 +88,7 @@ const Heading: FC<{ url: string; task: CurrentTask }> = ({ url, task }) => (
         </form>
       )}
     </div>
-    {noteOf(task) && <p class="warning">{noteOf(task)}</p>}
-    {task.questions.length === 0 && causeOf(task) === undefined && task.statusMessage && (
-      <p class="text">{task.statusMessage}</p>
-    )}
+    {task.phase !== "diverged" && <Message task={task} />}
     {!task.finishedAt && task.progress !== null && (
       <progress
         aria-label="Progress"
@@ -99,6 +97,15 @@ const Heading: FC<{ url: string; task: CurrentTask }> = ({ url, task }) => (
       />
     )}
   </div>
+);
+
+const Message: FC<{ task: CurrentTask }> = ({ task }) => (
+  <>
+    {noteOf(task) && <p class="warning">{noteOf(task)}</p>}
+    {task.questions.length === 0 && causeOf(task) === undefined && task.statusMessage && (
+      <p class="text">{task.statusMessage}</p>
+    )}
+  </>
 );
 
 const Facts: FC<Mounted & { task: CurrentTask }> = ({ base, task }) => {

@@ -1,6 +1,7 @@
 // Neither table has a foreign key: checking one would make a child wait for its parent's row.
 import type { CallToolResult } from "@modelcontextprotocol/sdk/types.js";
-import { index, integer, primaryKey, text, uuid } from "drizzle-orm/pg-core";
+import { sql } from "drizzle-orm";
+import { boolean, index, integer, primaryKey, text, uuid } from "drizzle-orm/pg-core";
 import { json, taskledger } from "./columns.js";
 import type { TaskStatus } from "./statuses.js";
 
@@ -15,9 +16,14 @@ export const childOutcomes = taskledger.table(
     /** Why the child counts as failed, if it does. */
     failure: text("failure"),
     result: json("result").$type<CallToolResult>(),
+    callHash: text("call_hash"),
+    latestId: uuid("latest_id"),
+    originId: uuid("origin_id"),
+    hadJournal: boolean("had_journal"),
   },
   (row) => [
     primaryKey({ name: "child_outcomes_pkey", columns: [row.taskId, row.name, row.index] }),
+    index("child_outcomes_failed").on(row.latestId).where(sql`latest_id is not null`),
   ],
 );
 

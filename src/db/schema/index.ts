@@ -1,6 +1,7 @@
 // Every table. Their comments and storage settings are in sql/tables/.
 export { apiKeys } from "./api-keys.js";
 export { childOutcomes, followUps } from "./children.js";
+export { divergences } from "./divergences.js";
 export { taskEvents } from "./events.js";
 export { fileChunks, fileRemovals, taskFiles } from "./files.js";
 export { taskLogs } from "./logs.js";

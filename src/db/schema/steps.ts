@@ -12,8 +12,15 @@ const KINDS = [
   "question",
   "message",
   "children",
+  "patch",
   "defaults",
+  "late",
+  "repeat",
 ] as const;
+
+/** Entries that stand for no call, and that operators are not shown. */
+export const BOOKKEEPING = ["defaults", "late", "repeat"] as const;
+
 const STATES = ["waiting", "done", "timed_out", "again"] as const;
 
 const listed = (values: readonly string[]) => sql.raw(values.map((each) => `'${each}'`).join(", "));
@@ -38,6 +45,11 @@ export const taskSteps = taskledger.table(
     approvers: text("approvers"),
     rootId: uuid("root_id"),
     childrenLeft: integer("children_left"),
+    callSeq: integer("call_seq"),
+    optional: boolean("optional").notNull().default(false),
+    inside: text("inside"),
+    followedBy: text("followed_by").array(),
+    namesakes: text("namesakes").array(),
   },
   (step) => [
     primaryKey({ name: "task_steps_pkey", columns: [step.taskId, step.kind, step.name] }),

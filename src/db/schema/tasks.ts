@@ -23,6 +23,7 @@ type WaitingFor =
   | "turn"
   | "backoff"
   | "retry_after"
+  | "diverged"
   | "outside";
 
 export const tasks = taskledger.table(
@@ -78,6 +79,7 @@ export const tasks = taskledger.table(
     scheduledAt: instant("scheduled_at"),
     traceparent: text("traceparent"),
     askedAt: instant("asked_at"),
+    fromStep: text("from_step"),
   },
   // No index names lease_until or the progress columns, so those writes stay HOT updates.
   (task) => [

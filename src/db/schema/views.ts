@@ -93,6 +93,8 @@ export const queueStats = taskledger
     waiting: count("waiting"),
     /** Part of `waiting`. */
     backingOff: count("backing_off"),
+    /** Part of `waiting`. */
+    diverged: count("diverged"),
     oldestWait: interval("oldest_wait"),
     /** In the last hour. */
     recentCompletions: count("recent_completions"),
@@ -106,7 +108,7 @@ export const queueStats = taskledger
 export const commonErrors = taskledger
   .view("common_errors", {
     tool: text("tool").notNull(),
-    kind: text("kind", { enum: ["backing off", "error result", "failed"] }).notNull(),
+    kind: text("kind", { enum: ["backing off", "diverged", "error result", "failed"] }).notNull(),
     message: text("message"),
     tasks: count("tasks"),
   })

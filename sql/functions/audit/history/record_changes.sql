@@ -9,12 +9,14 @@ begin
   select id, event, status, attempt, tool, owner, actor,
     case
       when event in ('retrying', 'lease_lapsed') then last_error
-      when event not in ('started', 'resumed', 'woken', 'released', 'expired') then status_message
+      when event not in ('started', 'resumed', 'woken', 'proceeded', 'released', 'expired')
+        then status_message
     end
   from (
     select n.id, n.status, n.attempt, n.tool, n.owner, n.status_message, n.last_error,
       case
         when n.finished_at is not null and o.finished_at is null then n.status
+        when n.waiting_for = 'diverged' and o.waiting_for is distinct from 'diverged' then 'diverged'
         when n.worker is not null and o.worker is null then
           case when n.attempt = o.attempt then 'resumed' else 'started' end
         when n.worker is null and o.worker is not null then
@@ -24,7 +26,8 @@ begin
             when n.waiting_for is not null then 'waiting'
             else 'released'
           end
-        when n.queued_at is not null and o.queued_at is null then 'woken'
+        when n.queued_at is not null and o.queued_at is null then
+          case o.waiting_for when 'diverged' then 'proceeded' else 'woken' end
         when n.status <> o.status then 'status_changed'
         when n.expired and not o.expired then 'expired'
         -- Lease renewals and progress ticks are not events.

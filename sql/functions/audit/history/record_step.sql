@@ -11,7 +11,7 @@ declare
     when new.kind <> 'failure' and old.state = 'waiting' and new.state <> 'waiting'
       then taskledger._step_event(new.kind, new.state)
     when old.approvers is null and new.approvers is not null then 'asked'
-    -- A worker also sets `seq` for the first time, the counts and `blamed`. Those are not edits.
+    -- A worker also sets `seq` for the first time, the counts and the marks on a failure. Those are not edits.
     when (new.value::text, new.request::text, new.message, new.settled_by, new.approvers)
         is distinct from
         (old.value::text, old.request::text, old.message, old.settled_by, old.approvers)

@@ -13,18 +13,19 @@ begin
       where t.finished_at is null and t.worker is null and t.owner > busy.owner)
     from busy where busy.owner is not null
   ),
+  held (id) as materialized (select unnest(d.held_ids) from taskledger.divergences d),
   overdue as materialized (
     select late.id from busy cross join lateral (
       select t.id from taskledger.tasks t
       where t.owner = busy.owner and t.finished_at is null and t.worker is null
-        and t.deadline_at < now()
+        and t.deadline_at < now() and t.id not in (select held.id from held)
       limit batch_size
       for no key update skip locked
     ) as late
     union all
     select late.id from (
       select t.id from taskledger.tasks t
-      where t.worker is not null and t.deadline_at < now()
+      where t.worker is not null and t.deadline_at < now() and t.id not in (select held.id from held)
       limit batch_size
       for no key update skip locked
     ) as late

@@ -1,5 +1,7 @@
 -- Returns the milliseconds until the next timer is due.
-create or replace function taskledger._wake_due(actor text, out woken uuid[], out next_ms float8)
+create or replace function taskledger._wake_timers(
+  actor text, out woken uuid[], out next_ms float8, out any_diverged boolean
+)
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 begin
   perform taskledger._act_as(actor);
@@ -21,7 +23,9 @@ begin
   select extract(epoch from min(t.wake_at) - clock_timestamp()) * 1000 into next_ms
   from taskledger.tasks t
   where t.wake_at > case when cardinality(woken) = 500 then '-infinity' else now() end;
+  -- In order, so that it has an index to use.
+  any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 
-comment on function taskledger._wake_due is
+comment on function taskledger._wake_timers is
   'Internal: wakes the tasks whose time has come.';

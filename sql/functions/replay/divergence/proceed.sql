@@ -1,0 +1,25 @@
+create or replace function taskledger.proceed(id uuid) returns boolean
+language plpgsql as $$
+begin
+  if (taskledger._lock_task(id)).waiting_for is distinct from 'diverged' then
+    return false;
+  end if;
+  update taskledger.task_steps s set optional = true
+  where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
+    -- A task that strayed has passed over nothing.
+    and not (select d.strayed from taskledger.divergences d where d.task_id = id);
+  perform taskledger._end_divergence(id), taskledger._hint('queued'), taskledger._hint('changed', id);
+  return true;
+end $$;
+
+comment on function taskledger.proceed is
+  'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. Returns false if the task has not diverged.';
+
+create or replace function taskledger._proceed_all(ids uuid[]) returns integer
+language sql
+return (select count(*) filter (where taskledger.proceed(locked.id)) from (
+  select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
+) as locked);
+
+comment on function taskledger._proceed_all is
+  'Internal: lets a batch of tasks proceed, and returns how many had diverged.';

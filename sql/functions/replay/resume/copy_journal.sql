@@ -1,0 +1,55 @@
+-- Left out are the failures that nothing followed, and with `from_step`, all from that call on.
+create or replace function taskledger._copy_journal(from_id uuid, to_id uuid, from_step text default null)
+returns void
+language plpgsql as $$
+declare
+  dropped text[] := '{}';
+  dropped_steps text[] := '{}';
+begin
+  if from_step is not null then
+    select array_agg(kind || ' ' || name), coalesce(array_agg(name) filter (where kind = 'step'), '{}')
+    into dropped, dropped_steps
+    from taskledger._entries_from(from_id, from_step);
+  end if;
+
+  insert into taskledger.task_steps (
+    task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
+    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+  )
+  select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
+    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+  from taskledger.task_steps
+  where task_id = from_id and (not blamed or followed_by is not null)
+    and (state in ('done', 'timed_out') or kind = 'sleep')
+    -- The handler never saw the outcome of such children, so it cannot have branched on it.
+    and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
+    and kind || ' ' || name not in (select unnest(dropped));
+
+  insert into taskledger.task_steps (task_id, kind, name, state, value)
+  select to_id, 'repeat', unnest(dropped_steps), 'done', to_json(to_id)
+  on conflict (task_id, kind, name) do update set value = excluded.value;
+
+  insert into taskledger.task_messages (task_id, sent_at, value)
+  select to_id, sent_at, value from taskledger.task_messages where task_id = from_id order by id;
+
+  perform taskledger._copy_files(from_id, to_id, dropped_steps);
+
+  if (select has_children from taskledger.tasks where id = from_id) then
+    perform taskledger._cancel_children(from_id, null, wait => true);
+    insert into taskledger.child_outcomes (
+      task_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    )
+    select to_id, child_id, index, name, status, failure, result, call_hash, latest_id, origin_id,
+      had_journal
+    from taskledger.child_outcomes
+    where task_id = from_id and (from_step is null or name in (
+      select s.name from taskledger.task_steps s
+      where s.task_id = from_id and s.kind = 'children'
+        and 'children ' || s.name not in (select unnest(dropped))));
+    update taskledger.tasks set has_children = true where id = to_id;
+  end if;
+end $$;
+
+comment on function taskledger._copy_journal(uuid, uuid, text) is
+  'Internal: gives a resumed task what the task before it had stored.';

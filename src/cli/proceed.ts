@@ -1,0 +1,13 @@
+import type { Command } from "commander";
+import { type BulkFlags, changeMatching, idOrFilters, withIdOrFilters } from "./filter.js";
+import { Remote, remoteCommand } from "./remote.js";
+
+export const proceedCommand: Command = withIdOrFilters(remoteCommand("proceed")).action(
+  async (given: string | undefined, flags: BulkFlags) => {
+    const remote = new Remote(flags);
+    const id = idOrFilters(given, flags);
+    if (id === undefined) return changeMatching(remote, "proceed", flags);
+    const task = await remote.task(id, "proceed");
+    remote.print(task, `Task ${task.id} goes on in the present code.`);
+  },
+);

@@ -1,0 +1,93 @@
+// Nothing new runs in a task's past. This decides what becomes of a replay that has not made the
+// call that its journal expects next.
+
+import type { Ending } from "./divergence.js";
+import { decode, type Entry, type EntryKey } from "./entry.js";
+import type { Past } from "./past.js";
+import type { Slot, Slots } from "./slots.js";
+
+// A handler that awaits something outside a step may make its next call late. One whose code has
+// changed never makes it, and pays this once in each run.
+const PATIENCE_MS = 1000;
+
+/**
+ * Which entries a replay may pass over: none, those on the way to a later one, or any, for a
+ * handler that is written to find its place in its journal by itself.
+ */
+export type Leeway = "none" | "on the way" | "any";
+
+export interface Divergence {
+  expected: Entry;
+  instead: EntryKey | Ending | undefined;
+}
+
+type Move =
+  | { do: "pass over" }
+  | { do: "rest"; ms?: number }
+  | { do: "deliver"; entry: Entry }
+  | ({ do: "diverge" } & Divergence);
+
+export class Course {
+  #stuck: { at: Entry; since: number } | undefined;
+  #hasPassed = false;
+
+  constructor(
+    private readonly past: Past,
+    private readonly slots: Slots,
+    private readonly leeway: Leeway,
+  ) {}
+
+  /** The calls that no earlier run has made, and that have not begun. */
+  get newCalls(): Slot[] {
+    return [...this.slots.in.called].filter(
+      ({ call, same }) => same === false || !this.past.knows(call),
+    );
+  }
+
+  whenStuck(expected: Entry, ending: Ending | undefined, now: number): Move {
+    // The handler awaits something of its own, which may take as long as it likes.
+    if (!ending && !this.slots.isAnyHeeded()) return { do: "rest" };
+    if (this.leeway === "any" || expected.optional) return this.#passOver(true);
+
+    const { newCalls } = this;
+    // Passing over a late call would give its race with a timer another winner.
+    const mayPass = this.leeway !== "none" && expected.kind !== "late" && newCalls.length === 0;
+    if (!ending && !(mayPass && this.#hasPassed)) {
+      if (this.#stuck?.at !== expected) this.#stuck = { at: expected, since: now };
+      const lateMs = expected.kind === "late" ? (decode(expected) as number) : 0;
+      const ms = this.#stuck.since + PATIENCE_MS * (lateMs ? 5 : 1) + 2 * lateMs - now;
+      if (ms > 0) return { do: "rest", ms };
+    }
+    if (mayPass) {
+      this.#hasPassed = true;
+      return this.#passOver(false);
+    }
+    const entry = newCalls.map(({ call }) => this.#followedFailure(call)).find(Boolean);
+    if (entry) return { do: "deliver", entry };
+    const changed = newCalls.find(({ call }) => call.name === expected.name);
+    const instead = (changed ?? newCalls[0])?.call ?? ending;
+    return { do: "diverge", expected: this.#skipped() ?? expected, instead };
+  }
+
+  /** After the last entry, whether the run has left some behind on its way to nothing. */
+  atEnd(ending: Ending | undefined): Divergence | undefined {
+    const expected = this.#skipped();
+    const instead = expected && (this.newCalls[0]?.call ?? ending);
+    return expected && instead && { expected, instead };
+  }
+
+  #skipped(): Entry | undefined {
+    return this.past.skipped.find((entry) => this.slots.standing(entry) === "uncalled");
+  }
+
+  #passOver(excused: boolean): Move {
+    this.past.passOver(excused);
+    return { do: "pass over" };
+  }
+
+  /** Release 0.2.0 stored a failure as one to try again, also when other calls had followed it. */
+  #followedFailure({ name }: EntryKey): Entry | undefined {
+    const entry = this.past.find({ kind: "failure", name });
+    return entry?.optional && entry.seq !== null ? { ...entry, state: "done" } : undefined;
+  }
+}

@@ -1,0 +1,80 @@
+// Replays a task in this process's code, to see whether that fits. It runs no step and writes
+// nothing.
+
+import { Attempt, type Host } from "../queue/attempt.js";
+import type { Outcome } from "../queue/outcome.js";
+import type { TaskLogger } from "../tools/context.js";
+import type { QueuedTool } from "../tools/tool.js";
+import { callHandler } from "./context.js";
+import type { Replayable } from "./diverged.js";
+import { Run, type Shared } from "./run.js";
+
+const TIME_LIMIT_MS = 60_000;
+const ignore = (): void => {};
+const refuse = (): never => {
+  throw new Error("A dry run writes nothing");
+};
+const SHARED: Shared = {
+  invoke: callHandler,
+  writeJournal: async () => true,
+  writeLogs: refuse,
+  get defaultRetry() {
+    return refuse();
+  },
+};
+
+class DryRun extends Run {
+  override readonly isDry = true;
+
+  constructor(
+    tool: QueuedTool,
+    attempt: Attempt,
+    private readonly task: Replayable,
+  ) {
+    super(SHARED, tool, attempt);
+  }
+
+  override get logger(): TaskLogger {
+    return { debug: ignore, info: ignore, warn: ignore, error: ignore };
+  }
+
+  override warn(): void {}
+
+  /** Code that once strayed does so again, unless it now makes a call where it made none. */
+  override replayed(callsAnew: boolean): void {
+    const { strayed: cause } = this.task;
+    const outcome = cause && !callsAnew ? ({ kind: "diverged", cause } as const) : undefined;
+    this.attempt.abort("The dry run has ended", outcome ?? { kind: "parked" });
+  }
+}
+
+/** Why the task would diverge, or undefined if it would go on. */
+export async function misfitOf(
+  { db, settings, tools, log }: Pick<Host, "db" | "settings" | "tools" | "log">,
+  tool: QueuedTool,
+  task: Replayable,
+  signal?: AbortSignal,
+): Promise<string | undefined> {
+  let giveUp = ignore;
+  let timer: NodeJS.Timeout | undefined;
+  const outcome = await new Promise<Outcome>((resolve) => {
+    const host: Host = {
+      ...{ db, settings, tools, log, stopped: false },
+      progress: { report: ignore, flush: async () => {} },
+      timeLimit: () => ignore,
+      ended: (_, how) => resolve(how),
+    };
+    const attempt = new Attempt(task, "", 0, Infinity, host);
+    const cause = `${task.tool} did not get through its replay in ${TIME_LIMIT_MS / 1000} s. It awaits something outside a step.`;
+    giveUp = () => attempt.abort("The dry run has ended", { kind: "diverged", cause });
+    timer = setTimeout(giveUp, TIME_LIMIT_MS);
+    signal?.addEventListener("abort", giveUp);
+    attempt.execution = new DryRun(tool, attempt, task);
+    attempt.execution.execute(attempt);
+  });
+  clearTimeout(timer);
+  signal?.removeEventListener("abort", giveUp);
+  if (outcome.kind === "diverged") return outcome.cause;
+  // A task that fails for another reason, such as the database, has not been shown to fit.
+  return outcome.kind === "failed" ? outcome.error.message : undefined;
+}

@@ -1,0 +1,108 @@
+import type { Entry, EntryKey } from "./entry.js";
+
+// What an entry weighs apart from its value, in memory and in the time to replay it.
+const ENTRY_BYTES = 1024;
+
+/** Whether this run has made the call that an entry belongs to, and still waits for its outcome. */
+export type Standing = "uncalled" | "pending" | "over";
+
+/** An outcome that the handler has seen, or is to see next. */
+export function isPlaced(entry: Entry): entry is Entry & { seq: number } {
+  return entry.seq !== null && entry.state !== "again";
+}
+
+/** An outcome stands at its `seq`, and a call without one just before the outcome that came next. */
+function positionOf(entry: Entry): number {
+  return isPlaced(entry) ? entry.seq : (entry.callSeq as number) - 0.5;
+}
+
+const keyOf = ({ kind, name }: EntryKey): string => `${kind} ${name}`;
+
+/** What earlier runs of a task have called and seen, in their order, and how far this run has got. */
+export class Past {
+  nextSeq = 0;
+  bytes = 0;
+  /** What this run has passed over, and has not yet made up for by reaching something later. */
+  skipped: Entry[] = [];
+  readonly #line: Entry[] = [];
+  #head = 0;
+  readonly #called = new Map<string, Entry>();
+  readonly #unplaced = new Map<string, Entry>();
+  /** Outcomes that were passed over, by name. The handler may yet ask for them. */
+  readonly #passed = new Map<string, Entry>();
+
+  constructor(
+    entries: Entry[],
+    private readonly standing: (entry: Entry) => Standing,
+  ) {
+    for (const entry of entries) {
+      this.add(entry);
+      // The others are early signals, answers given up front, and steps inside steps.
+      if (isPlaced(entry) || typeof entry.callSeq === "number") {
+        this.#line.push(entry);
+        this.#called.set(keyOf(entry), entry);
+      }
+    }
+    this.#line.sort((a, b) => positionOf(a) - positionOf(b));
+  }
+
+  /** The entry that the replay is stuck at. Undefined once it has reached the end. */
+  get expected(): Entry | undefined {
+    return this.#line[this.#head];
+  }
+
+  /** Notes an entry that has been stored. */
+  add(entry: Entry): void {
+    this.bytes += ENTRY_BYTES + (entry.value?.length ?? 0);
+    this.nextSeq = Math.max(this.nextSeq, (entry.seq ?? -1) + 1);
+    if (!isPlaced(entry)) this.#unplaced.set(keyOf(entry), entry);
+  }
+
+  /** An entry that has no place in the order. */
+  find(key: EntryKey): Entry | undefined {
+    return this.#unplaced.get(keyOf(key));
+  }
+
+  /** The entry of a call that an earlier run made, placed or not. */
+  earlier(key: EntryKey): Entry | undefined {
+    return this.#called.get(keyOf(key)) ?? this.find(key);
+  }
+
+  /** Whether an earlier run made this call. */
+  knows({ kind, name }: EntryKey): boolean {
+    const kinds = [kind, "failure", "late"] as const;
+    return (
+      kinds.some((each) => this.#called.has(keyOf({ kind: each, name }))) ||
+      (kind === "step" && this.find({ kind, name }) !== undefined)
+    );
+  }
+
+  /** Moves on as far as the run's calls allow, and returns the next outcome that it waits for. */
+  next(called: Iterable<{ call: EntryKey }>): Entry | undefined {
+    for (const { call } of this.#passed.size > 0 ? called : []) {
+      const entry = this.#passed.get(call.name);
+      if (entry && this.standing(entry) === "pending") return entry;
+    }
+    for (let entry = this.expected; entry; entry = this.expected) {
+      const standing = this.standing(entry);
+      if (standing === "uncalled") break;
+      this.#head++;
+      this.skipped = [];
+      if (standing === "pending" && isPlaced(entry)) return entry;
+    }
+    return undefined;
+  }
+
+  passOver(excused: boolean): void {
+    const entry = this.#line[this.#head++] as Entry;
+    if (isPlaced(entry)) this.#passed.set(entry.name, entry);
+    if (!excused) this.skipped.push(entry);
+  }
+
+  /** What earlier runs called, once they had been given the places before `seq`, and this run has not. */
+  uncalledFrom(seq: number): Entry[] {
+    return this.#line.filter(
+      (entry) => positionOf(entry) >= seq - 0.5 && this.standing(entry) === "uncalled",
+    );
+  }
+}

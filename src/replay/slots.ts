@@ -1,0 +1,95 @@
+import type { Call, Finished, Interest } from "./call.js";
+import type { Entry } from "./entry.js";
+import type { Standing } from "./past.js";
+
+/** The states of a call, and the moves from each. A pending call can also be dropped. */
+const MOVES = {
+  /** Nothing has been done for it. In a replay it goes straight to its stored outcome. */
+  called: ["seen", "waiting", "ready", "finished"],
+  /** An open wait, or a step between its tries. */
+  waiting: ["stored", "ready"],
+  ready: ["running"],
+  /** A transaction stores its own outcome. */
+  running: ["finished", "stored"],
+  /** Its outcome is yet to be stored. */
+  finished: ["stored", "waiting"],
+  /** Its outcome has a place, and the handler gets it in its turn. */
+  stored: ["seen"],
+  seen: [],
+  /** It lost a `ctx.race`, or the handler ended without it. */
+  dropped: [],
+} as const;
+
+type State = keyof typeof MOVES;
+type Pending = Exclude<State, "seen" | "dropped">;
+
+/** One call of one run. */
+export interface Slot {
+  readonly call: Call;
+  readonly interest: Interest;
+  state: State;
+  /** The place that the next outcome had when the call was made. */
+  readonly callSeq: number;
+  /** How many outcomes the handler had got when it made the call. */
+  readonly after: number;
+  /** The same count, for when it last began to wait for the call. */
+  heededAfter: number;
+  /** Set if the handler awaited something of its own first, while other calls were pending. */
+  readonly lateMs: number | undefined;
+  /** Whether it asks for the children that are stored under its name. Unset until that is known. */
+  same?: boolean;
+  outcome?: Finished;
+}
+
+/** The calls of one run, by name and by state. */
+export class Slots {
+  readonly pending = new Map<string, Slot>();
+  readonly in: Record<Pending, Set<Slot>> = {
+    called: new Set(),
+    waiting: new Set(),
+    ready: new Set(),
+    running: new Set(),
+    finished: new Set(),
+    stored: new Set(),
+  };
+  /** The answers of `ctx.patched`, whose names are apart from those of calls. */
+  readonly patches = new Map<string, boolean>();
+  /** Of a call that is over, only this is kept, so that its closures can be freed. */
+  readonly #over = new Map<string, Entry["kind"]>();
+
+  add(slot: Slot): void {
+    this.pending.set(slot.call.name, slot);
+    this.in.called.add(slot);
+  }
+
+  move(slot: Slot, to: State): void {
+    const { state, call } = slot;
+    const isPending = this.pending.get(call.name) === slot;
+    if (!(to === "dropped" ? isPending : (MOVES[state] as readonly State[]).includes(to)))
+      throw new Error(`The call "${call.name}" cannot go from ${state} to ${to}`);
+    this.in[state as Pending].delete(slot);
+    slot.state = to;
+    if (to === "seen" || to === "dropped") {
+      this.pending.delete(call.name);
+      this.#over.set(call.name, call.kind);
+    } else {
+      this.in[to].add(slot);
+    }
+  }
+
+  /** Whether the handler may be waiting for one of these. */
+  isAnyHeeded(slots: Iterable<Slot> = this.pending.values()): boolean {
+    for (const { interest } of slots) if (!interest.gone) return true;
+    return false;
+  }
+
+  readonly standing = ({ kind, name }: Entry): Standing => {
+    if (kind === "patch") return this.patches.has(name) ? "over" : "uncalled";
+    const slot = this.pending.get(name);
+    const called = slot?.call.kind ?? this.#over.get(name);
+    if (called === undefined || !(kind === called || kind === "failure" || kind === "late"))
+      return "uncalled";
+    if (kind === "children" && slot?.same === false) return "uncalled";
+    return slot ? "pending" : "over";
+  };
+}
