@@ -53,5 +53,8 @@ declare global {
   function pay(order: object, idempotencyKey: string, signal: AbortSignal): Promise<string>;
   function publish(rows: object[], options: { idempotencyKey: string }): Promise<string>;
   function readText(url: string): Promise<string>;
+  function refund(order: object, idempotencyKey: string): Promise<void>;
   function resize(image: object, width: number, options: { signal: AbortSignal }): Promise<void>;
+  function screen(order: object): Promise<void>;
+  function ship(order: object): Promise<string>;
 }

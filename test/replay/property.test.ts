@@ -77,11 +77,15 @@ async function runPrograms(trees, { release = current, isNew = false, before }) 
   const options = { databaseUrl: url, logLevel: "error", shutdownGrace: 0 };
   const ledger = await release.openLedger({ ...options, tools: tasksOf(release, isNew) });
   onTestFinished(() => ledger.close());
-  const ids = await Promise.all(
-    trees.map((tree, task) => ledger.submit("program", { tree, notes, task })),
-  );
+  const submit = (task) => ledger.submit("program", { tree: trees[task], notes, task });
+  const submitAll = (tasks) => Promise.all(tasks.map(submit));
+  // The last quarter meet only the last worker.
+  const early = [...trees.keys()];
+  const late = early.splice(0.75 * trees.length);
+  const ids = await submitAll(early);
   const stop = disturb(ledger, sql);
   await before?.({ lines, env: { DATABASE_URL: url, TASKLEDGER_LOG_LEVEL: "error" } });
+  ids.push(...(await submitAll(late)));
   await ledger.startWorker({ concurrency: 20 });
 
   const underWay = () => sql`select id from taskledger.task_overview
@@ -125,7 +129,7 @@ const killing =
 describeOnPostgres(`generated programs, from seed ${seed}`, () => {
   test("have the effects of one plain run, through kills, attempts and resumes", async () => {
     const { wrong, outcomes, lines, resumed, refused } = await runPrograms(programs(100), {
-      before: killing(700, 500),
+      before: killing(500, 400),
     });
     expect(wrong.slice(0, 3)).toEqual([]);
     expect(outcomes.filter(({ diverged }) => diverged)).toEqual([]);
@@ -139,7 +143,7 @@ describeOnPostgres(`generated programs, from seed ${seed}`, () => {
     const trees = programs(100, [...CHANGES, ...CHANGES]);
     const { wrong, outcomes, lines } = await runPrograms(trees, {
       isNew: true,
-      before: killing(800),
+      before: killing(600),
     });
     expect(wrong.slice(0, 3)).toEqual([]);
     const diverged = outcomes.filter(({ diverged }) => diverged);
