@@ -19,7 +19,7 @@ ALTER TABLE "taskledger"."task_events" ADD COLUMN "source_ids" uuid[];--> statem
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "call_seq" integer;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "optional" boolean DEFAULT false NOT NULL;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "inside" text;--> statement-breakpoint
-ALTER TABLE "taskledger"."task_steps" ADD COLUMN "followed_by" text[];--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "next_calls" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "namesakes" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "asked_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "from_step" text;--> statement-breakpoint
@@ -127,7 +127,7 @@ comment on column taskledger.task_steps.optional is
   'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
 comment on column taskledger.task_steps.inside is
   'The step whose function ran this one.';
-comment on column taskledger.task_steps.followed_by is
+comment on column taskledger.task_steps.next_calls is
   'The first calls that the handler made after it had got this failure.';
 comment on column taskledger.task_steps.namesakes is
   'The classes that the handler tested this failure against, and that only share a name with its own.';
@@ -791,7 +791,7 @@ begin
       case when failure is not null then has_children or exists (
         select from taskledger.task_steps s
         where s.task_id = child.id and s.kind not in ('defaults', 'patch') and s.state <> 'again'
-          and not (s.blamed and s.followed_by is null)) end
+          and not (s.blamed and s.next_calls is null)) end
     from child
     -- The parent may have been removed.
     where parent_id = any (array(
@@ -2156,12 +2156,12 @@ begin
 
   insert into taskledger.task_steps (
     task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   from taskledger.task_steps
-  where task_id = from_id and (not blamed or followed_by is not null)
+  where task_id = from_id and (not blamed or next_calls is not null)
     and (state in ('done', 'timed_out') or kind = 'sleep')
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
@@ -2248,9 +2248,9 @@ language sql stable
 return (
   select format(
     'The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.',
-    s.name, array_to_string(s.followed_by, '", "'))
+    s.name, array_to_string(s.next_calls, '", "'))
   from taskledger.task_steps s
-  where s.task_id = id and s.blamed and s.followed_by is not null
+  where s.task_id = id and s.blamed and s.next_calls is not null
   limit 1);
 
 comment on function taskledger._resume_refusal is
@@ -2422,21 +2422,21 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, followed_by, namesakes
+      call_seq, inside, next_calls, namesakes
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
       now() + taskledger._ms(coalesce((how ->> 'afterMs')::float8, case when how ? 'backoffMs' then
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
-      case when how ? 'followedBy' then array(select jsonb_array_elements_text(how -> 'followedBy')) end,
+      case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
       case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
       wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
-      followed_by = excluded.followed_by, namesakes = excluded.namesakes,
+      next_calls = excluded.next_calls, namesakes = excluded.namesakes,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )

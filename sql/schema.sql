@@ -994,12 +994,12 @@ begin
 
   insert into taskledger.task_steps (
     task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, followed_by, namesakes
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   from taskledger.task_steps
-  where task_id = from_id and (not blamed or followed_by is not null)
+  where task_id = from_id and (not blamed or next_calls is not null)
     and (state in ('done', 'timed_out') or kind = 'sleep')
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
@@ -2716,7 +2716,7 @@ begin
       case when failure is not null then has_children or exists (
         select from taskledger.task_steps s
         where s.task_id = child.id and s.kind not in ('defaults', 'patch') and s.state <> 'again'
-          and not (s.blamed and s.followed_by is null)) end
+          and not (s.blamed and s.next_calls is null)) end
     from child
     -- The parent may have been removed.
     where parent_id = any (array(
@@ -3096,7 +3096,7 @@ CREATE TABLE taskledger.task_steps (
     call_seq integer,
     optional boolean DEFAULT false NOT NULL,
     inside text,
-    followed_by text[],
+    next_calls text[],
     namesakes text[],
     CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'patch'::text, 'defaults'::text, 'late'::text, 'repeat'::text]))),
     CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
@@ -3144,13 +3144,13 @@ COMMENT ON COLUMN taskledger.task_steps.optional IS 'A replay need not call it: 
 
 COMMENT ON COLUMN taskledger.task_steps.inside IS 'The step whose function ran this one.';
 
-COMMENT ON COLUMN taskledger.task_steps.followed_by IS 'The first calls that the handler made after it had got this failure.';
+COMMENT ON COLUMN taskledger.task_steps.next_calls IS 'The first calls that the handler made after it had got this failure.';
 
 COMMENT ON COLUMN taskledger.task_steps.namesakes IS 'The classes that the handler tested this failure against, and that only share a name with its own.';
 
 CREATE FUNCTION taskledger._resume_refusal(id uuid) RETURNS text
     LANGUAGE sql STABLE
-    RETURN (SELECT format('The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.'::text, s.name, array_to_string(s.followed_by, '", "'::text)) AS format FROM taskledger.task_steps s WHERE ((s.task_id = _resume_refusal.id) AND s.blamed AND (s.followed_by IS NOT NULL)) LIMIT 1);
+    RETURN (SELECT format('The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.'::text, s.name, array_to_string(s.next_calls, '", "'::text)) AS format FROM taskledger.task_steps s WHERE ((s.task_id = _resume_refusal.id) AND s.blamed AND (s.next_calls IS NOT NULL)) LIMIT 1);
 
 COMMENT ON FUNCTION taskledger._resume_refusal(id uuid) IS 'Internal: why a task cannot be resumed where it failed, or null if it can.';
 
@@ -3985,21 +3985,21 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, followed_by, namesakes
+      call_seq, inside, next_calls, namesakes
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
       now() + taskledger._ms(coalesce((how ->> 'afterMs')::float8, case when how ? 'backoffMs' then
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
-      case when how ? 'followedBy' then array(select jsonb_array_elements_text(how -> 'followedBy')) end,
+      case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
       case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
       wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
-      followed_by = excluded.followed_by, namesakes = excluded.namesakes,
+      next_calls = excluded.next_calls, namesakes = excluded.namesakes,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )

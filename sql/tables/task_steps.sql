@@ -33,7 +33,7 @@ comment on column taskledger.task_steps.optional is
   'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
 comment on column taskledger.task_steps.inside is
   'The step whose function ran this one.';
-comment on column taskledger.task_steps.followed_by is
+comment on column taskledger.task_steps.next_calls is
   'The first calls that the handler made after it had got this failure.';
 comment on column taskledger.task_steps.namesakes is
   'The classes that the handler tested this failure against, and that only share a name with its own.';

@@ -11,7 +11,7 @@ export interface SeenFailure {
 }
 
 interface Seen extends SeenFailure {
-  followedBy: string[];
+  nextCalls: string[];
   namesakes: string[];
 }
 
@@ -34,8 +34,8 @@ export class Failures {
   }
 
   saw(failure: SeenFailure): void {
-    const { followedBy, namesakes } = failure.entry;
-    const seen = { ...failure, followedBy: followedBy ?? [], namesakes: [...(namesakes ?? [])] };
+    const { nextCalls, namesakes } = failure.entry;
+    const seen = { ...failure, nextCalls: nextCalls ?? [], namesakes: [...(namesakes ?? [])] };
     this.#seen.push(seen);
     this.#lacksFollowers.push(seen);
   }
@@ -44,11 +44,11 @@ export class Failures {
     if (this.#lacksFollowers.length === 0) return;
     for (const seen of this.#lacksFollowers) {
       // Stored before the call begins, since it may take effect and leave no entry of its own.
-      if (seen.followedBy.length === 0) this.#unsaved.add(seen);
-      if (!seen.followedBy.includes(name)) seen.followedBy.push(name);
+      if (seen.nextCalls.length === 0) this.#unsaved.add(seen);
+      if (!seen.nextCalls.includes(name)) seen.nextCalls.push(name);
     }
     this.#lacksFollowers = this.#lacksFollowers.filter(
-      ({ followedBy }) => followedBy.length < FOLLOWERS_NAMED,
+      ({ nextCalls }) => nextCalls.length < FOLLOWERS_NAMED,
     );
   }
 
@@ -68,7 +68,7 @@ export class Failures {
   /** Whether the handler may have thrown this because of a failure. */
   explain(thrown: unknown): boolean {
     const causes = causesOf(thrown);
-    return this.#seen.some(({ error, followedBy }) => followedBy.length === 0 || causes.has(error));
+    return this.#seen.some(({ error, nextCalls }) => nextCalls.length === 0 || causes.has(error));
   }
 
   /**
@@ -77,20 +77,20 @@ export class Failures {
    */
   judge(thrown: unknown): Verdict & { writes: Write[] } {
     const causes = causesOf(thrown);
-    const open = this.#seen.filter(({ followedBy }) => followedBy.length === 0);
+    const open = this.#seen.filter(({ nextCalls }) => nextCalls.length === 0);
     // The handler asks for another try. With the failure kept, it would ask until its deadline.
     const retries = retryAfterOf(thrown) !== undefined;
     const writes = open.map((seen) =>
       markOf(seen, !seen.final || (retries && seen.entry.kind === "failure") ? "again" : "blamed"),
     );
     const kept = this.#seen.findLast(
-      ({ error, followedBy }) =>
-        followedBy.length > 0 && (error === thrown || (open.length === 0 && causes.has(error))),
+      ({ error, nextCalls }) =>
+        nextCalls.length > 0 && (error === thrown || (open.length === 0 && causes.has(error))),
     );
     if (!kept) return { writes, final: open.some(({ error, final }) => final && error === thrown) };
 
-    const { entry, error, final, followedBy } = kept;
-    const reason = `The step "${entry.name}" is not tried again, because "${followedBy[0]}" followed its failure. A step's own retry option gives it more tries first.`;
+    const { entry, error, final, nextCalls } = kept;
+    const reason = `The step "${entry.name}" is not tried again, because "${nextCalls[0]}" followed its failure. A step's own retry option gives it more tries first.`;
     return {
       writes: [...writes, markOf(kept, "blamed")],
       final: true,
@@ -99,7 +99,7 @@ export class Failures {
   }
 }
 
-function markOf({ entry, followedBy, namesakes }: Seen, as: "done" | "again" | "blamed"): Write {
+function markOf({ entry, nextCalls, namesakes }: Seen, as: "done" | "again" | "blamed"): Write {
   const { kind, name, seq } = entry;
   return {
     kind,
@@ -107,7 +107,7 @@ function markOf({ entry, followedBy, namesakes }: Seen, as: "done" | "again" | "
     seq,
     value: null,
     state: as === "again" ? "again" : "done",
-    followedBy: followedBy.length > 0 ? followedBy : undefined,
+    nextCalls: nextCalls.length > 0 ? nextCalls : undefined,
     namesakes: namesakes.length > 0 ? namesakes : undefined,
     failure: as === "blamed" ? { blamed: true } : {},
   };

@@ -9,6 +9,7 @@ import type { Slot, Slots } from "./slots.js";
 // A handler that awaits something outside a step may make its next call late. One whose code has
 // changed never makes it, and pays this once in each run.
 const PATIENCE_MS = 1000;
+const LONGEST_PATIENCE_MS = 45_000;
 
 /**
  * Which entries a replay may pass over: none, those on the way to a later one, or any, for a
@@ -26,6 +27,12 @@ type Move =
   | { do: "rest"; ms?: number }
   | { do: "deliver"; entry: Entry }
   | ({ do: "diverge" } & Divergence);
+
+/** A call that came late before gets twice as long, and some seconds more. */
+function patienceFor(entry: Entry): number {
+  if (entry.kind !== "late") return PATIENCE_MS;
+  return Math.min(2 * (decode(entry) as number) + 5 * PATIENCE_MS, LONGEST_PATIENCE_MS);
+}
 
 export class Course {
   #stuck: { at: Entry; since: number } | undefined;
@@ -54,8 +61,7 @@ export class Course {
     const mayPass = this.leeway !== "none" && expected.kind !== "late" && newCalls.length === 0;
     if (!ending && !(mayPass && this.#hasPassed)) {
       if (this.#stuck?.at !== expected) this.#stuck = { at: expected, since: now };
-      const lateMs = expected.kind === "late" ? (decode(expected) as number) : 0;
-      const ms = this.#stuck.since + PATIENCE_MS * (lateMs ? 5 : 1) + 2 * lateMs - now;
+      const ms = this.#stuck.since + patienceFor(expected) - now;
       if (ms > 0) return { do: "rest", ms };
     }
     if (mayPass) {

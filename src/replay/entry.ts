@@ -11,9 +11,7 @@ export interface EntryKey {
 export interface Entry
   extends EntryKey,
     Pick<Row, "state" | "seq">,
-    Partial<
-      Pick<Row, "tries" | "approvers" | "callSeq" | "optional" | "followedBy" | "namesakes">
-    > {
+    Partial<Pick<Row, "tries" | "approvers" | "callSeq" | "optional" | "nextCalls" | "namesakes">> {
   /** JSON text. Null stands for `undefined`. */
   value: string | null;
   /** Who answered or signalled. */

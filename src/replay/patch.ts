@@ -1,7 +1,8 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { NonRetryableError } from "../errors.js";
+import { checkName } from "./names.js";
 import { enclosingStep } from "./position.js";
-import { checkName, type Run } from "./run.js";
+import type { Run } from "./run.js";
 
 /** Whether the task takes the changed code. A run's first answer for a name is its only one. */
 export function patched(

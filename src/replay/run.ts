@@ -1,5 +1,4 @@
 import type { z } from "zod";
-import { persist } from "../db/persist.js";
 import { describeIssues, LedgerError, NonRetryableError, retryAfterOf } from "../errors.js";
 import { RunLog } from "../logs/run-log.js";
 import type { LogWriter } from "../logs/store.js";
@@ -9,18 +8,19 @@ import { isFirstRun } from "../queue/store.js";
 import { encodePayload } from "../task/payload.js";
 import { readLargeArguments } from "../task/read.js";
 import { errorTextOf } from "../task/result.js";
-import { fitText, identifier } from "../text.js";
+import { fitText } from "../text.js";
 import type { TaskLogger } from "../tools/context.js";
 import { checkResult, HANDED_OFF, parseArguments, type QueuedTool } from "../tools/tool.js";
 import { inSpan } from "../traces.js";
-import { type Call, type Interest, isWork, type Work } from "./call.js";
+import type { Call, Interest, Work } from "./call.js";
 import type { CallPromise } from "./call-promise.js";
 import type { Divergence, Leeway } from "./course.js";
-import { divergeParked } from "./diverged.js";
-import { type Ending, offCourse, strayed } from "./divergence.js";
+import { type Ending, offCourse } from "./divergence.js";
 import { type Driven, Driver } from "./driver.js";
 import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
 import type { Journal } from "./journal.js";
+import { admitCall } from "./names.js";
+import { Parking } from "./parking.js";
 import { enclosingStep, Positions } from "./position.js";
 import { checkWaits, type JournalWriter, loadJournal, type RetryPolicy } from "./store.js";
 
@@ -38,12 +38,6 @@ export interface Shared {
   readonly kit?: { readonly strict: boolean; called(): void };
 }
 
-export function checkName(name: string): void {
-  const checked = identifier.safeParse(name);
-  if (checked.success) return;
-  throw new NonRetryableError(`Invalid name for a step or wait: ${describeIssues(checked.error)}`);
-}
-
 /** One run of a handler, from its first line. If it is kept while it waits, it spans leases. */
 export class Run implements Execution, Driven {
   readonly isDry: boolean = false;
@@ -53,8 +47,7 @@ export class Run implements Execution, Driven {
   #names: Set<string> | undefined;
   #holds: Set<Promise<unknown>> | undefined;
   #handler: "running" | "refused" | "ended" = "running";
-  /** From when the run asks to park its task, until it is refused that or gets the task back. */
-  #parking: { waits: string[]; parked: boolean; strayed?: string } | undefined;
+  #parking: Parking | undefined;
 
   constructor(
     readonly shared: Shared,
@@ -96,7 +89,7 @@ export class Run implements Execution, Driven {
 
   /** The handler has gone on while its task was parked, so this run cannot be resumed. */
   get strayed(): boolean {
-    return this.#parking?.strayed !== undefined;
+    return this.#parking?.hasStrayed ?? false;
   }
 
   get held(): boolean {
@@ -164,7 +157,8 @@ export class Run implements Execution, Driven {
     const { attempt } = this;
     const { db, progress } = this.host;
     if (request.park) {
-      this.#parking = { waits: request.open.map(({ name }) => name), parked: false };
+      const noteStray = (): void => this.shared.rechecks?.noteMisfit(attempt.id, this.tool, true);
+      this.#parking = new Parking(this, request.open, noteStray);
       // The log is stored too, because the next run skips the lines that it finds stored.
       await Promise.all([progress.flush(attempt), this.#log?.flush()]);
     }
@@ -175,10 +169,9 @@ export class Run implements Execution, Driven {
       const rootId = attempt.task.extra?.rootId;
       db.hints.send("changed", rootId ? [attempt.id, rootId] : [attempt.id]);
     }
-    if (this.#parking && reply.parked) {
-      this.#parking.parked = true;
+    if (reply.parked) {
       attempt.end({ kind: "parked" });
-      this.#stopStray();
+      this.#parking?.parked();
     } else {
       this.#parking = undefined;
       if (this.#mustReplay(reply.settled)) attempt.end({ kind: "handed back" });
@@ -194,11 +187,9 @@ export class Run implements Execution, Driven {
     this.attempt.abort("The task has diverged", { kind: "diverged", cause });
   }
 
-  /** The handler does something. While its task is parked, no outcome can have led to that. */
+  /** The handler does something, which it must not while its task is parked. */
   goesOn(what: string): void {
-    if (!this.#parking || this.strayed || this.#handler === "ended") return;
-    this.#parking.strayed = what;
-    this.#stopStray();
+    if (this.#handler !== "ended") this.#parking?.handlerDid(what);
   }
 
   abort(reason: Error): void {
@@ -217,21 +208,11 @@ export class Run implements Execution, Driven {
 
   /** Enters a step or a wait in the journal. */
   call<Value>(call: Call, interest?: Interest): CallPromise<Value> {
-    const { name } = call;
     const outer = enclosingStep(this);
-    this.#useName(name);
-    if (outer && !outer.nests) {
-      throw new NonRetryableError(
-        `"${name}" is called inside the transaction "${outer.name}". A transaction cannot wait or hold steps: call it outside.`,
-      );
-    }
-    if (outer && !isWork(call)) {
-      throw new NonRetryableError(
-        `"${name}" waits inside the step "${outer.name}". A step cannot be parked: wait outside it.`,
-      );
-    }
+    this.#names ??= new Set();
+    admitCall(call, this.#names, outer);
     if (!outer) {
-      this.goesOn(`called "${name}"`);
+      this.goesOn(`called "${call.name}"`);
       this.shared.kit?.called();
       return this.driver.add(call, interest);
     }
@@ -328,32 +309,5 @@ export class Run implements Execution, Driven {
     const { journal } = this.driver;
     if (!this.shared.kit || journal.working || this.#handler !== "running") return false;
     return settled.some((entry) => !journal.past.knows(entry));
-  }
-
-  #stopStray(): void {
-    if (!this.#parking?.parked || this.#parking.strayed === undefined) return;
-    const { host, tool, attempt } = this;
-    const cause = this.fit(strayed(tool.name, this.#parking.strayed, this.#parking.waits));
-    const stop = () => divergeParked(host.db, attempt.task, attempt.worker, cause);
-    const until = performance.now() + host.settings.lease;
-    void persist(stop, () => performance.now() < until).then(
-      (stopped) => {
-        if (!stopped) return;
-        this.shared.rechecks?.noteMisfit(attempt.id, tool, true);
-        this.warn({ cause }, "task diverged");
-      },
-      (err) => host.stopped || this.warn({ cause, err }, "a task could not be marked as diverged"),
-    );
-  }
-
-  #useName(name: string): void {
-    checkName(name);
-    this.#names ??= new Set();
-    if (this.#names.has(name) && !enclosingStep(this)?.repeats) {
-      throw new NonRetryableError(
-        `The name "${name}" is used twice in one run. Give each step and wait its own, such as "${name}-2".`,
-      );
-    }
-    this.#names.add(name);
   }
 }

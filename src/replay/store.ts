@@ -24,7 +24,7 @@ const JOURNAL = build
     approvers: taskSteps.approvers,
     callSeq: taskSteps.callSeq,
     optional: taskSteps.optional,
-    followedBy: taskSteps.followedBy,
+    nextCalls: taskSteps.nextCalls,
     namesakes: taskSteps.namesakes,
     asked: sql<Entry["asked"]>`
       case ${taskSteps.kind} when 'children' then ${taskSteps.request} end`.as("asked"),
@@ -84,9 +84,9 @@ export function createJournalWriter(db: Database): JournalWriter {
 
 /** What most steps do not have. */
 function detailsOf(write: Write): string | null {
-  const { failure, state, tries, callSeq, inside, followedBy, namesakes } = write;
+  const { failure, state, tries, callSeq, inside, nextCalls, namesakes } = write;
   if ((failure ?? callSeq ?? inside) === undefined) return null;
-  return JSON.stringify({ ...failure, state, tries, callSeq, inside, followedBy, namesakes });
+  return JSON.stringify({ ...failure, state, tries, callSeq, inside, nextCalls, namesakes });
 }
 
 export async function checkWaits(

@@ -46,6 +46,7 @@ declare global {
   const sessions: { find(token: string): Promise<{ id: string; scopes: string[] } | undefined> };
 
   function chargeCards(): Promise<void>;
+  function checkFraud(order: object): Promise<void>;
   function deleteAlbum(): Promise<string>;
   function listImages(album: string): Promise<{ name: string }[]>;
   function load(month: string, signal: AbortSignal): Promise<object[]>;
@@ -55,6 +56,5 @@ declare global {
   function readText(url: string): Promise<string>;
   function refund(order: object, idempotencyKey: string): Promise<void>;
   function resize(image: object, width: number, options: { signal: AbortSignal }): Promise<void>;
-  function screen(order: object): Promise<void>;
   function ship(order: object): Promise<string>;
 }

@@ -27,7 +27,7 @@ begin
       case when failure is not null then has_children or exists (
         select from taskledger.task_steps s
         where s.task_id = child.id and s.kind not in ('defaults', 'patch') and s.state <> 'again'
-          and not (s.blamed and s.followed_by is null)) end
+          and not (s.blamed and s.next_calls is null)) end
     from child
     -- The parent may have been removed.
     where parent_id = any (array(

@@ -20,21 +20,21 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, followed_by, namesakes
+      call_seq, inside, next_calls, namesakes
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
       now() + taskledger._ms(coalesce((how ->> 'afterMs')::float8, case when how ? 'backoffMs' then
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
-      case when how ? 'followedBy' then array(select jsonb_array_elements_text(how -> 'followedBy')) end,
+      case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
       case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
       wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
-      followed_by = excluded.followed_by, namesakes = excluded.namesakes,
+      next_calls = excluded.next_calls, namesakes = excluded.namesakes,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )

@@ -48,7 +48,7 @@ export const taskSteps = taskledger.table(
     callSeq: integer("call_seq"),
     optional: boolean("optional").notNull().default(false),
     inside: text("inside"),
-    followedBy: text("followed_by").array(),
+    nextCalls: text("next_calls").array(),
     namesakes: text("namesakes").array(),
   },
   (step) => [

@@ -3,9 +3,9 @@ language sql stable
 return (
   select format(
     'The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.',
-    s.name, array_to_string(s.followed_by, '", "'))
+    s.name, array_to_string(s.next_calls, '", "'))
   from taskledger.task_steps s
-  where s.task_id = id and s.blamed and s.followed_by is not null
+  where s.task_id = id and s.blamed and s.next_calls is not null
   limit 1);
 
 comment on function taskledger._resume_refusal is
