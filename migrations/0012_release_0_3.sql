@@ -122,7 +122,7 @@ comment on column taskledger.task_steps.root_id is
 comment on column taskledger.task_steps.children_left is
   'How many of its children have not finished.';
 comment on column taskledger.task_steps.call_seq is
-  'For an entry with no seq yet, the seq that the next outcome had when the handler made the call. Null if no run has called it, as for an early signal.';
+  'The seq that the next outcome had when the handler made the call. Null if that is its own seq, or if no run has called it, as for an early signal.';
 comment on column taskledger.task_steps.optional is
   'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
 comment on column taskledger.task_steps.inside is
@@ -2113,7 +2113,8 @@ begin
     received_at := coalesce(receiver.at, received_at);
   end if;
 
-  update taskledger.task_steps s set seq = next_seq + settled.place - 1, optional = false
+  update taskledger.task_steps s set seq = next_seq + settled.place - 1,
+    optional = false, call_seq = least(s.call_seq, next_seq)
   from (
     select w.kind, w.name, row_number() over (order by least(w.settled_at, w.wake_at), w.n) as place
     from taskledger._waits(id, kinds, names) w
@@ -2130,7 +2131,7 @@ begin
     )
     update taskledger.task_steps s
     set state = 'done', value = taken.value, settled_at = now(), seq = next_seq,
-      optional = false
+      optional = false, call_seq = least(s.call_seq, next_seq)
     from taken
     where (s.task_id, s.kind, s.name) = (_put_in_order.id, 'message', receiver.name);
   end if;
@@ -2435,7 +2436,8 @@ begin
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
-      wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
+      wake_at = excluded.wake_at, inside = excluded.inside,
+      call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
       next_calls = excluded.next_calls, namesakes = excluded.namesakes,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end

@@ -132,14 +132,15 @@ export function messageWithCauses(thrown: unknown): string {
   return hideSecrets(chain || messageOf(thrown).slice(0, MAX_MESSAGE));
 }
 
-/** HTTP and database clients quote URLs in their errors, with the credentials in them. */
+/** HTTP and database clients quote URLs and replies in their errors, with the credentials in them. */
 export function hideSecrets(text: string): string {
   return text
     .replace(/:\/\/[^\s/]*@/g, "://***@")
     .replace(
       /([?&][\w-]{0,40}(?:key|token|secret|password|signature|sig|credential)=)[^\s&#"']+/gi,
       "$1***",
-    );
+    )
+    .replace(/("[\w-]{0,40}(?:api.?key|token|secret|password)"\s{0,9}:\s{0,9}")[^"]+/gi, "$1***");
 }
 
 /** What is wrong with a value, as any Standard Schema reports it. */

@@ -28,7 +28,7 @@ comment on column taskledger.task_steps.root_id is
 comment on column taskledger.task_steps.children_left is
   'How many of its children have not finished.';
 comment on column taskledger.task_steps.call_seq is
-  'For an entry with no seq yet, the seq that the next outcome had when the handler made the call. Null if no run has called it, as for an early signal.';
+  'The seq that the next outcome had when the handler made the call. Null if that is its own seq, or if no run has called it, as for an early signal.';
 comment on column taskledger.task_steps.optional is
   'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
 comment on column taskledger.task_steps.inside is

@@ -35,7 +35,11 @@ export class Failures {
 
   saw(failure: SeenFailure): void {
     const { nextCalls, namesakes } = failure.entry;
-    const seen = { ...failure, nextCalls: nextCalls ?? [], namesakes: [...(namesakes ?? [])] };
+    const seen = {
+      ...failure,
+      nextCalls: [...(nextCalls ?? [])],
+      namesakes: [...(namesakes ?? [])],
+    };
     this.#seen.push(seen);
     this.#lacksFollowers.push(seen);
   }
@@ -50,6 +54,16 @@ export class Failures {
     this.#lacksFollowers = this.#lacksFollowers.filter(
       ({ nextCalls }) => nextCalls.length < FOLLOWERS_NAMED,
     );
+  }
+
+  /** Forgets these calls, if they are all that followed a failure, and that is not yet stored. */
+  takeBack(names: string[]): boolean {
+    const spared = [...this.#unsaved].filter(
+      ({ entry, nextCalls }) =>
+        !entry.nextCalls && nextCalls.length > 0 && nextCalls.every((name) => names.includes(name)),
+    );
+    for (const seen of spared) seen.nextCalls = [];
+    return spared.length > 0;
   }
 
   /** The handler has tested this failure against another class of the same name. */

@@ -18,6 +18,7 @@ let chaining = false;
 export class CallPromise<Value> extends Promise<Value> {
   handle: Handle | undefined;
   #joined = false;
+  #isChained = false;
 
   /**
    * Nobody need await it: a rejection is recorded in the journal, and is not reported as unhandled.
@@ -64,7 +65,20 @@ export class CallPromise<Value> extends Promise<Value> {
       if (!lost) handle.interest.lose();
       lost = true;
     };
+    if (handle.interest.bids && onFulfilled && !this.#isChained && isCalledByRace())
+      handle.interest.bids.push(
+        () => wins(this, onFulfilled as (value: unknown) => void) || lose(),
+      );
     return this.#chain(amongRivals(onFulfilled, lose), amongRivals(onRejected, lose));
+  }
+
+  override finally(onFinally?: (() => void) | null): Promise<Value> {
+    chaining = true;
+    try {
+      return super.finally(onFinally);
+    } finally {
+      chaining = false;
+    }
   }
 
   #chain<Fulfilled, Rejected>(
@@ -75,6 +89,7 @@ export class CallPromise<Value> extends Promise<Value> {
     const chained = super.then(onFulfilled, onRejected) as CallPromise<Fulfilled | Rejected>;
     chaining = false;
     chained.handle = this.handle;
+    chained.#isChained = true;
     return chained;
   }
 }
@@ -86,6 +101,26 @@ export function quietly<Value>(promise: Promise<Value>): Promise<Value> {
     void Promise.prototype.then.call(promise, resolve, reject);
     chaining = false;
   });
+}
+
+/** Only the stack tells a race from `Promise.all`, which calls `then` in the same way. */
+function isCalledByRace(): boolean {
+  const caller = new Error().stack?.split("\n")[3];
+  return / (Promise|Function)\.(race|any) /.test(caller ?? "");
+}
+
+/** A race's `resolve` looks at what it is given only while the race is undecided. */
+function wins(promise: Promise<unknown>, resolve: (value: unknown) => void): boolean {
+  let isUndecided = false;
+  resolve({
+    // biome-ignore lint/suspicious/noThenProperty: it stands for the promise
+    get then() {
+      isUndecided = true;
+      const outcome = quietly(promise);
+      return outcome.then.bind(outcome);
+    },
+  });
+  return isUndecided;
 }
 
 /** The first promise to call a shared callback has won, and the others have lost. */

@@ -26,6 +26,8 @@ export interface Waiting extends CallBase {
   open: Wait | Opener;
   /** It is opened even if the handler ends without awaiting it, as for `ctx.start`. */
   detached?: boolean;
+  /** Called when it has lost a `ctx.race`. */
+  withdrawn?(): void;
   /** For children: whether the entry of this name holds all that the call asks for. */
   isSame?(entry: Entry): Promise<boolean>;
 }
@@ -49,6 +51,8 @@ export class Interest {
   /** The handler has awaited it, or called `then`. */
   awaited = false;
   onChange: (() => void) | undefined;
+  /** For a `receive`: each makes it the winner of one race, or finds that it has lost. */
+  bids: (() => void)[] | undefined;
   #waiters = 0;
   #hasLost = false;
 
@@ -68,6 +72,12 @@ export class Interest {
   join(): void {
     this.#waiters++;
     this.renew();
+  }
+
+  /** Makes its bids, and returns whether anything is still waiting for it. */
+  claim(): boolean {
+    for (const bid of this.bids?.splice(0) ?? []) bid();
+    return !this.gone;
   }
 
   lose(): void {

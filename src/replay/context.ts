@@ -4,6 +4,7 @@ import { attach } from "./attach.js";
 import { call, map, start } from "./children.js";
 import { keepDefaults } from "./defaults.js";
 import { Output } from "./emit.js";
+import type { Entry } from "./entry.js";
 import { receive } from "./message.js";
 import { patched } from "./patch.js";
 import { elicit } from "./question.js";
@@ -28,6 +29,7 @@ class Context implements TaskContext {
   #yieldedAt: number;
   #output: Output | undefined;
   #patches: Map<string, Promise<boolean>> | undefined;
+  #unheard: Entry[] | undefined;
   readonly taskId: string;
   readonly attempt: number;
   readonly auth: TaskContext["auth"];
@@ -68,7 +70,10 @@ class Context implements TaskContext {
     this.#do((run) => waitFor(run, name, options?.timeoutMs));
   elicit: TaskContext["elicit"] = (name, request) => this.#do((run) => elicit(run, name, request));
   receive: TaskContext["receive"] = (name, options) =>
-    this.#do((run) => receive(run, name, options));
+    this.#do((run) => {
+      this.#unheard ??= [];
+      return receive(run, name, this.#unheard, options);
+    });
   race: TaskContext["race"] = (entries) => this.#do((run) => race(run, entries));
   patched: TaskContext["patched"] = (name) =>
     this.#do((run) => {

@@ -3,7 +3,7 @@
 
 import type { Ending } from "./divergence.js";
 import { decode, type Entry, type EntryKey } from "./entry.js";
-import type { Past } from "./past.js";
+import { isPlaced, type Past } from "./past.js";
 import type { Slot, Slots } from "./slots.js";
 
 // A handler that awaits something outside a step may make its next call late. One whose code has
@@ -37,6 +37,8 @@ function patienceFor(entry: Entry): number {
 export class Course {
   #stuck: { at: Entry; since: number } | undefined;
   #hasPassed = false;
+  /** For a new call, what was passed over while it was pending. It may stand in that one's place. */
+  readonly #beside = new WeakMap<Slot, Entry[]>();
 
   constructor(
     private readonly past: Past,
@@ -57,33 +59,63 @@ export class Course {
     if (this.leeway === "any" || expected.optional) return this.#passOver(true);
 
     const { newCalls } = this;
-    // Passing over a late call would give its race with a timer another winner.
-    const mayPass = this.leeway !== "none" && expected.kind !== "late" && newCalls.length === 0;
+    const mayPass = this.#mayPass(expected, newCalls);
     if (!ending && !(mayPass && this.#hasPassed)) {
       if (this.#stuck?.at !== expected) this.#stuck = { at: expected, since: now };
       const ms = this.#stuck.since + patienceFor(expected) - now;
       if (ms > 0) return { do: "rest", ms };
     }
+    for (const { call } of this.slots.in.called) {
+      const entry = this.#followedFailure(call);
+      if (entry) return { do: "deliver", entry };
+    }
     if (mayPass) {
       this.#hasPassed = true;
+      for (const slot of newCalls)
+        this.#beside
+          .set(slot, this.#beside.get(slot) ?? [])
+          .get(slot)
+          ?.push(expected);
       return this.#passOver(false);
     }
-    const entry = newCalls.map(({ call }) => this.#followedFailure(call)).find(Boolean);
-    if (entry) return { do: "deliver", entry };
     const changed = newCalls.find(({ call }) => call.name === expected.name);
     const instead = (changed ?? newCalls[0])?.call ?? ending;
-    return { do: "diverge", expected: this.#skipped() ?? expected, instead };
+    return { do: "diverge", expected: this.#uncalled(this.past.skipped) ?? expected, instead };
   }
 
   /** After the last entry, whether the run has left some behind on its way to nothing. */
   atEnd(ending: Ending | undefined): Divergence | undefined {
-    const expected = this.#skipped();
-    const instead = expected && (this.newCalls[0]?.call ?? ending);
-    return expected && instead && { expected, instead };
+    if (!this.#hasPassed) return undefined;
+    const skipped = this.#uncalled(this.past.skipped);
+    for (const slot of this.newCalls) {
+      const expected = skipped ?? this.#uncalled(this.#beside.get(slot) ?? []);
+      if (expected) return { expected, instead: slot.call };
+    }
+    return skipped && ending && { expected: skipped, instead: ending };
   }
 
-  #skipped(): Entry | undefined {
-    return this.past.skipped.find((entry) => this.slots.standing(entry) === "uncalled");
+  #mayPass(expected: Entry, newCalls: Slot[]): boolean {
+    // Passing over a late call would give its race with a timer another winner.
+    if (this.leeway === "none" || expected.kind === "late") return false;
+    // This code lacks both a guard and what stood behind it, so it is from before that change.
+    const patches = this.past.skipped.filter(({ kind }) => kind === "patch");
+    if (expected.kind !== "patch" && this.#uncalled(patches)) return false;
+    // A new call may only be the loser of a race whose winner is still to come.
+    return (
+      newCalls.length === 0 || [...this.slots.in.called].some(({ call }) => this.#hasOutcome(call))
+    );
+  }
+
+  #hasOutcome({ kind, name }: EntryKey): boolean {
+    const entries = [
+      this.past.earlier({ kind, name }),
+      this.past.earlier({ kind: "failure", name }),
+    ];
+    return entries.some((entry) => entry && isPlaced(entry));
+  }
+
+  #uncalled(entries: Entry[]): Entry | undefined {
+    return entries.find((entry) => this.slots.standing(entry) === "uncalled");
   }
 
   #passOver(excused: boolean): Move {

@@ -37,5 +37,5 @@ function whatItDid(instead: EntryKey | Ending | undefined): string {
 
 /** `what` is what the handler did after its task had parked on the waits named. */
 export function strayed(tool: string, what: string, waits: EntryKey[]): string {
-  return `${tool} is not safe to replay: it ${what} while it was parked for "${waits[0]?.name}". It had awaited a timer, a request or something else outside a step while that wait was open. Use ctx.sleep for a timer, and ctx.step for the rest.`;
+  return `${tool} is not safe to replay: it ${what} while it was parked for "${waits[0]?.name}". It had awaited a timer, a request or something else outside a step while that wait was open. Use ctx.sleep for a timer, and ctx.step for the rest. If the task does not go on in the mended code, proceed.`;
 }

@@ -43,6 +43,8 @@ export class Driver {
   #poked = false;
   /** The handler has been given something in this turn, so its calls are reactions to that. */
   #reacting = true;
+  /** It has gone on by itself since its last call, to something that the journal does not keep. */
+  #wentOn = false;
   #restTimer: NodeJS.Timeout | undefined;
   #pollTimer: NodeJS.Timeout | undefined;
   #unlisten: (() => void) | undefined;
@@ -61,17 +63,16 @@ export class Driver {
   }
 
   add<Value>(call: Call, interest = new Interest()): CallPromise<Value> {
-    const slot = this.journal.called(
-      call,
-      interest,
-      this.#reacting ? undefined : performance.now(),
-    );
+    const isLate = this.#wentOn || !this.#reacting;
+    this.#wentOn = false;
+    const slot = this.journal.called(call, interest, isLate ? performance.now() : undefined);
     const handle: Handle = {
       interest,
       withdrawn: false,
       withdraw: () => {
         if (!slot || !this.journal.withdrawn(slot)) return;
         handle.withdrawn = true;
+        if (!isWork(call)) call.withdrawn?.();
         this.#poke();
       },
     };
@@ -85,6 +86,11 @@ export class Driver {
     return CallPromise.of<Value>(handle, (...settlers) => {
       if (slot) this.#settlers.set(slot, settlers);
     });
+  }
+
+  /** The handler begins to await something of ours outside the journal. */
+  holding(): void {
+    this.#wentOn ||= !this.#reacting;
   }
 
   /** The handler goes on now, after something that is the same in every run. */

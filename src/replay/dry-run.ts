@@ -44,7 +44,7 @@ class DryRun extends Run {
   override replayed(callsAnew: boolean): void {
     const { strayed: cause } = this.task;
     const outcome = cause && !callsAnew ? ({ kind: "diverged", cause } as const) : undefined;
-    this.attempt.abort("The dry run has ended", outcome ?? { kind: "parked" });
+    this.attempt.end(outcome ?? { kind: "parked" });
   }
 }
 
@@ -66,7 +66,7 @@ export async function misfitOf(
     };
     const attempt = new Attempt(task, "", 0, Infinity, host);
     const cause = `${task.tool} did not get through its replay in ${TIME_LIMIT_MS / 1000} s. It awaits something outside a step.`;
-    giveUp = () => attempt.abort("The dry run has ended", { kind: "diverged", cause });
+    giveUp = () => attempt.end({ kind: "diverged", cause });
     timer = setTimeout(giveUp, TIME_LIMIT_MS);
     signal?.addEventListener("abort", giveUp);
     attempt.execution = new DryRun(tool, attempt, task);

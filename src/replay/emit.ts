@@ -78,8 +78,11 @@ class Writer {
     const { db, settings } = this.run.host;
     if (batch.pieces.some(({ step }) => step === undefined))
       this.#emitted ??= await attempt.persist(() => readEmitted(db, attempt));
+    // An earlier run has emitted what belongs here, whatever the present code says.
+    const isPast = !isFirstRun(attempt.task) && (await this.run.driver.load()).unreached;
     const pieces = batch.pieces.filter(
-      ({ seq, count = 0 }) => seq === undefined || count > (this.#emitted?.get(seq) ?? 0),
+      ({ seq, count = 0 }) =>
+        seq === undefined || (!isPast && count > (this.#emitted?.get(seq) ?? 0)),
     );
     if (pieces.length === 0) return;
 

@@ -16,7 +16,7 @@ const MAX_ERRORS = 100;
 const BODY_WAIT_MS = 1000;
 // HTTP and database clients hang credentials on their errors, and none may reach a row.
 const SECRET =
-  /authorization|cookie|passw|secret|credential|token$|(api|access|private).?key|^(auth|config|options|req|request|parameters|params)$/i;
+  /authorization|cookie|passw|secret|credential|token$|(api|access|private).?key|^(auth|config|options|req|request|parameters|params|args)$/i;
 // An object that an error hides from enumeration is often a client, or a query's values. Not these.
 const WORTH_KEEPING = /^(response|headers|body|data|details|issues|_zod)$/;
 // Of an HTTP client's own class of response, which also holds its socket and its request.
@@ -70,6 +70,7 @@ class Copier {
           properties: this.#fields(own, depth),
           hidden: this.#fields(hiddenOf(thrown), depth),
           marks: marksOf(thrown),
+          methods: methodsOf(thrown),
           cause: deeper && cause !== undefined ? below(cause) : undefined,
           errors: deeper && isAggregate ? errors.slice(0, 20).map(below) : undefined,
         },
@@ -180,6 +181,16 @@ function hiddenOf(error: object): [string, unknown][] {
       return [];
     }
   });
+}
+
+function methodsOf(error: object): string[][] {
+  return [...layersOf(error)]
+    .slice(1)
+    .map((layer) =>
+      Object.entries(Object.getOwnPropertyDescriptors(layer)).flatMap(([key, { value }]) =>
+        typeof value === "function" && !(key in Error.prototype) && key !== "toJSON" ? key : [],
+      ),
+    );
 }
 
 /** Some libraries recognize their errors by a registered symbol, in place of a class. */

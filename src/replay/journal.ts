@@ -70,7 +70,7 @@ export class Journal {
   /** The first call of earlier runs that this one would leave out, if it ended now. */
   get unreached(): Entry | undefined {
     if (this.leeway === "any") return undefined;
-    return this.past.uncalledFrom(this.#seen.nextSeq).find(({ optional }) => !optional);
+    return this.past.unreachedFrom(this.#seen.nextSeq);
   }
 
   loaded(entries: Entry[]): void {
@@ -109,7 +109,7 @@ export class Journal {
   patched(name: string): [boolean, Write[]] {
     const { nextSeq: callSeq } = this.#seen;
     const stored = this.past.find({ kind: "patch", name });
-    const isOn = stored !== undefined || this.past.uncalledFrom(callSeq).length === 0;
+    const isOn = stored !== undefined || !this.past.goesOnFrom(callSeq);
     this.#slots.patches.set(name, isOn);
     if (!isOn || this.#ending) return [isOn, []];
     this.failures.called(name);
@@ -144,7 +144,7 @@ export class Journal {
     } else if (!outcome) {
       this.waits.add(slot, slot.after === this.#seen.outcomes);
     } else {
-      slot.outcome = outcome.state === "waiting" ? { ...outcome, callSeq: slot.callSeq } : outcome;
+      slot.outcome = outcome;
       if (outcome.seq === null) this.#slots.move(slot, "finished");
       else this.#stored(slot, outcome);
     }
@@ -171,6 +171,7 @@ export class Journal {
 
   /** Returns whether it now waits for steps that may have lost a race, and so may never end. */
   ended(ending: Ending): boolean {
+    if (ending.how !== "returned") this.#takeBackCalls();
     // One failure ends a Promise.all, whose other steps are still worth having.
     const byFailure = ending.how !== "returned" && this.failures.explain(ending.thrown);
     this.#ending = ending;
@@ -240,7 +241,7 @@ export class Journal {
 
   #deliver(entry: Finished): Command {
     const slot = this.#slots.pending.get(entry.name) as Slot;
-    if (slot.state === "stored") this.past.skipped = [];
+    if (slot.state === "stored") this.past.reached(slot.callSeq);
     this.#slots.move(slot, "seen");
     return { do: "deliver", slot, entry };
   }
@@ -269,7 +270,7 @@ export class Journal {
           return { do: "open", slot, open: call.open };
         this.waits.add(slot, slot.after === this.#seen.outcomes);
       } else if (stored) {
-        this.finished(slot, { ...stored, callSeq: undefined, stored: true });
+        this.finished(slot, { ...stored, stored: true });
       } else if (this.past.find({ kind: "failure", name: call.name })?.state === "waiting") {
         this.waits.add(slot, true);
       } else {
@@ -285,6 +286,7 @@ export class Journal {
     const writes = slots.map((slot) => {
       const entry = slot.outcome as Finished;
       if (entry.state === "done") entry.seq = this.past.nextSeq++;
+      if (entry.stored || entry.seq !== slot.callSeq) entry.callSeq = slot.callSeq;
       return entry.stored ? { ...entry, value: null } : entry;
     });
     return { do: "write", writes, slots };
@@ -296,6 +298,18 @@ export class Journal {
     slot.outcome = entry;
     if (entry.state === "waiting") this.waits.add(slot, true);
     else this.#slots.move(slot, isPlaced(entry) ? "stored" : "ready");
+  }
+
+  /**
+   * A limiter calls its next step when one fails, just before that failure ends the handler. Such
+   * a call has not begun, and need not, so it does not count as having followed the failure.
+   */
+  #takeBackCalls(): void {
+    const slots = [...this.#slots.in.called].filter(({ after }) => after === this.#seen.outcomes);
+    const isSpare = ({ call, interest }: Slot): boolean =>
+      interest.awaited && !this.past.knows(call);
+    if (slots.every(isSpare) && this.failures.takeBack(slots.map(({ call }) => call.name)))
+      for (const slot of slots) this.#slots.move(slot, "dropped");
   }
 
   #drop(slot: Slot, why: string): void {

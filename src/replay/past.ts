@@ -16,6 +16,9 @@ function positionOf(entry: Entry): number {
   return isPlaced(entry) ? entry.seq : (entry.callSeq as number) - 0.5;
 }
 
+/** Most steps store none, since theirs is the place that their outcome got. */
+const callSeqOf = ({ callSeq, seq }: Entry): number => callSeq ?? (seq as number);
+
 const keyOf = ({ kind, name }: EntryKey): string => `${kind} ${name}`;
 
 /** What earlier runs of a task have called and seen, in their order, and how far this run has got. */
@@ -26,6 +29,7 @@ export class Past {
   skipped: Entry[] = [];
   readonly #line: Entry[] = [];
   #head = 0;
+  readonly #reopened: Entry[] = [];
   readonly #called = new Map<string, Entry>();
   readonly #unplaced = new Map<string, Entry>();
   /** Outcomes that were passed over, by name. The handler may yet ask for them. */
@@ -41,6 +45,8 @@ export class Past {
       if (isPlaced(entry) || typeof entry.callSeq === "number") {
         this.#line.push(entry);
         this.#called.set(keyOf(entry), entry);
+      } else if (entry.state === "again" && entry.seq !== null) {
+        this.#reopened.push(entry);
       }
     }
     this.#line.sort((a, b) => positionOf(a) - positionOf(b));
@@ -71,26 +77,39 @@ export class Past {
   /** Whether an earlier run made this call. */
   knows({ kind, name }: EntryKey): boolean {
     const kinds = [kind, "failure", "late"] as const;
+    if (kinds.some((each) => this.#called.has(keyOf({ kind: each, name })))) return true;
     return (
-      kinds.some((each) => this.#called.has(keyOf({ kind: each, name }))) ||
-      (kind === "step" && this.find({ kind, name }) !== undefined)
+      kind === "step" && Boolean(this.find({ kind, name }) ?? this.find({ kind: "failure", name }))
     );
   }
 
   /** Moves on as far as the run's calls allow, and returns the next outcome that it waits for. */
   next(called: Iterable<{ call: EntryKey }>): Entry | undefined {
+    let first: Entry | undefined;
     for (const { call } of this.#passed.size > 0 ? called : []) {
       const entry = this.#passed.get(call.name);
-      if (entry && this.standing(entry) === "pending") return entry;
+      if (
+        entry &&
+        this.standing(entry) === "pending" &&
+        !(first && positionOf(first) < positionOf(entry))
+      )
+        first = entry;
     }
+    if (first) return first;
     for (let entry = this.expected; entry; entry = this.expected) {
       const standing = this.standing(entry);
       if (standing === "uncalled") break;
       this.#head++;
-      this.skipped = [];
+      this.reached(callSeqOf(entry));
       if (standing === "pending" && isPlaced(entry)) return entry;
     }
     return undefined;
+  }
+
+  /** The run has come to a call that was made then, which makes up for those skipped before it. */
+  reached(callSeq: number): void {
+    if (this.skipped.length > 0)
+      this.skipped = this.skipped.filter((entry) => callSeqOf(entry) > callSeq);
   }
 
   passOver(excused: boolean): void {
@@ -99,10 +118,33 @@ export class Past {
     if (!excused) this.skipped.push(entry);
   }
 
-  /** What earlier runs called, once they had been given the places before `seq`, and this run has not. */
-  uncalledFrom(seq: number): Entry[] {
-    return this.#line.filter(
-      (entry) => positionOf(entry) >= seq - 0.5 && this.standing(entry) === "uncalled",
+  /** The first entry from the place `seq` on that the run has not called, and that it must. */
+  unreachedFrom(seq: number): Entry | undefined {
+    for (let index = this.#head; index < this.#line.length; index++) {
+      const entry = this.#line[index] as Entry;
+      if (!entry.optional && this.#liesAhead(entry, seq)) return entry;
+    }
+    return undefined;
+  }
+
+  /** Whether earlier runs went on from the point that this run has reached. */
+  goesOnFrom(seq: number): boolean {
+    // After `proceed`, new steps get places behind the old entries that they stand before.
+    const old = this.#line.findLast(
+      (entry) =>
+        entry.optional && isPlaced(entry) && entry.seq < seq && this.standing(entry) === "over",
     );
+    return (
+      this.#line.some((entry) =>
+        this.#liesAhead(entry, entry.optional ? (old?.seq ?? -1) + 1 : seq),
+      ) ||
+      this.#reopened.some(
+        (entry) => (entry.seq as number) >= seq && this.standing(entry) === "uncalled",
+      )
+    );
+  }
+
+  #liesAhead(entry: Entry, seq: number): boolean {
+    return positionOf(entry) >= seq - 0.5 && this.standing(entry) === "uncalled";
   }
 }

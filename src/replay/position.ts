@@ -1,6 +1,7 @@
 // Where in its handler a call is made: inside a step's function, or after some outcome.
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Position } from "../logs/run-log.js";
+import type { Write } from "./entry.js";
 
 /** A step whose function is running. */
 export interface EnclosingStep {
@@ -13,6 +14,8 @@ export interface EnclosingStep {
   readonly nests: boolean;
   /** Its function has run before in this run, so the names of the steps inside it are taken. */
   repeats: boolean;
+  /** The failures of steps inside it that no other step has followed yet. */
+  failures: Write[];
   /** The writes that its function began with `Run.holdWrite`, and that are under way. */
   writes: Set<Promise<unknown>> | undefined;
 }

@@ -16,6 +16,8 @@ interface StoredError {
   hidden?: Record<string, unknown>;
   /** The keys of the registered symbols that it has. */
   marks?: string[];
+  /** The names of the methods of each of its classes. */
+  methods?: string[][];
   cause?: StoredThrow;
   errors?: StoredThrow[];
 }
@@ -53,7 +55,7 @@ export function classesOf(error: object): string[] {
 export function revive(stored: unknown, identity: Identity): unknown {
   const given = stored as StoredThrow;
   if (!("error" in given)) return reviveValue(given.value, identity);
-  const { id, classes, properties, hidden, marks, cause, errors, ...texts } = given.error;
+  const { id, classes, properties, hidden, marks, methods, cause, errors, ...texts } = given.error;
   const members = errors?.map((each) => revive(each, identity));
   const error = blankError(classes, texts, members);
   const fields = {
@@ -70,13 +72,36 @@ export function revive(stored: unknown, identity: Identity): unknown {
 
   const [own = "Error"] = classes;
   if (own !== error.constructor.name) {
-    // A stand-in for `error.constructor.name`, until a test shows the real class.
-    const standIn = { [own]: class extends (error.constructor as ErrorConstructor) {} }[own];
-    Object.setPrototypeOf(error, standIn?.prototype as object);
-    revived.set(error, { classes, isOf: classTest(error, classes, id, identity) });
+    const extend = (base: ErrorClass): void => {
+      const unknown = classes.slice(0, classes.indexOf(base.name));
+      Object.setPrototypeOf(error, standInFor(unknown, methods ?? [], base));
+    };
+    extend(error.constructor as ErrorClass);
+    revived.set(error, { classes, isOf: classTest(classes, id, identity, extend) });
     teachInstanceof();
   }
   return error;
+}
+
+/**
+ * A prototype for the classes below `base`, which no test has shown yet. Their methods throw, since
+ * one of the base's in their place would give a wrong answer.
+ */
+function standInFor(classes: string[], methods: string[][], base: ErrorClass): object {
+  const [own] = classes;
+  if (own === undefined) return base.prototype;
+  const { prototype } = { [own]: class extends (base as ErrorConstructor) {} }[own] as ErrorClass;
+  for (const [index, name] of [...classes.entries()].reverse()) {
+    for (const method of methods[index] ?? []) {
+      const value = (): never => {
+        throw new Error(
+          `A step's error has the method ${method} only after the test "error instanceof ${name}". Make that test first, or call it inside the step.`,
+        );
+      };
+      Object.defineProperty(prototype, method, { value, configurable: true, writable: true });
+    }
+  }
+  return prototype;
 }
 
 function blankError(
@@ -117,10 +142,10 @@ function reviveResponse({ status, statusText, url, headers, body }: StoredRespon
  * and stores each refusal, so that later runs give the same answers in the same order.
  */
 function classTest(
-  error: Error,
   classes: string[],
   id: number | undefined,
   { originals, namesakes, metNamesake }: Identity,
+  extend: (base: ErrorClass) => void,
 ): (tested: ErrorClass) => boolean {
   const refused = new Set<ErrorClass>();
   const toRefuse = [...(namesakes ?? [])];
@@ -138,7 +163,7 @@ function classTest(
       return false;
     }
     found = tested;
-    Reflect.setPrototypeOf(error, tested.prototype);
+    extend(tested);
     return true;
   };
 }

@@ -184,7 +184,9 @@ export class Run implements Execution, Driven {
   diverged({ expected, instead }: Divergence): void {
     const cause = this.fit(offCourse(this.tool.name, expected, instead));
     this.shared.rechecks?.noteMisfit(this.attempt.id, this.tool, false);
-    this.attempt.abort("The task has diverged", { kind: "diverged", cause });
+    // As at a wait, `ctx.signal` stays as it is: the task's work is still wanted.
+    this.attempt.end({ kind: "diverged", cause });
+    this.driver.abort(new DOMException("The task has diverged", "AbortError"));
   }
 
   /** The handler does something, which it must not while its task is parked. */
@@ -225,6 +227,7 @@ export class Run implements Execution, Driven {
    */
   hold<Value>(work: Promise<Value>): Promise<Value> {
     if (enclosingStep(this)) return work;
+    this.#driver?.holding();
     this.#holds ??= new Set();
     const held = work.finally(() => {
       this.#holds?.delete(held);

@@ -15,9 +15,10 @@ import type { StepContext, StepOptions } from "../tools/context.js";
 import { retryPolicy, timeout } from "../tools/policy.js";
 import { inSpan, markThrown } from "../traces.js";
 import type { Finished, Work } from "./call.js";
-import { decode } from "./entry.js";
+import { decode, type Entry, type Write } from "./entry.js";
 import { failureOf } from "./failure.js";
 import { type EnclosingStep, insideStep } from "./position.js";
+import { revive } from "./revive.js";
 import type { Run } from "./run.js";
 
 const stepOptions = z.strictObject({ retry: retryPolicy, timeoutMs: timeout }).partial();
@@ -31,6 +32,7 @@ export class Step implements Work, EnclosingStep {
   readonly nests: boolean = true;
   inside: string | undefined;
   repeats = false;
+  failures: Write[] = [];
   writes: Set<Promise<unknown>> | undefined;
   readonly #options: StepOptions;
   // The journal starts the function later, and the caller's AsyncLocalStorage must still hold.
@@ -54,6 +56,7 @@ export class Step implements Work, EnclosingStep {
 
   async #try(): Promise<Finished> {
     const { timeoutMs } = this.#options;
+    this.failures = [];
     this.repeats ||= this.#abort !== undefined;
     let controller: AbortController | undefined;
     let liftLimit: (() => void) | undefined;
@@ -114,14 +117,29 @@ export class Step implements Work, EnclosingStep {
     }
     this.repeats = outer.repeats;
     this.inside = outer.inside ?? outer.name;
+    const followed = outer.failures.splice(0).map((entry) => ({ ...entry, nextCalls: [name] }));
     const { past } = await owner.driver.load();
+    const keep = async (writes: Write[]): Promise<void> => {
+      await owner.write(writes.map((entry) => ({ ...entry, inside: this.inside })));
+      for (const entry of writes) past.add(entry);
+    };
+    if (followed.length > 0) await keep(followed);
     const stored = past.find(this);
     if (stored) return decode(stored);
+    const kept = past.find({ kind: "failure", name });
+    if (kept?.state === "done") throw errorOf(kept);
+
     const unlisten = owner.onAbort((reason) => this.abort(reason));
-    const entry = await this.#try().finally(unlisten);
+    const entry = await this.#try()
+      .finally(unlisten)
+      .catch(async (error) => {
+        if (retryAfterOf(error) !== undefined) throw error;
+        const failure = await failureOf(name, error, 1);
+        outer.failures.push(failure);
+        throw errorOf(failure);
+      });
     // A transaction has stored its value already, and this adds where it belongs.
-    await owner.write([{ ...entry, inside: this.inside }]);
-    past.add(entry);
+    await keep([entry]);
     return decode(entry);
   }
 
@@ -154,6 +172,17 @@ export class Step implements Work, EnclosingStep {
     const failure = { message: this.owner.fit(message), afterMs, backoffMs };
     return { ...entry, state: "waiting", failure };
   }
+}
+
+function errorOf(failure: Entry & Pick<Finished, "originals">): unknown {
+  const { originals, namesakes } = failure;
+  return revive(decode(failure), {
+    originals,
+    namesakes,
+    metNamesake(namesake) {
+      failure.namesakes = [...(failure.namesakes ?? []), namesake];
+    },
+  });
 }
 
 /** In the form of a UUID, which some APIs demand. */

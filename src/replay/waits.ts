@@ -35,8 +35,8 @@ export const AGAIN = Symbol("again");
 export function waitUntilFit<Value>(
   name: string,
   once: (name: string, interest: Interest) => CallPromise<Value | typeof AGAIN>,
+  interest = new Interest(),
 ): CallPromise<Value> {
-  const interest = new Interest();
   let current = once(name, interest);
   const handle: Handle = {
     interest,
@@ -51,8 +51,13 @@ export function waitUntilFit<Value>(
       void quietly(current)
         .then((value) => {
           if (value !== AGAIN) return resolve(value);
-          current = once(`${name}#${round + 1}`, interest);
-          follow(round + 1);
+          const again = (): void => {
+            if (interest.gone) return;
+            current = once(`${name}#${round + 1}`, interest);
+            follow(round + 1);
+          };
+          interest.onChange = again;
+          again();
         })
         .catch(reject);
     follow(1);

@@ -1,8 +1,11 @@
 import type { Log } from "../log.js";
 import { wakeDueTasks } from "../queue/store.js";
 import { applyDeadlines } from "../queue/sweeper.js";
+import { listDiverged, readTasks } from "../replay/diverged.js";
+import { misfitOf } from "../replay/dry-run.js";
 import { parseSettings } from "../settings.js";
 import type { Catalog } from "../tools/catalog.js";
+import type { QueuedTool } from "../tools/tool.js";
 import { hasWork, msToNextEvent, readDivergence, waitsBesideStep } from "./pending.js";
 import type { RunDatabase } from "./run-database.js";
 import { TestWorker } from "./test-worker.js";
@@ -61,11 +64,19 @@ export class Engine {
     await this.stop();
     await replaceTools();
     this.#kit.strict = false;
-    await this.db.query(
-      `select case waiting_for when 'diverged' then taskledger._end_divergence(id)
-         else taskledger._wake(id) end
-       from taskledger.tasks where waiting_for is not null`,
+    const { db, tools, log } = this;
+    const diverged = await listDiverged(db);
+    await db.query(
+      "select taskledger._wake(id) from taskledger.tasks where waiting_for is not null",
     );
+    for (const task of await readTasks(
+      db,
+      diverged.map(({ id }) => id),
+    )) {
+      const tool = tools.get(task.tool) as QueuedTool;
+      if (!(await misfitOf({ db, tools, log, settings: SETTINGS }, tool, task)))
+        await db.query("select taskledger._end_divergence($1)", [task.id]);
+    }
     await this.settle();
   }
 

@@ -1,3 +1,4 @@
+import pLimit from "p-limit";
 import { NonRetryableError, RetryAfterError } from "taskledger";
 import { describe, expect, test } from "vitest";
 import { BACKENDS, describeOnPostgres, freshDatabase } from "../support/database.js";
@@ -114,6 +115,30 @@ test("a failure is kept although the refund was cut off, and the next code has n
   await ledger.startWorker();
   expect(await ledger.wait(id)).toMatchObject({ status: "failed", attempt: 1 });
   expect(done).toEqual(["ship", "refund"]);
+});
+
+test("a step inside another is not tried again after its refund either", async () => {
+  const { done, order } = shop();
+  const ledger = await startHandlers({ order: (ctx) => ctx.step("fulfil", () => order(ctx)) });
+  const { id, statusMessage } = await ledger.run("order");
+  expect(statusMessage).toBe("No courier");
+  expect((await ledger.wait(await ledger.retry(id, { resume: true }))).status).toBe("failed");
+  expect(done).toEqual(REFUNDED);
+});
+
+test("the next item of a limiter does not count as following a failure", async () => {
+  const mailed = [];
+  const ledger = await startHandlers({
+    async mail(ctx) {
+      const send = (n) => (n === 2 && ctx.attempt === 1 ? fail("Busy") : mailed.push(n));
+      await pLimit(2).map(
+        [0, 1, 2, 3, 4, 5],
+        async (n) => await ctx.step(`mail-${n}`, () => send(n)),
+      );
+    },
+  });
+  expect(await ledger.run("mail")).toMatchObject({ status: "completed", attempt: 2 });
+  expect(mailed.toSorted()).toEqual([0, 1, 2, 3, 4, 5]);
 });
 
 test("from runs again the inner steps, files, output, questions and children after that call", async () => {

@@ -105,17 +105,83 @@ test.each([
   expect(done).toEqual(["charge", "ship"]);
 });
 
+const raced = (ctx) => ctx.race({ never: ctx.waitFor("never"), soon: ctx.sleep("soon", 1) });
 const beside = (ctx, step) => Promise.all([ctx.waitFor("paid"), step("notify")]);
 
 test.each([
   ["removed", ["a", "b", "c", "paid"], ["b", "paid", "ship"], "a b c ship"],
   ["reordered", ["a", "b", "paid"], ["b", "paid", "a", "ship"], "a b ship"],
   ["removed beside the wait", [beside], ["paid", "ship"], "notify ship"],
+  ["removed before a race", ["a", raced, "b", "paid"], [raced, "b", "paid"], "a b"],
+  ["rid of their guard", [screened, ...OLD], ["screen", ...OLD], "screen charge ship"],
   ["added after the wait", OLD, ["charge", "paid", "pack", "ship"], "charge pack ship"],
 ])("steps can be %s", async (_, before, after, effects) => {
   const { ledger, id, done } = await deployed(before, after);
   expect(await ledger.text(id)).toBe("shipped");
   expect(done.join(" ")).toBe(effects);
+});
+
+test("code from before a guarded change does not take a task that has the change", async () => {
+  const { ledger, id, done } = await deployed([screened, "paid"], ["paid", "screen later"]);
+  await ledger.reaches(id, "diverged");
+  expect(done).toEqual(["screen"]);
+});
+
+test("a wait that was opened early does not make up for all that a replay leaves out", async () => {
+  const flow = (middle) => async (ctx, step) => {
+    const paid = ctx.waitFor("paid");
+    await middle(ctx, step);
+    await paid;
+  };
+  const approved = async (ctx, step) => (await step("charge")) && ctx.waitFor("approval");
+  const { ledger, id, done } = await deployed([flow(approved)], [flow(() => {}), "charge later"]);
+  await ledger.reaches(id, "diverged");
+  expect(done).toEqual(["charge"]);
+});
+
+test("after proceed, a race has the winner that it had, and ctx.patched the answer", async () => {
+  const pay = async (ctx, step) => {
+    const early = await Promise.race([ctx.waitFor("early"), ctx.sleep("late", 1)]);
+    await step(early ? "ship" : "refund");
+  };
+  const guarded = async (ctx, step) => step((await ctx.patched("psp")) ? "new charge" : "charge");
+  const { code, done, order } = changing(pay, "charge", "paid");
+  const ledger = await startHandlers({ order });
+  const id = await ledger.submit("order");
+  await expect.poll(() => done).toContain("charge");
+  await ledger.signal(await ledger.reaches(id, PARKED), "early", true);
+  await ledger.reaches(id, PARKED);
+  code.now = ["audit", pay, guarded, "paid"];
+  await ledger.signal(id, "paid");
+  await ledger.proceed(await ledger.reaches(id, "diverged"));
+  await ledger.text(id);
+  expect(done).toEqual(["refund", "charge", "audit"]);
+});
+
+test("ctx.patched is false before a step that has failed, and that step's guard can be removed", async () => {
+  const keys = [];
+  const flaky = (ctx, name) =>
+    ctx.step(name, () => keys.push(name) && (ctx.attempt > 1 || fail("Timed out")));
+  const ledger = await startHandlers({
+    added: async (ctx) => flaky(ctx, ctx.attempt > 1 && (await ctx.patched("psp")) ? "new" : "old"),
+    removed: async (ctx) =>
+      (ctx.attempt > 1 || (await ctx.patched("fraud"))) && flaky(ctx, "screen"),
+  });
+  for (const tool of ["added", "removed"]) await ledger.run(tool);
+  expect(keys).toEqual(["old", "old", "screen", "screen"]);
+});
+
+test("a run that diverges emits nothing and aborts nothing, and neither do the tries after it", async () => {
+  let [runs, aborts] = [0, 0];
+  const say = (text) => (ctx) => ctx.emit(text);
+  const listen = (ctx) => ctx.signal.addEventListener("abort", () => aborts++) ?? runs++;
+  const before = ["charge", say("Charged. "), "paid", say("Shipped.")];
+  const { ledger, id, code } = await deployed(before, [listen, say("Refused. ")]);
+  await expect.poll(() => runs).toBeGreaterThan(1);
+  code.now = before.slice(1);
+  await ledger.text(id);
+  expect(await (await fetch(`${ledger.url}/files/${id}/output`)).text()).toBe("Charged. Shipped.");
+  expect(aborts).toBe(0);
 });
 
 test("a call that is named at random is never made a second time", async () => {
@@ -193,7 +259,10 @@ describe("an await outside a step", () => {
       async job(ctx) {
         const slow = ctx.step("slow", () => delay(1700, "the step"));
         const winner = await Promise.race([slow, delay(1400, "the timer")]);
-        if (winner === "the timer") await ctx.step("fallback", () => {});
+        if (winner === "the timer") {
+          await ctx.emit("Too slow");
+          await ctx.step("fallback", () => {});
+        }
         await slow;
         await ctx.sleep("nap", 1);
         return winner;

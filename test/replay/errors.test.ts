@@ -79,6 +79,12 @@ test.each([
     [true, "ERR_NON_2XX_3XX_RESPONSE", 404, "gone"],
   ],
   [
+    "got, with a body of text",
+    (url) => got(url),
+    (error) => JSON.parse(error.response.body).error.code,
+    "gone",
+  ],
+  [
     "axios",
     (url) => axios.get(url + query, { headers, proxy: false }),
     (error) => [
@@ -170,6 +176,24 @@ test("getters, dates, marks and the name of its class are kept", async () => {
       ],
     ),
   ).toEqual([[429, new Date(5), "Limited", true], [true, true], true]);
+});
+
+test("a base class's method never answers in place of its subclass's", async () => {
+  class PayError extends Error {
+    isSoft() {
+      return true;
+    }
+  }
+  class Declined extends PayError {
+    isSoft() {
+      return false;
+    }
+  }
+  const look = (error) => {
+    expect(() => error instanceof PayError && error.isSoft()).toThrow("error instanceof Declined");
+    return [error.constructor.name, error instanceof Declined && error.isSoft()];
+  };
+  expect(await seenOf(() => fail(new Declined()), look)).toEqual(["Declined", false]);
 });
 
 test("an abort and a failed parse pass the tests that people give them", async () => {

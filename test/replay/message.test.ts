@@ -238,6 +238,7 @@ test.each([
     "with .then",
     (receive, tick) => Promise.race([tick.then(() => {}), receive.then((text) => text)]),
   ],
+  ["with .finally", (receive, tick) => Promise.race([receive.finally(() => {}), tick])],
   ["in Promise.any", (receive, tick) => Promise.any([receive, tick])],
   ["inside async functions", (receive, tick) => Promise.race([wrapped(receive), wrapped(tick)])],
 ])(
@@ -255,21 +256,45 @@ test.each([
   },
 );
 
-test("a receive that has lost takes no message meanwhile, and takes one when it is awaited again", async () => {
-  const afterLoss = (next) => async (ctx) => {
-    const first = ctx.receive("first");
-    await Promise.race([first, ctx.sleep("tick", 1)]);
-    await ctx.waitFor("go");
-    return next(ctx, first);
-  };
+test.each([
+  ["a call of ctx", (ctx) => ctx.sleep("tick", 1)],
+  ["an async function", (ctx) => wrapped(ctx.sleep("tick", 1))],
+  ["a Promise.all", (ctx) => Promise.all([ctx.sleep("tick", 1), ctx.step("work", () => {})])],
+])(
+  "a message that comes after a receive has lost to %s goes to whatever is awaited next",
+  async (_, rival) => {
+    const afterLoss = (next) => async (ctx) => {
+      const first = ctx.receive("first");
+      await Promise.race([first, rival(ctx)]);
+      await ctx.waitFor("go");
+      const got = [await next(ctx, first), await ctx.receive("last")];
+      await ctx.sleep("for a replay", 1);
+      return got.join();
+    };
+    const ledger = await startHandlers({
+      anew: afterLoss((ctx) => ctx.receive("second")),
+      again: afterLoss((_, first) => first),
+    });
+    for (const tool of ["anew", "again"]) {
+      const id = await ledger.submit(tool);
+      await expect.poll(async () => (await ledger.row(id)).statusMessage).toContain('"go"');
+      for (const message of ["one", "two"]) await ledger.send(id, message);
+      await ledger.signal(await ledger.reaches(id, "waiting for a signal"), "go");
+      expect(await ledger.text(id)).toBe("one,two");
+    }
+  },
+);
+
+test("a receive wins against an async function, and waits beside one in Promise.all", async () => {
+  const work = async (ctx) => (await ctx.sleep("tick", 1)) ?? ctx.waitFor("go");
   const ledger = await startHandlers({
-    anew: afterLoss((ctx) => ctx.receive("second")),
-    again: afterLoss((_, first) => first),
+    race: (ctx) => Promise.race([ctx.receive("stop"), work(ctx)]),
+    all: (ctx) => Promise.all([ctx.receive("note"), work(ctx)]).then(([note]) => note),
   });
-  for (const tool of ["anew", "again"]) {
+  for (const tool of ["race", "all"]) {
     const id = await ledger.reaches(await ledger.submit(tool), "waiting for a signal");
     await ledger.send(id, "hello");
-    await ledger.signal(await ledger.reaches(id, "waiting for a signal"), "go");
+    await ledger.signal(id, "go");
     expect(await ledger.text(id)).toBe("hello");
   }
 });

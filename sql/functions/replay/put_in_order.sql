@@ -18,7 +18,8 @@ begin
     received_at := coalesce(receiver.at, received_at);
   end if;
 
-  update taskledger.task_steps s set seq = next_seq + settled.place - 1, optional = false
+  update taskledger.task_steps s set seq = next_seq + settled.place - 1,
+    optional = false, call_seq = least(s.call_seq, next_seq)
   from (
     select w.kind, w.name, row_number() over (order by least(w.settled_at, w.wake_at), w.n) as place
     from taskledger._waits(id, kinds, names) w
@@ -35,7 +36,7 @@ begin
     )
     update taskledger.task_steps s
     set state = 'done', value = taken.value, settled_at = now(), seq = next_seq,
-      optional = false
+      optional = false, call_seq = least(s.call_seq, next_seq)
     from taken
     where (s.task_id, s.kind, s.name) = (_put_in_order.id, 'message', receiver.name);
   end if;

@@ -33,7 +33,8 @@ begin
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
-      wake_at = excluded.wake_at, call_seq = excluded.call_seq, inside = excluded.inside,
+      wake_at = excluded.wake_at, inside = excluded.inside,
+      call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
       next_calls = excluded.next_calls, namesakes = excluded.namesakes,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
