@@ -4,6 +4,7 @@ CREATE TABLE "taskledger"."divergences" (
 	"since" timestamp with time zone DEFAULT now() NOT NULL,
 	"strayed" boolean NOT NULL,
 	"cause" text NOT NULL,
+	"root_id" uuid,
 	"held_ids" uuid[] NOT NULL,
 	"deadlines" timestamp with time zone[] NOT NULL,
 	CONSTRAINT "divergences_pkey" PRIMARY KEY("task_id")
@@ -24,6 +25,7 @@ ALTER TABLE "taskledger"."task_steps" ADD COLUMN "namesakes" text[];--> statemen
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "asked_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "from_step" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."divergences" ADD CONSTRAINT "divergences_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
+CREATE INDEX "divergences_by_root" ON "taskledger"."divergences" USING btree ("root_id");--> statement-breakpoint
 CREATE INDEX "child_outcomes_failed" ON "taskledger"."child_outcomes" USING btree ("latest_id") WHERE latest_id is not null;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD CONSTRAINT "kind_is_known" CHECK (kind in ('step', 'failure', 'sleep', 'signal', 'question', 'message', 'children', 'patch', 'defaults', 'late', 'repeat'));
 
@@ -64,6 +66,8 @@ comment on column taskledger.divergences.cause is 'What was expected, and what t
 comment on column taskledger.divergences.held_ids is
   'The task, and those that wait for it. Their deadlines do not run.';
 comment on column taskledger.divergences.deadlines is 'Their deadlines when it diverged.';
+comment on column taskledger.divergences.root_id is
+  'For a child, the task whose status message tells its client.';
 
 -- sql/tables/task_events.sql
 alter index taskledger.task_events_by_task set (fillfactor = 45);
@@ -238,7 +242,7 @@ comment on column taskledger.tasks.scheduled_at is
 comment on column taskledger.tasks.traceparent is
   'The W3C trace context that its attempts continue.';
 comment on column taskledger.tasks.asked_at is
-  'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
+  'Set while its status message shows open questions or a divergence, its own or its children''s: when the first began.';
 comment on column taskledger.tasks.from_step is
   'The step or wait from which this resume was told to start again.';
 
@@ -510,32 +514,44 @@ comment on function taskledger._step_event is
   'Internal: the event that a step''s row stands for, in the state that it has.';
 
 -- sql/functions/children/adopt.sql
-create or replace function taskledger._adopt(parent taskledger.tasks, name text, index integer, child uuid)
-returns void
-language plpgsql as $$
+-- The caller holds the children's rows.
+create or replace function taskledger._adopt(
+  parent taskledger.tasks, name text, indexes integer[], children uuid[]
+) returns void
+language plpgsql set jit = off set enable_seqscan = off as $$
 declare
   root uuid := coalesce(parent.root_id, parent.id);
   family uuid[] := array(
     with recursive awaited (id) as (
-      select child
+      select unnest(children)
       union all
-      select c.id from awaited join taskledger.tasks c on c.parent_id = awaited.id
-      where c.parent_step is not null and c.finished_at is null
+      select c.id from awaited cross join lateral (
+        select t.id from taskledger.tasks t
+        where t.parent_id = awaited.id and t.parent_step is not null and t.finished_at is null offset 0
+      ) as c
     )
     select id from awaited);
 begin
   update taskledger.tasks t
-  set parent_id = parent.id, parent_step = name, parent_index = index, root_id = root,
+  set parent_id = parent.id, parent_step = name, parent_index = c.index, root_id = root,
     depth = coalesce(parent.depth, 0) + 1
-  where t.id = child;
-  update taskledger.tasks t set root_id = root where t.id = any (family) and t.id <> child;
+  from unnest(children, indexes) as c (id, index) where t.id = c.id;
+  update taskledger.tasks t set root_id = root
+  where t.id = any (family) and t.root_id is distinct from root;
   update taskledger.task_steps s set root_id = root
   where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
+
+  -- The new ancestors of a diverged task lose time to it only from now on.
+  update taskledger.divergences d
+  set root_id = root, (held_ids, deadlines) = (
+    select d.held_ids || array_agg(w.id), d.deadlines || array_agg(w.deadline_at - (now() - d.since))
+    from taskledger._awaiting(parent.id) w)
+  where d.task_id = any (family);
   insert into taskledger.follow_ups (task_id) values (root);
 end $$;
 
-comment on function taskledger._adopt is
-  'Internal: makes an unfinished task the child that a call or map waits for.';
+comment on function taskledger._adopt(taskledger.tasks, text, integer[], uuid[]) is
+  'Internal: makes unfinished tasks the children that a call or map waits for.';
 
 -- sql/functions/children/after_removal.sql
 create or replace function taskledger._after_removal() returns trigger
@@ -547,7 +563,8 @@ begin
   insert into taskledger.child_outcomes
     (task_id, child_id, index, name, status, failure, call_hash, latest_id, origin_id, had_journal)
   select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted',
-    taskledger._call_hash(o.tool, o.arguments), o.id, coalesce(o.origin_id, o.id),
+    taskledger._call_hash(o.tool, o.arguments, o.parent_id), o.id,
+    coalesce(o.origin_id, o.id),
     o.runs > 0 or o.origin_id is not null
   from old_rows o
   where o.root_id is not null and o.finished_at is null
@@ -570,12 +587,33 @@ create or replace trigger then_after_removal after delete on taskledger.tasks
 referencing old table as old_rows
 execute function taskledger._after_removal();
 
+-- sql/functions/children/awaiting.sql
+create or replace function taskledger._awaiting(id uuid)
+returns table (id uuid, parent_id uuid, parent_step text, deadline_at timestamptz)
+language sql stable as $$
+  with recursive line as (
+    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
+    where t.id = _awaiting.id
+    union all
+    select p.* from line cross join lateral (
+      select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
+      where t.id = line.parent_id and line.parent_step is not null offset 0
+    ) as p
+  )
+  select * from line
+$$;
+
+comment on function taskledger._awaiting is
+  'Internal: a task, and the ancestors that wait or waited for it.';
+
 -- sql/functions/children/call_hash.sql
--- As jsonb, so that the order of the arguments' keys does not matter.
-create or replace function taskledger._call_hash(tool text, arguments json) returns text
+-- As jsonb, so that the order of the arguments' keys does not matter, and without the parent's id,
+-- which a resume changes.
+create or replace function taskledger._call_hash(tool text, arguments json, parent uuid)
+returns text
 language sql stable
-return encode(
-  substr(sha256(convert_to(tool || ' ' || taskledger.readable(arguments)::text, 'UTF8')), 1, 15),
+return encode(substr(sha256(convert_to(
+  tool || ' ' || replace(taskledger.readable(arguments)::text, parent::text, ''), 'UTF8')), 1, 15),
   'base64');
 
 comment on function taskledger._call_hash is
@@ -699,7 +737,7 @@ language plpgsql stable set jit = off set enable_nestloop = off as $$
 begin
   return query
   with item as (
-    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json) as hash
+    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json, id) as hash
     from unnest(arguments) with ordinality as a (given, n)
   ),
   child as (
@@ -710,7 +748,7 @@ begin
     from taskledger.child_outcomes o left join item same on same.place = o.index
     where (o.task_id, o.name) = (id, name)
     union all
-    select c.parent_index, taskledger._call_hash(c.tool, c.arguments), false
+    select c.parent_index, taskledger._call_hash(c.tool, c.arguments, id), false
     from taskledger.tasks c
     where (c.parent_id, c.parent_step) = (id, name) and c.finished_at is null
   )
@@ -774,7 +812,8 @@ begin
     from unnest(children, unstarted) as ended (id, unstarted)
     cross join lateral (
       select t.id, t.parent_id, t.parent_step, t.parent_index, t.status, t.result,
-        t.origin_id, t.has_children, taskledger._call_hash(t.tool, t.arguments) as call_hash,
+        t.origin_id, t.has_children,
+        taskledger._call_hash(t.tool, t.arguments, t.parent_id) as call_hash,
         case when t.status <> 'completed' or t.is_error
           then coalesce(t.status_message, 'It gave no reason') end as failure
       from taskledger.tasks t where t.id = ended.id offset 0
@@ -828,7 +867,8 @@ declare
   awaited boolean := mode <> 'start';
   total integer := cardinality(arguments);
   has_earlier boolean := false;
-  adopted integer[] := '{}';
+  adopted integer := 0;
+  finished boolean[];
   failed integer[];
   successors uuid[];
   made uuid[];
@@ -856,31 +896,38 @@ begin
   end if;
 
   if has_earlier then
+    -- A resume of a child locks it before its outcome, so this does too.
+    perform from taskledger.tasks t
+    where t.id = any (array(
+      select o.latest_id from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name)))
+    order by t.id for no key update;
     perform taskledger._move_outcomes(id, name, tool, arguments);
     perform taskledger._catch_up(id, name);
-    select array_agg(s.index), array_agg(s.task),
-      coalesce(array_agg(s.index) filter (where not s.finished), '{}')
-    into failed, successors, adopted
+    select array_agg(s.index), array_agg(s.task), array_agg(s.finished),
+      count(*) filter (where not s.finished)
+    into failed, successors, finished, adopted
     from taskledger._successors(id, name) s;
-    perform taskledger._adopt(parent, name, s.index, s.task)
-    from unnest(failed, successors) as s (index, task) where s.index = any (adopted);
+    perform taskledger._adopt(parent, name, array_agg(s.index), array_agg(s.task))
+    from unnest(failed, successors, finished) as s (index, task, is_finished)
+    where not s.is_finished having count(*) > 0;
   end if;
 
   with missing as (
     select a.given, a.n - 1 as index, earlier.id as retry_of,
       coalesce(earlier.origin_id, earlier.id, o.origin_id) as origin_id,
-      row_number() over (order by a.n) + cardinality(adopted) as turn
+      row_number() over (order by a.n) + adopted as turn
     from unnest(arguments) with ordinality as a (given, n)
     left join lateral (
       select o.child_id, o.failure, o.origin_id from taskledger.child_outcomes o
       where has_earlier and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
       offset 0
     ) as o on true
-    left join unnest(failed, successors) as s (index, task) on s.index = a.n - 1
+    left join unnest(failed, successors, finished) as s (index, task, is_finished)
+      on s.index = a.n - 1
     left join lateral (
       select t.id, t.origin_id from taskledger.tasks t where t.id = s.task offset 0
     ) as earlier on true
-    where (o.child_id is null or o.failure is not null) and a.n - 1 <> all (adopted)
+    where (o.child_id is null or o.failure is not null) and s.is_finished is not false
   )
   select array_agg(t.id), array_agg(t.retry_of) into made, resumed
   from taskledger._insert_tasks((
@@ -898,7 +945,7 @@ begin
     where (o.task_id, o.name) = (id, name) and o.failure is not null and o.index >= 0;
   end if;
 
-  left_to_do := case when awaited then coalesce(cardinality(made), 0) + cardinality(adopted) else 0 end;
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) + adopted else 0 end;
   insert into taskledger.task_steps
     (task_id, kind, name, state, message, request, value, children_left, settled_at, call_seq)
   values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,
@@ -1274,16 +1321,27 @@ create or replace function taskledger._status_from_questions(
   id uuid, out status text, out message text, out asked_at timestamptz
 )
 language plpgsql stable as $$
+declare
+  diverged record;
 begin
+  select d.since,
+    case d.task_id when id then 'The task has diverged. '
+      else format('Its child task %s has diverged. ', d.task_id) end || d.cause as message
+  into diverged
+  from (
+    select * from taskledger.divergences d where d.task_id = id
+    union all
+    (select * from taskledger.divergences d where d.root_id = id limit 1)
+  ) as d limit 1;
+
   select
     case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
     nullif(concat_ws(' | ',
-      (select 'The task has diverged. ' || d.cause from taskledger.divergences d
-        where d.task_id = id),
+      diverged.message,
       'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
       string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
         || q.message, ' | ')), ''),
-    min(q.created_at)
+    least(min(q.created_at), diverged.since)
   into status, message, asked_at
   from (
     select * from taskledger._questions(id) q order by q.approvers is not null, q.created_at limit 10
@@ -1291,7 +1349,7 @@ begin
 end $$;
 
 comment on function taskledger._status_from_questions is
-  'Internal: the status and message that a task''s open questions, or its divergence, give it.';
+  'Internal: the status and message that a task''s open questions, or a divergence, give it.';
 
 -- sql/functions/questions/unless_asking.sql
 create or replace function taskledger._unless_asking(task taskledger.tasks, message text)
@@ -1652,6 +1710,7 @@ begin
       select t.id from taskledger.tasks t
       where t.owner = busy.owner and t.finished_at is null and t.worker is null
         and t.deadline_at < now() and t.id not in (select held.id from held)
+        and (t.waiting_for = 'turn' and t.parent_id in (select held.id from held)) is not true
       limit batch_size
       for no key update skip locked
     ) as late
@@ -1873,19 +1932,46 @@ comment on function taskledger._commit_step is
   'Internal: stores a step inside the author''s own transaction, under the fence.';
 
 -- sql/functions/replay/divergence/end_divergence.sql
--- The caller holds the rows of the task and of the tasks that wait for it.
-create or replace function taskledger._end_divergence(id uuid) returns void
-language plpgsql as $$
+-- It waits for no lock, so a task whose row another transaction holds keeps its deadline.
+create or replace function taskledger._give_time_back(id uuid) returns void
+language plpgsql set jit = off set enable_seqscan = off as $$
 declare
   ended taskledger.divergences;
+  lost interval;
+  held record;
 begin
   delete from taskledger.divergences d where d.task_id = id returning * into ended;
-  update taskledger.tasks t set deadline_at = held.deadline + (now() - ended.since)
-  from unnest(ended.held_ids, ended.deadlines) as held (id, deadline)
-  -- Another diverged child may have moved it further.
-  where t.id = held.id and t.finished_at is null
-    and t.deadline_at < held.deadline + (now() - ended.since);
+  lost := now() - ended.since;
+  for held in
+    select t.id, t.parent_id, t.parent_step, h.deadline + lost as deadline
+    from unnest(ended.held_ids, ended.deadlines) as h (id, deadline)
+    join taskledger.tasks t on t.id = h.id
+  loop
+    update taskledger.tasks t set deadline_at = held.deadline
+    where t.id = any (array(
+      -- Another diverged child may have moved it further.
+      select own.id from taskledger.tasks own
+      where own.id = held.id and own.finished_at is null and own.deadline_at < held.deadline
+      for no key update skip locked
+    ) || array(
+      -- The items that waited for their turn behind it. They can be many, so when several of their
+      -- map diverged together, only the first moves them.
+      select c.id from taskledger.tasks c
+      where (c.parent_id, c.parent_step) = (held.parent_id, held.parent_step)
+        and c.waiting_for = 'turn' and c.deadline_at < held.deadline - lost / 2
+      for no key update skip locked));
+  end loop;
+  insert into taskledger.follow_ups (task_id) select ended.root_id where ended.root_id is not null;
+end $$;
 
+comment on function taskledger._give_time_back is
+  'Internal: ends a divergence, and moves the deadlines that it had stopped.';
+
+-- The caller holds the task's row.
+create or replace function taskledger._end_divergence(id uuid) returns void
+language plpgsql as $$
+begin
+  perform taskledger._give_time_back(id);
   update taskledger.tasks t
   set queued_at = now(), waiting_for = null, updated_at = now(),
     status = shown.status, status_message = shown.message, asked_at = shown.asked_at
@@ -1894,7 +1980,7 @@ begin
 end $$;
 
 comment on function taskledger._end_divergence is
-  'Internal: queues a diverged task, and gives it back the time that it has lost.';
+  'Internal: queues a diverged task.';
 
 -- sql/functions/replay/divergence/pick_from_diverged.sql
 -- They go straight to the worker whose code fits. In the queue, any worker could take them.
@@ -1964,17 +2050,13 @@ comment on function taskledger._proceed_all is
 create or replace function taskledger._stop_diverged(id uuid, cause text, strayed boolean)
 returns void
 language plpgsql as $$
+declare
+  root uuid := (select t.root_id from taskledger.tasks t where t.id = _stop_diverged.id);
 begin
-  with recursive waiting as (
-    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
-    where t.id = _stop_diverged.id
-    union all
-    select p.id, p.parent_id, p.parent_step, p.deadline_at
-    from waiting w join taskledger.tasks p on p.id = w.parent_id where w.parent_step is not null
-  )
-  insert into taskledger.divergences (task_id, since, strayed, cause, held_ids, deadlines)
-  select _stop_diverged.id, now(), strayed, cause, array_agg(w.id), array_agg(w.deadline_at)
-  from waiting w;
+  insert into taskledger.divergences (task_id, since, strayed, cause, root_id, held_ids, deadlines)
+  select _stop_diverged.id, now(), strayed, cause, root, array_agg(w.id), array_agg(w.deadline_at)
+  from taskledger._awaiting(_stop_diverged.id) w;
+  insert into taskledger.follow_ups (task_id) select root where root is not null;
 
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
@@ -2148,10 +2230,18 @@ language plpgsql as $$
 declare
   dropped text[] := '{}';
   dropped_steps text[] := '{}';
+  dropped_children text[] := '{}';
+  -- A resumed parent may pass its own new id. An approval then counts as a plain answer, and so the
+  -- approvers are asked again.
+  same_call boolean := (
+    select count(distinct taskledger.readable(arguments)) = 1 from taskledger.tasks
+    where id in (from_id, to_id));
 begin
   if from_step is not null then
-    select array_agg(kind || ' ' || name), coalesce(array_agg(name) filter (where kind = 'step'), '{}')
-    into dropped, dropped_steps
+    select array_agg(kind || ' ' || name),
+      coalesce(array_agg(name) filter (where kind = 'step'), '{}'),
+      coalesce(array_agg(name) filter (where kind = 'children' and afresh), '{}')
+    into dropped, dropped_steps, dropped_children
     from taskledger._entries_from(from_id, from_step);
   end if;
 
@@ -2160,7 +2250,8 @@ begin
     tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
+    tries, settled_by, case when same_call then approvers end, call_seq, optional, inside,
+    next_calls, namesakes
   from taskledger.task_steps
   where task_id = from_id and (not blamed or next_calls is not null)
     and (state in ('done', 'timed_out') or kind = 'sleep')
@@ -2189,7 +2280,7 @@ begin
     where task_id = from_id and (from_step is null or name in (
       select s.name from taskledger.task_steps s
       where s.task_id = from_id and s.kind = 'children'
-        and 'children ' || s.name not in (select unnest(dropped))));
+        and s.name not in (select unnest(dropped_children))));
     update taskledger.tasks set has_children = true where id = to_id;
   end if;
 end $$;
@@ -2198,8 +2289,10 @@ comment on function taskledger._copy_journal(uuid, uuid, text) is
   'Internal: gives a resumed task what the task before it had stored.';
 
 -- sql/functions/replay/resume/entries_from.sql
+-- A call that was under way beside it does not depend on it, and is kept if it succeeded. If it
+-- failed it is listed, but not as `afresh`, so that it goes on as in any resume.
 create or replace function taskledger._entries_from(id uuid, from_step text)
-returns table (kind text, name text)
+returns table (kind text, name text, afresh boolean)
 language plpgsql stable as $$
 #variable_conflict use_column
 declare
@@ -2227,17 +2320,20 @@ begin
     select s.kind, s.name from taskledger.task_steps s
     where s.task_id = id and s.inside is null and s.kind not in ('defaults', 'repeat') and case
       when s.name = target.name and s.kind not in ('patch', 'late') then true
-      when s.seq is not null then s.seq >= cut
+      when s.seq is not null then s.seq >= cut and coalesce(s.call_seq, s.seq) > cut
       when s.call_seq < 2147483647 then s.call_seq > cut
       -- Only their times place early signals, and steps that earlier releases stored with no place.
       when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
       else s.created_at > target.created_at
     end
   )
-  select * from outermost
+  select *, true from outermost
   union all
-  select s.kind, s.name from taskledger.task_steps s
-  where s.task_id = id and s.inside in (select o.name from outermost o);
+  select s.kind, s.name, true from taskledger.task_steps s
+  where s.task_id = id and s.inside in (select o.name from outermost o)
+  union all
+  select s.kind, s.name, false from taskledger.task_steps s
+  where s.task_id = id and s.seq > cut and s.call_seq <= cut and s.next_calls is not null;
 end $$;
 
 comment on function taskledger._entries_from is
@@ -2245,14 +2341,43 @@ comment on function taskledger._entries_from is
 
 -- sql/functions/replay/resume/resume_refusal.sql
 create or replace function taskledger._resume_refusal(id uuid) returns text
-language sql stable
-return (
+language plpgsql stable set jit = off as $$
+declare
+  refusal text;
+begin
   select format(
     'The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.',
     s.name, array_to_string(s.next_calls, '", "'))
+  into refusal
   from taskledger.task_steps s
   where s.task_id = id and s.blamed and s.next_calls is not null
-  limit 1);
+  limit 1;
+  if found then
+    return refusal;
+  end if;
+
+  select format('The task cannot be resumed, since the task %s that called it %s. To run it even so, resume it from a step, or retry it.', w.parent_id, reason)
+  into refusal
+  from taskledger._awaiting(id) w
+  left join taskledger.task_steps s
+    on (s.task_id, s.kind, s.name) = (w.parent_id, 'children', w.parent_step)
+  cross join lateral (
+    select case
+      when s.next_calls is not null
+        then format('has gone on from its failure with "%s"', array_to_string(s.next_calls, '", "'))
+      when s.state = 'waiting' and s.request ->> 'mode' = 'settled' and s.task_id in (
+          select t.id from taskledger.tasks t where t.id = s.task_id and t.finished_at is null)
+        then 'is still running, and will be told of its failure'
+      when exists (
+          select from taskledger.tasks r
+          where r.retry_of = w.parent_id and (r.origin_id is null or r.from_step is not null))
+        then 'has been started again'
+    end
+  ) as why (reason)
+  where w.parent_step is not null and reason is not null
+  limit 1;
+  return refusal;
+end $$;
 
 comment on function taskledger._resume_refusal is
   'Internal: why a task cannot be resumed where it failed, or null if it can.';
@@ -2528,6 +2653,7 @@ begin
   select
     array_agg(n.id) filter (where n.root_id is not null) as children,
     array_agg(o.waiting_for = 'turn') filter (where n.root_id is not null) as unstarted,
+    array_agg(n.id) filter (where n.root_id is not null and o.waiting_for = 'diverged') as diverged,
     array_agg(n.id) filter (where n.has_children) as parents,
     array_agg(n.root_id) filter (where n.root_id is not null and o.asked_at is not null) as roots,
     array_agg(n.id) filter (where (n.status = 'failed' or n.is_error) and n.alert_for is null)
@@ -2536,6 +2662,9 @@ begin
   from new_rows n join old_rows o using (id)
   where n.finished_at is not null and o.finished_at is null;
 
+  if ended.diverged is not null then
+    perform taskledger._give_time_back(id) from unnest(ended.diverged) as id;
+  end if;
   perform taskledger._follow_ends(
     ended.children, ended.unstarted, ended.parents || ended.roots, ended.failed);
   return null;
@@ -2624,7 +2753,8 @@ begin
     return new;
   end if;
 
-  if old.waiting_for = 'diverged' then
+  -- For a child, _after_end does this, and gives its ancestors their time back.
+  if old.waiting_for = 'diverged' and old.root_id is null then
     delete from taskledger.divergences where task_id = old.id;
   end if;
 

@@ -64,7 +64,8 @@ update taskledger.tasks set runs = attempt where finished_at is null and runs < 
 -- A child was known by its index alone. Of one that has been removed, nothing more can be known.
 update taskledger.child_outcomes o
 set call_hash = (
-    select taskledger._call_hash(c.tool, c.arguments) from taskledger.tasks c where c.id = o.child_id),
+    select taskledger._call_hash(c.tool, c.arguments, c.parent_id)
+    from taskledger.tasks c where c.id = o.child_id),
   latest_id = case when o.failure is not null then o.child_id end,
   had_journal = case when o.failure is not null then true end;
 

@@ -183,35 +183,47 @@ COMMENT ON COLUMN taskledger.tasks.scheduled_at IS 'The time that its schedule s
 
 COMMENT ON COLUMN taskledger.tasks.traceparent IS 'The W3C trace context that its attempts continue.';
 
-COMMENT ON COLUMN taskledger.tasks.asked_at IS 'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
+COMMENT ON COLUMN taskledger.tasks.asked_at IS 'Set while its status message shows open questions or a divergence, its own or its children''s: when the first began.';
 
 COMMENT ON COLUMN taskledger.tasks.from_step IS 'The step or wait from which this resume was told to start again.';
 
-CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, index integer, child uuid) RETURNS void
+CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, indexes integer[], children uuid[]) RETURNS void
     LANGUAGE plpgsql
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
     AS $$
 declare
   root uuid := coalesce(parent.root_id, parent.id);
   family uuid[] := array(
     with recursive awaited (id) as (
-      select child
+      select unnest(children)
       union all
-      select c.id from awaited join taskledger.tasks c on c.parent_id = awaited.id
-      where c.parent_step is not null and c.finished_at is null
+      select c.id from awaited cross join lateral (
+        select t.id from taskledger.tasks t
+        where t.parent_id = awaited.id and t.parent_step is not null and t.finished_at is null offset 0
+      ) as c
     )
     select id from awaited);
 begin
   update taskledger.tasks t
-  set parent_id = parent.id, parent_step = name, parent_index = index, root_id = root,
+  set parent_id = parent.id, parent_step = name, parent_index = c.index, root_id = root,
     depth = coalesce(parent.depth, 0) + 1
-  where t.id = child;
-  update taskledger.tasks t set root_id = root where t.id = any (family) and t.id <> child;
+  from unnest(children, indexes) as c (id, index) where t.id = c.id;
+  update taskledger.tasks t set root_id = root
+  where t.id = any (family) and t.root_id is distinct from root;
   update taskledger.task_steps s set root_id = root
   where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
+
+  -- The new ancestors of a diverged task lose time to it only from now on.
+  update taskledger.divergences d
+  set root_id = root, (held_ids, deadlines) = (
+    select d.held_ids || array_agg(w.id), d.deadlines || array_agg(w.deadline_at - (now() - d.since))
+    from taskledger._awaiting(parent.id) w)
+  where d.task_id = any (family);
   insert into taskledger.follow_ups (task_id) values (root);
 end $$;
 
-COMMENT ON FUNCTION taskledger._adopt(parent taskledger.tasks, name text, index integer, child uuid) IS 'Internal: makes an unfinished task the child that a call or map waits for.';
+COMMENT ON FUNCTION taskledger._adopt(parent taskledger.tasks, name text, indexes integer[], children uuid[]) IS 'Internal: makes unfinished tasks the children that a call or map waits for.';
 
 CREATE FUNCTION taskledger._advance_schedules(times json) RETURNS integer
     LANGUAGE plpgsql
@@ -275,6 +287,7 @@ begin
   select
     array_agg(n.id) filter (where n.root_id is not null) as children,
     array_agg(o.waiting_for = 'turn') filter (where n.root_id is not null) as unstarted,
+    array_agg(n.id) filter (where n.root_id is not null and o.waiting_for = 'diverged') as diverged,
     array_agg(n.id) filter (where n.has_children) as parents,
     array_agg(n.root_id) filter (where n.root_id is not null and o.asked_at is not null) as roots,
     array_agg(n.id) filter (where (n.status = 'failed' or n.is_error) and n.alert_for is null)
@@ -283,6 +296,9 @@ begin
   from new_rows n join old_rows o using (id)
   where n.finished_at is not null and o.finished_at is null;
 
+  if ended.diverged is not null then
+    perform taskledger._give_time_back(id) from unnest(ended.diverged) as id;
+  end if;
   perform taskledger._follow_ends(
     ended.children, ended.unstarted, ended.parents || ended.roots, ended.failed);
   return null;
@@ -300,7 +316,8 @@ begin
   insert into taskledger.child_outcomes
     (task_id, child_id, index, name, status, failure, call_hash, latest_id, origin_id, had_journal)
   select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted',
-    taskledger._call_hash(o.tool, o.arguments), o.id, coalesce(o.origin_id, o.id),
+    taskledger._call_hash(o.tool, o.arguments, o.parent_id), o.id,
+    coalesce(o.origin_id, o.id),
     o.runs > 0 or o.origin_id is not null
   from old_rows o
   where o.root_id is not null and o.finished_at is null
@@ -474,6 +491,7 @@ begin
       select t.id from taskledger.tasks t
       where t.owner = busy.owner and t.finished_at is null and t.worker is null
         and t.deadline_at < now() and t.id not in (select held.id from held)
+        and (t.waiting_for = 'turn' and t.parent_id in (select held.id from held)) is not true
       limit batch_size
       for no key update skip locked
     ) as late
@@ -548,6 +566,23 @@ CREATE FUNCTION taskledger._attempt_failed(task taskledger.tasks, message text) 
     RETURN taskledger._unless_asking(task, format('Attempt %s failed: %s'::text, (task).attempt, message));
 
 COMMENT ON FUNCTION taskledger._attempt_failed(task taskledger.tasks, message text) IS 'Internal: the status message of a task that will be tried again.';
+
+CREATE FUNCTION taskledger._awaiting(id uuid) RETURNS TABLE(id uuid, parent_id uuid, parent_step text, deadline_at timestamp with time zone)
+    LANGUAGE sql STABLE
+    AS $$
+  with recursive line as (
+    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
+    where t.id = _awaiting.id
+    union all
+    select p.* from line cross join lateral (
+      select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
+      where t.id = line.parent_id and line.parent_step is not null offset 0
+    ) as p
+  )
+  select * from line
+$$;
+
+COMMENT ON FUNCTION taskledger._awaiting(id uuid) IS 'Internal: a task, and the ancestors that wait or waited for it.';
 
 CREATE FUNCTION taskledger._backoff_ms(first_ms double precision, earlier_failures integer) RETURNS double precision
     LANGUAGE sql
@@ -634,11 +669,11 @@ CREATE FUNCTION taskledger.readable(payload json) RETURNS jsonb
 
 COMMENT ON FUNCTION taskledger.readable(payload json) IS 'A payload as jsonb, for querying. U+0000 and half an emoji, which jsonb rejects, become U+FFFD.';
 
-CREATE FUNCTION taskledger._call_hash(tool text, arguments json) RETURNS text
+CREATE FUNCTION taskledger._call_hash(tool text, arguments json, parent uuid) RETURNS text
     LANGUAGE sql STABLE
-    RETURN encode(substr(sha256(convert_to(((tool || ' '::text) || (taskledger.readable(arguments))::text), 'UTF8'::name)), 1, 15), 'base64'::text);
+    RETURN encode(substr(sha256(convert_to(((tool || ' '::text) || replace((taskledger.readable(arguments))::text, (parent)::text, ''::text)), 'UTF8'::name)), 1, 15), 'base64'::text);
 
-COMMENT ON FUNCTION taskledger._call_hash(tool text, arguments json) IS 'Internal: what a child is known by, wherever its item stands in a map.';
+COMMENT ON FUNCTION taskledger._call_hash(tool text, arguments json, parent uuid) IS 'Internal: what a child is known by, wherever its item stands in a map.';
 
 CREATE FUNCTION taskledger._end_task(id uuid, status text, message text, result json DEFAULT NULL::json) RETURNS boolean
     LANGUAGE plpgsql
@@ -985,10 +1020,18 @@ CREATE FUNCTION taskledger._copy_journal(from_id uuid, to_id uuid, from_step tex
 declare
   dropped text[] := '{}';
   dropped_steps text[] := '{}';
+  dropped_children text[] := '{}';
+  -- A resumed parent may pass its own new id. An approval then counts as a plain answer, and so the
+  -- approvers are asked again.
+  same_call boolean := (
+    select count(distinct taskledger.readable(arguments)) = 1 from taskledger.tasks
+    where id in (from_id, to_id));
 begin
   if from_step is not null then
-    select array_agg(kind || ' ' || name), coalesce(array_agg(name) filter (where kind = 'step'), '{}')
-    into dropped, dropped_steps
+    select array_agg(kind || ' ' || name),
+      coalesce(array_agg(name) filter (where kind = 'step'), '{}'),
+      coalesce(array_agg(name) filter (where kind = 'children' and afresh), '{}')
+    into dropped, dropped_steps, dropped_children
     from taskledger._entries_from(from_id, from_step);
   end if;
 
@@ -997,7 +1040,8 @@ begin
     tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
+    tries, settled_by, case when same_call then approvers end, call_seq, optional, inside,
+    next_calls, namesakes
   from taskledger.task_steps
   where task_id = from_id and (not blamed or next_calls is not null)
     and (state in ('done', 'timed_out') or kind = 'sleep')
@@ -1026,7 +1070,7 @@ begin
     where task_id = from_id and (from_step is null or name in (
       select s.name from taskledger.task_steps s
       where s.task_id = from_id and s.kind = 'children'
-        and 'children ' || s.name not in (select unnest(dropped))));
+        and s.name not in (select unnest(dropped_children))));
     update taskledger.tasks set has_children = true where id = to_id;
   end if;
 end $$;
@@ -1254,16 +1298,8 @@ COMMENT ON FUNCTION taskledger._emitted(id uuid, worker text, token integer) IS 
 CREATE FUNCTION taskledger._end_divergence(id uuid) RETURNS void
     LANGUAGE plpgsql
     AS $$
-declare
-  ended taskledger.divergences;
 begin
-  delete from taskledger.divergences d where d.task_id = id returning * into ended;
-  update taskledger.tasks t set deadline_at = held.deadline + (now() - ended.since)
-  from unnest(ended.held_ids, ended.deadlines) as held (id, deadline)
-  -- Another diverged child may have moved it further.
-  where t.id = held.id and t.finished_at is null
-    and t.deadline_at < held.deadline + (now() - ended.since);
-
+  perform taskledger._give_time_back(id);
   update taskledger.tasks t
   set queued_at = now(), waiting_for = null, updated_at = now(),
     status = shown.status, status_message = shown.message, asked_at = shown.asked_at
@@ -1271,7 +1307,7 @@ begin
   where t.id = _end_divergence.id;
 end $$;
 
-COMMENT ON FUNCTION taskledger._end_divergence(id uuid) IS 'Internal: queues a diverged task, and gives it back the time that it has lost.';
+COMMENT ON FUNCTION taskledger._end_divergence(id uuid) IS 'Internal: queues a diverged task.';
 
 CREATE FUNCTION taskledger._end_wait(id uuid, kind text, name text, value json, by text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE plpgsql
@@ -1331,7 +1367,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._enqueue_message(id uuid, value json) IS 'Internal: puts a message that has been checked in the task''s inbox.';
 
-CREATE FUNCTION taskledger._entries_from(id uuid, from_step text) RETURNS TABLE(kind text, name text)
+CREATE FUNCTION taskledger._entries_from(id uuid, from_step text) RETURNS TABLE(kind text, name text, afresh boolean)
     LANGUAGE plpgsql STABLE
     AS $$
 #variable_conflict use_column
@@ -1360,17 +1396,20 @@ begin
     select s.kind, s.name from taskledger.task_steps s
     where s.task_id = id and s.inside is null and s.kind not in ('defaults', 'repeat') and case
       when s.name = target.name and s.kind not in ('patch', 'late') then true
-      when s.seq is not null then s.seq >= cut
+      when s.seq is not null then s.seq >= cut and coalesce(s.call_seq, s.seq) > cut
       when s.call_seq < 2147483647 then s.call_seq > cut
       -- Only their times place early signals, and steps that earlier releases stored with no place.
       when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
       else s.created_at > target.created_at
     end
   )
-  select * from outermost
+  select *, true from outermost
   union all
-  select s.kind, s.name from taskledger.task_steps s
-  where s.task_id = id and s.inside in (select o.name from outermost o);
+  select s.kind, s.name, true from taskledger.task_steps s
+  where s.task_id = id and s.inside in (select o.name from outermost o)
+  union all
+  select s.kind, s.name, false from taskledger.task_steps s
+  where s.task_id = id and s.seq > cut and s.call_seq <= cut and s.next_calls is not null;
 end $$;
 
 COMMENT ON FUNCTION taskledger._entries_from(id uuid, from_step text) IS 'Internal: the entries of one call, and of all that came after it.';
@@ -1519,6 +1558,42 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._follow_up(ids uuid[]) IS 'Internal: acts on what is in follow_ups for these tasks.';
 
+CREATE FUNCTION taskledger._give_time_back(id uuid) RETURNS void
+    LANGUAGE plpgsql
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+declare
+  ended taskledger.divergences;
+  lost interval;
+  held record;
+begin
+  delete from taskledger.divergences d where d.task_id = id returning * into ended;
+  lost := now() - ended.since;
+  for held in
+    select t.id, t.parent_id, t.parent_step, h.deadline + lost as deadline
+    from unnest(ended.held_ids, ended.deadlines) as h (id, deadline)
+    join taskledger.tasks t on t.id = h.id
+  loop
+    update taskledger.tasks t set deadline_at = held.deadline
+    where t.id = any (array(
+      -- Another diverged child may have moved it further.
+      select own.id from taskledger.tasks own
+      where own.id = held.id and own.finished_at is null and own.deadline_at < held.deadline
+      for no key update skip locked
+    ) || array(
+      -- The items that waited for their turn behind it. They can be many, so when several of their
+      -- map diverged together, only the first moves them.
+      select c.id from taskledger.tasks c
+      where (c.parent_id, c.parent_step) = (held.parent_id, held.parent_step)
+        and c.waiting_for = 'turn' and c.deadline_at < held.deadline - lost / 2
+      for no key update skip locked));
+  end loop;
+  insert into taskledger.follow_ups (task_id) select ended.root_id where ended.root_id is not null;
+end $$;
+
+COMMENT ON FUNCTION taskledger._give_time_back(id uuid) IS 'Internal: ends a divergence, and moves the deadlines that it had stopped.';
+
 CREATE FUNCTION taskledger._guard_task() RETURNS trigger
     LANGUAGE plpgsql
     AS $$
@@ -1540,7 +1615,8 @@ begin
     return new;
   end if;
 
-  if old.waiting_for = 'diverged' then
+  -- For a child, _after_end does this, and gives its ancestors their time back.
+  if old.waiting_for = 'diverged' and old.root_id is null then
     delete from taskledger.divergences where task_id = old.id;
   end if;
 
@@ -2010,7 +2086,7 @@ CREATE FUNCTION taskledger._match_children(id uuid, name text, tool text, argume
 begin
   return query
   with item as (
-    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json) as hash
+    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json, id) as hash
     from unnest(arguments) with ordinality as a (given, n)
   ),
   child as (
@@ -2021,7 +2097,7 @@ begin
     from taskledger.child_outcomes o left join item same on same.place = o.index
     where (o.task_id, o.name) = (id, name)
     union all
-    select c.parent_index, taskledger._call_hash(c.tool, c.arguments), false
+    select c.parent_index, taskledger._call_hash(c.tool, c.arguments, id), false
     from taskledger.tasks c
     where (c.parent_id, c.parent_step) = (id, name) and c.finished_at is null
   )
@@ -2700,7 +2776,8 @@ begin
     from unnest(children, unstarted) as ended (id, unstarted)
     cross join lateral (
       select t.id, t.parent_id, t.parent_step, t.parent_index, t.status, t.result,
-        t.origin_id, t.has_children, taskledger._call_hash(t.tool, t.arguments) as call_hash,
+        t.origin_id, t.has_children,
+        taskledger._call_hash(t.tool, t.arguments, t.parent_id) as call_hash,
         case when t.status <> 'completed' or t.is_error
           then coalesce(t.status_message, 'It gave no reason') end as failure
       from taskledger.tasks t where t.id = ended.id offset 0
@@ -3076,82 +3153,46 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._restart_schedule() IS 'Internal: keeps a schedule that is unpaused or changed from running a time that has passed.';
 
-CREATE TABLE taskledger.task_steps (
-    task_id uuid NOT NULL,
-    kind text NOT NULL,
-    name text NOT NULL,
-    state text NOT NULL,
-    message text,
-    request json,
-    value json,
-    created_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
-    wake_at timestamp with time zone,
-    settled_at timestamp with time zone,
-    seq integer,
-    tries integer,
-    blamed boolean DEFAULT false NOT NULL,
-    settled_by text,
-    approvers text,
-    root_id uuid,
-    children_left integer,
-    call_seq integer,
-    optional boolean DEFAULT false NOT NULL,
-    inside text,
-    next_calls text[],
-    namesakes text[],
-    CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'patch'::text, 'defaults'::text, 'late'::text, 'repeat'::text]))),
-    CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
-);
-
-COMMENT ON TABLE taskledger.task_steps IS 'What a replay reads: a task''s stored steps, failures and waits.';
-
-COMMENT ON COLUMN taskledger.task_steps.task_id IS 'The task. Its steps are removed with it.';
-
-COMMENT ON COLUMN taskledger.task_steps.kind IS 'step, failure (of a step), sleep, signal, question, message, children, or patch (a ctx.patched that was true). The others are bookkeeping: the defaults of the arguments; late, for a call that followed an await outside a step; and repeat, for a step that gets a new idempotency key.';
-
-COMMENT ON COLUMN taskledger.task_steps.name IS 'The name that the handler gave it.';
-
-COMMENT ON COLUMN taskledger.task_steps.state IS 'waiting, done, timed_out, or again: a failure whose step is to run again.';
-
-COMMENT ON COLUMN taskledger.task_steps.message IS 'What the status message says while it waits.';
-
-COMMENT ON COLUMN taskledger.task_steps.request IS 'The message and schema of a question.';
-
-COMMENT ON COLUMN taskledger.task_steps.value IS 'The value of a step, signal or message, the answer to a question, the small result of a ctx.call, or the error of a failure.';
-
-COMMENT ON COLUMN taskledger.task_steps.created_at IS 'When it was first recorded.';
-
-COMMENT ON COLUMN taskledger.task_steps.wake_at IS 'When a sleep ends or a wait times out.';
-
-COMMENT ON COLUMN taskledger.task_steps.settled_at IS 'When it stopped waiting.';
-
-COMMENT ON COLUMN taskledger.task_steps.seq IS 'Its place in the order in which the handler saw things settle. Null until it has seen it.';
-
-COMMENT ON COLUMN taskledger.task_steps.tries IS 'On a failure, how many tries of its own retry budget the step has used.';
-
-COMMENT ON COLUMN taskledger.task_steps.blamed IS 'The task ended on this failure. A resume runs it again, unless other calls followed it.';
-
-COMMENT ON COLUMN taskledger.task_steps.settled_by IS 'Who answered the question.';
-
-COMMENT ON COLUMN taskledger.task_steps.approvers IS 'The scope that whoever answers the question needs.';
-
-COMMENT ON COLUMN taskledger.task_steps.root_id IS 'On a child''s question, the task whose client is asked.';
-
-COMMENT ON COLUMN taskledger.task_steps.children_left IS 'How many of its children have not finished.';
-
-COMMENT ON COLUMN taskledger.task_steps.call_seq IS 'The seq that the next outcome had when the handler made the call. Null if that is its own seq, or if no run has called it, as for an early signal.';
-
-COMMENT ON COLUMN taskledger.task_steps.optional IS 'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
-
-COMMENT ON COLUMN taskledger.task_steps.inside IS 'The step whose function ran this one.';
-
-COMMENT ON COLUMN taskledger.task_steps.next_calls IS 'The first calls that the handler made after it had got this failure.';
-
-COMMENT ON COLUMN taskledger.task_steps.namesakes IS 'The classes that the handler tested this failure against, and that only share a name with its own.';
-
 CREATE FUNCTION taskledger._resume_refusal(id uuid) RETURNS text
-    LANGUAGE sql STABLE
-    RETURN (SELECT format('The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.'::text, s.name, array_to_string(s.next_calls, '", "'::text)) AS format FROM taskledger.task_steps s WHERE ((s.task_id = _resume_refusal.id) AND s.blamed AND (s.next_calls IS NOT NULL)) LIMIT 1);
+    LANGUAGE plpgsql STABLE
+    SET jit TO 'off'
+    AS $$
+declare
+  refusal text;
+begin
+  select format(
+    'The task cannot be resumed: its failure in "%s" was followed by "%s", which a resume would not take back. Resume it from a step, to run that step and all after it again, or retry it from the start.',
+    s.name, array_to_string(s.next_calls, '", "'))
+  into refusal
+  from taskledger.task_steps s
+  where s.task_id = id and s.blamed and s.next_calls is not null
+  limit 1;
+  if found then
+    return refusal;
+  end if;
+
+  select format('The task cannot be resumed, since the task %s that called it %s. To run it even so, resume it from a step, or retry it.', w.parent_id, reason)
+  into refusal
+  from taskledger._awaiting(id) w
+  left join taskledger.task_steps s
+    on (s.task_id, s.kind, s.name) = (w.parent_id, 'children', w.parent_step)
+  cross join lateral (
+    select case
+      when s.next_calls is not null
+        then format('has gone on from its failure with "%s"', array_to_string(s.next_calls, '", "'))
+      when s.state = 'waiting' and s.request ->> 'mode' = 'settled' and s.task_id in (
+          select t.id from taskledger.tasks t where t.id = s.task_id and t.finished_at is null)
+        then 'is still running, and will be told of its failure'
+      when exists (
+          select from taskledger.tasks r
+          where r.retry_of = w.parent_id and (r.origin_id is null or r.from_step is not null))
+        then 'has been started again'
+    end
+  ) as why (reason)
+  where w.parent_step is not null and reason is not null
+  limit 1;
+  return refusal;
+end $$;
 
 COMMENT ON FUNCTION taskledger._resume_refusal(id uuid) IS 'Internal: why a task cannot be resumed where it failed, or null if it can.';
 
@@ -3442,7 +3483,8 @@ declare
   awaited boolean := mode <> 'start';
   total integer := cardinality(arguments);
   has_earlier boolean := false;
-  adopted integer[] := '{}';
+  adopted integer := 0;
+  finished boolean[];
   failed integer[];
   successors uuid[];
   made uuid[];
@@ -3470,31 +3512,38 @@ begin
   end if;
 
   if has_earlier then
+    -- A resume of a child locks it before its outcome, so this does too.
+    perform from taskledger.tasks t
+    where t.id = any (array(
+      select o.latest_id from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name)))
+    order by t.id for no key update;
     perform taskledger._move_outcomes(id, name, tool, arguments);
     perform taskledger._catch_up(id, name);
-    select array_agg(s.index), array_agg(s.task),
-      coalesce(array_agg(s.index) filter (where not s.finished), '{}')
-    into failed, successors, adopted
+    select array_agg(s.index), array_agg(s.task), array_agg(s.finished),
+      count(*) filter (where not s.finished)
+    into failed, successors, finished, adopted
     from taskledger._successors(id, name) s;
-    perform taskledger._adopt(parent, name, s.index, s.task)
-    from unnest(failed, successors) as s (index, task) where s.index = any (adopted);
+    perform taskledger._adopt(parent, name, array_agg(s.index), array_agg(s.task))
+    from unnest(failed, successors, finished) as s (index, task, is_finished)
+    where not s.is_finished having count(*) > 0;
   end if;
 
   with missing as (
     select a.given, a.n - 1 as index, earlier.id as retry_of,
       coalesce(earlier.origin_id, earlier.id, o.origin_id) as origin_id,
-      row_number() over (order by a.n) + cardinality(adopted) as turn
+      row_number() over (order by a.n) + adopted as turn
     from unnest(arguments) with ordinality as a (given, n)
     left join lateral (
       select o.child_id, o.failure, o.origin_id from taskledger.child_outcomes o
       where has_earlier and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
       offset 0
     ) as o on true
-    left join unnest(failed, successors) as s (index, task) on s.index = a.n - 1
+    left join unnest(failed, successors, finished) as s (index, task, is_finished)
+      on s.index = a.n - 1
     left join lateral (
       select t.id, t.origin_id from taskledger.tasks t where t.id = s.task offset 0
     ) as earlier on true
-    where (o.child_id is null or o.failure is not null) and a.n - 1 <> all (adopted)
+    where (o.child_id is null or o.failure is not null) and s.is_finished is not false
   )
   select array_agg(t.id), array_agg(t.retry_of) into made, resumed
   from taskledger._insert_tasks((
@@ -3512,7 +3561,7 @@ begin
     where (o.task_id, o.name) = (id, name) and o.failure is not null and o.index >= 0;
   end if;
 
-  left_to_do := case when awaited then coalesce(cardinality(made), 0) + cardinality(adopted) else 0 end;
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) + adopted else 0 end;
   insert into taskledger.task_steps
     (task_id, kind, name, state, message, request, value, children_left, settled_at, call_seq)
   values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,
@@ -3556,23 +3605,34 @@ COMMENT ON FUNCTION taskledger._start_runs(names text[], times timestamp with ti
 CREATE FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) RETURNS record
     LANGUAGE plpgsql STABLE
     AS $$
+declare
+  diverged record;
 begin
+  select d.since,
+    case d.task_id when id then 'The task has diverged. '
+      else format('Its child task %s has diverged. ', d.task_id) end || d.cause as message
+  into diverged
+  from (
+    select * from taskledger.divergences d where d.task_id = id
+    union all
+    (select * from taskledger.divergences d where d.root_id = id limit 1)
+  ) as d limit 1;
+
   select
     case when bool_or(q.approvers is null) then 'input_required' else 'working' end,
     nullif(concat_ws(' | ',
-      (select 'The task has diverged. ' || d.cause from taskledger.divergences d
-        where d.task_id = id),
+      diverged.message,
       'Waiting for an answer: ' || string_agg(q.message, ' | ') filter (where q.approvers is null),
       string_agg('Waiting for approval by someone else with the scope ' || q.approvers || ': '
         || q.message, ' | ')), ''),
-    min(q.created_at)
+    least(min(q.created_at), diverged.since)
   into status, message, asked_at
   from (
     select * from taskledger._questions(id) q order by q.approvers is not null, q.created_at limit 10
   ) as q;
 end $$;
 
-COMMENT ON FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) IS 'Internal: the status and message that a task''s open questions, or its divergence, give it.';
+COMMENT ON FUNCTION taskledger._status_from_questions(id uuid, OUT status text, OUT message text, OUT asked_at timestamp with time zone) IS 'Internal: the status and message that a task''s open questions, or a divergence, give it.';
 
 CREATE FUNCTION taskledger._step_detail(event text, request json, value json, message text) RETURNS json
     LANGUAGE sql STABLE
@@ -3589,17 +3649,13 @@ COMMENT ON FUNCTION taskledger._step_event(kind text, state text) IS 'Internal: 
 CREATE FUNCTION taskledger._stop_diverged(id uuid, cause text, strayed boolean) RETURNS void
     LANGUAGE plpgsql
     AS $$
+declare
+  root uuid := (select t.root_id from taskledger.tasks t where t.id = _stop_diverged.id);
 begin
-  with recursive waiting as (
-    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
-    where t.id = _stop_diverged.id
-    union all
-    select p.id, p.parent_id, p.parent_step, p.deadline_at
-    from waiting w join taskledger.tasks p on p.id = w.parent_id where w.parent_step is not null
-  )
-  insert into taskledger.divergences (task_id, since, strayed, cause, held_ids, deadlines)
-  select _stop_diverged.id, now(), strayed, cause, array_agg(w.id), array_agg(w.deadline_at)
-  from waiting w;
+  insert into taskledger.divergences (task_id, since, strayed, cause, root_id, held_ids, deadlines)
+  select _stop_diverged.id, now(), strayed, cause, root, array_agg(w.id), array_agg(w.deadline_at)
+  from taskledger._awaiting(_stop_diverged.id) w;
+  insert into taskledger.follow_ups (task_id) select root where root is not null;
 
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),
@@ -4402,6 +4458,79 @@ COMMENT ON COLUMN taskledger.api_keys.expires_at IS 'When it stops working. Null
 
 COMMENT ON COLUMN taskledger.api_keys.revoked_at IS 'When it was revoked.';
 
+CREATE TABLE taskledger.task_steps (
+    task_id uuid NOT NULL,
+    kind text NOT NULL,
+    name text NOT NULL,
+    state text NOT NULL,
+    message text,
+    request json,
+    value json,
+    created_at timestamp with time zone DEFAULT clock_timestamp() NOT NULL,
+    wake_at timestamp with time zone,
+    settled_at timestamp with time zone,
+    seq integer,
+    tries integer,
+    blamed boolean DEFAULT false NOT NULL,
+    settled_by text,
+    approvers text,
+    root_id uuid,
+    children_left integer,
+    call_seq integer,
+    optional boolean DEFAULT false NOT NULL,
+    inside text,
+    next_calls text[],
+    namesakes text[],
+    CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'patch'::text, 'defaults'::text, 'late'::text, 'repeat'::text]))),
+    CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
+);
+
+COMMENT ON TABLE taskledger.task_steps IS 'What a replay reads: a task''s stored steps, failures and waits.';
+
+COMMENT ON COLUMN taskledger.task_steps.task_id IS 'The task. Its steps are removed with it.';
+
+COMMENT ON COLUMN taskledger.task_steps.kind IS 'step, failure (of a step), sleep, signal, question, message, children, or patch (a ctx.patched that was true). The others are bookkeeping: the defaults of the arguments; late, for a call that followed an await outside a step; and repeat, for a step that gets a new idempotency key.';
+
+COMMENT ON COLUMN taskledger.task_steps.name IS 'The name that the handler gave it.';
+
+COMMENT ON COLUMN taskledger.task_steps.state IS 'waiting, done, timed_out, or again: a failure whose step is to run again.';
+
+COMMENT ON COLUMN taskledger.task_steps.message IS 'What the status message says while it waits.';
+
+COMMENT ON COLUMN taskledger.task_steps.request IS 'The message and schema of a question.';
+
+COMMENT ON COLUMN taskledger.task_steps.value IS 'The value of a step, signal or message, the answer to a question, the small result of a ctx.call, or the error of a failure.';
+
+COMMENT ON COLUMN taskledger.task_steps.created_at IS 'When it was first recorded.';
+
+COMMENT ON COLUMN taskledger.task_steps.wake_at IS 'When a sleep ends or a wait times out.';
+
+COMMENT ON COLUMN taskledger.task_steps.settled_at IS 'When it stopped waiting.';
+
+COMMENT ON COLUMN taskledger.task_steps.seq IS 'Its place in the order in which the handler saw things settle. Null until it has seen it.';
+
+COMMENT ON COLUMN taskledger.task_steps.tries IS 'On a failure, how many tries of its own retry budget the step has used.';
+
+COMMENT ON COLUMN taskledger.task_steps.blamed IS 'The task ended on this failure. A resume runs it again, unless other calls followed it.';
+
+COMMENT ON COLUMN taskledger.task_steps.settled_by IS 'Who answered the question.';
+
+COMMENT ON COLUMN taskledger.task_steps.approvers IS 'The scope that whoever answers the question needs.';
+
+COMMENT ON COLUMN taskledger.task_steps.root_id IS 'On a child''s question, the task whose client is asked.';
+
+COMMENT ON COLUMN taskledger.task_steps.children_left IS 'How many of its children have not finished.';
+
+COMMENT ON COLUMN taskledger.task_steps.call_seq IS 'The seq that the next outcome had when the handler made the call. Null if that is its own seq, or if no run has called it, as for an early signal.';
+
+COMMENT ON COLUMN taskledger.task_steps.optional IS 'A replay need not call it: an operator has let the task proceed, or an earlier release stored it without its order.';
+
+COMMENT ON COLUMN taskledger.task_steps.inside IS 'The step whose function ran this one.';
+
+COMMENT ON COLUMN taskledger.task_steps.next_calls IS 'The first calls that the handler made after it had got this failure.';
+
+COMMENT ON COLUMN taskledger.task_steps.namesakes IS 'The classes that the handler tested this failure against, and that only share a name with its own.';
+
 CREATE VIEW taskledger.approvals AS
  SELECT s.task_id,
     s.root_id,
@@ -4493,6 +4622,7 @@ CREATE TABLE taskledger.divergences (
     since timestamp with time zone DEFAULT now() NOT NULL,
     strayed boolean NOT NULL,
     cause text NOT NULL,
+    root_id uuid,
     held_ids uuid[] NOT NULL,
     deadlines timestamp with time zone[] NOT NULL
 );
@@ -4506,6 +4636,8 @@ COMMENT ON COLUMN taskledger.divergences.since IS 'When it diverged.';
 COMMENT ON COLUMN taskledger.divergences.strayed IS 'Its handler went on while it was parked. Otherwise a replay did not fit its journal.';
 
 COMMENT ON COLUMN taskledger.divergences.cause IS 'What was expected, and what the handler did.';
+
+COMMENT ON COLUMN taskledger.divergences.root_id IS 'For a child, the task whose status message tells its client.';
 
 COMMENT ON COLUMN taskledger.divergences.held_ids IS 'The task, and those that wait for it. Their deadlines do not run.';
 
@@ -5166,6 +5298,8 @@ ALTER TABLE ONLY taskledger.workers
 CREATE INDEX child_outcomes_failed ON taskledger.child_outcomes USING btree (latest_id) WHERE (latest_id IS NOT NULL);
 
 CREATE INDEX deliveries_by_stream ON taskledger.deliveries USING btree (stream);
+
+CREATE INDEX divergences_by_root ON taskledger.divergences USING btree (root_id);
 
 CREATE INDEX file_chunks_positions ON taskledger.file_chunks USING btree (content_id) WHERE (seq IS NOT NULL);
 

@@ -8,3 +8,5 @@ comment on column taskledger.divergences.cause is 'What was expected, and what t
 comment on column taskledger.divergences.held_ids is
   'The task, and those that wait for it. Their deadlines do not run.';
 comment on column taskledger.divergences.deadlines is 'Their deadlines when it diverged.';
+comment on column taskledger.divergences.root_id is
+  'For a child, the task whose status message tells its client.';

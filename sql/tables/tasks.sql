@@ -103,6 +103,6 @@ comment on column taskledger.tasks.scheduled_at is
 comment on column taskledger.tasks.traceparent is
   'The W3C trace context that its attempts continue.';
 comment on column taskledger.tasks.asked_at is
-  'Set while its status message shows open questions, its own or its children''s: when the first was asked.';
+  'Set while its status message shows open questions or a divergence, its own or its children''s: when the first began.';
 comment on column taskledger.tasks.from_step is
   'The step or wait from which this resume was told to start again.';

@@ -1,6 +1,12 @@
 import type { Database } from "../db/database.js";
 import { persist } from "../db/persist.js";
-import { isNonRetryable, messageOf, messageWithCauses, NonRetryableError } from "../errors.js";
+import {
+  hideSecrets,
+  isNonRetryable,
+  messageOf,
+  messageWithCauses,
+  NonRetryableError,
+} from "../errors.js";
 import type { Log } from "../log.js";
 import type { Settings } from "../settings.js";
 import { INTERNAL_ERROR, INVALID_PARAMS } from "../task/task.js";
@@ -52,7 +58,7 @@ export function failed(
     thrown,
     error: {
       code: badArguments ? INVALID_PARAMS : INTERNAL_ERROR,
-      message: fit(messageOf(thrown)),
+      message: fit(hideSecrets(messageOf(thrown))),
     },
     detail: fit(messageWithCauses(thrown)),
     retryable: !(badArguments || final || isNonRetryable(thrown)),

@@ -6,6 +6,8 @@ interface CallBase extends EntryKey {
   read(entry: Entry): unknown;
   /** Its failure has had all its tries, so another attempt would not help. */
   final?: boolean;
+  /** Whether what `read` gave reports a failure, as a settled map does. */
+  holdsFailure?(value: unknown): boolean;
 }
 
 /** Work that this process does: a step or a transaction. */

@@ -89,13 +89,25 @@ function children(run: Run, request: Request, read: (entry: Entry) => unknown): 
   const isSame = async (entry: Entry): Promise<boolean> =>
     !(encoded instanceof Error) && (await fits(run, request, encoded, entry));
   const detached = mode === "start";
-  return run.call({ kind: "children", name, open, read, isSame, final: true, detached });
+  const holdsFailure = (value: unknown): boolean =>
+    mode === "settled" &&
+    (value as PromiseSettledResult<unknown>[]).some(({ status }) => status === "rejected");
+  return run.call({
+    kind: "children",
+    name,
+    open,
+    read,
+    isSame,
+    holdsFailure,
+    final: true,
+    detached,
+  });
 }
 
 type Encoded = Pick<Children, "arguments" | "digest">;
 
 /** The items as they are now, since the handler may change them later. */
-function encode({ host }: Run, request: Request): Encoded | Error {
+function encode({ host, attempt }: Run, request: Request): Encoded | Error {
   const digest = createHash("sha256").update(`${request.mode} ${request.tool}`);
   const encoded: string[] = [];
   let bytes = 0;
@@ -104,7 +116,8 @@ function encode({ host }: Run, request: Request): Encoded | Error {
       const json = encodePayload(item, "It", host.settings.maxResultSize);
       if (!json?.startsWith("{")) throw new Error("The arguments of a task must be an object");
       encoded.push(json);
-      digest.update(JSON.stringify(item, withSortedKeys));
+      // Without the task's id, which a resume changes.
+      digest.update(JSON.stringify(item, withSortedKeys).replaceAll(attempt.id, ""));
       bytes += json.length;
     } catch (error) {
       return refusalOf(request, index, error);

@@ -55,12 +55,19 @@ export function readTasks(db: Database, ids: string[]): Promise<Replayable[]> {
 
 const PAGE = 500;
 
-/** Every unfinished task that has stored anything, oldest first. */
+/** Every unfinished task that has called anything, oldest first. */
 export async function* tasksUnderWay(db: Database): AsyncGenerator<Replayable[]> {
   const steps = build.select({ name: taskSteps.name }).from(taskSteps);
   const underWay = and(
     isNull(tasks.finishedAt),
-    exists(steps.where(eq(taskSteps.taskId, tasks.id))),
+    exists(
+      steps.where(
+        and(
+          eq(taskSteps.taskId, tasks.id),
+          sql`coalesce(${taskSteps.seq}, ${taskSteps.callSeq}) is not null`,
+        ),
+      ),
+    ),
   );
   for (let after: string | undefined; ; ) {
     const where = and(underWay, after === undefined ? undefined : gt(tasks.id, after));

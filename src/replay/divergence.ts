@@ -1,5 +1,5 @@
 // Why a task has diverged, in words for its status message.
-import { messageOf } from "../errors.js";
+import { hideSecrets, messageOf } from "../errors.js";
 import type { Entry, EntryKey } from "./entry.js";
 
 /** How a handler has ended. An error result counts as thrown. */
@@ -31,7 +31,8 @@ export function offCourse(
 function whatItDid(instead: EntryKey | Ending | undefined): string {
   if (!instead) return "did not";
   if ("name" in instead) return `called "${instead.name}" instead`;
-  const quoted = instead.how === "threw" ? ` "${messageOf(instead.thrown).slice(0, QUOTED)}"` : "";
+  const quoted =
+    instead.how === "threw" ? ` "${hideSecrets(messageOf(instead.thrown)).slice(0, QUOTED)}"` : "";
   return `${instead.how}${quoted} instead`;
 }
 

@@ -24,6 +24,7 @@ export interface Driven {
   /** The handler awaits something of ours outside the journal, and must get no outcome meanwhile. */
   readonly held: boolean;
   readonly leeway: Leeway;
+  readonly stopsEarly: boolean;
   load(): Promise<Entry[]>;
   write(writes: Write[]): Promise<unknown>;
   /** It may end the attempt. */
@@ -164,6 +165,11 @@ export class Driver {
       case "compare":
         return this.#compare(command.slots);
       case "deliver":
+        // What follows the last stored outcome may be new, and a dry run must not run it.
+        if (run.stopsEarly && journal.isThrough) {
+          run.replayed(false);
+          return "idle";
+        }
         return this.#deliver(command.slot, command.entry);
       case "diverge":
         run.diverged(command);
@@ -220,7 +226,9 @@ export class Driver {
           metNamesake: (namesake) => failures.metNamesake(entry, namesake),
         });
       }
-      resolve((await call.read(entry)) as never);
+      const value = await call.read(entry);
+      if (call.holdsFailure?.(value)) failures.saw({ entry, error: value, final: true });
+      resolve(value as never);
     } catch (error) {
       failed = true;
       const final = call.final === true && entry.kind === (isWork(call) ? "failure" : call.kind);

@@ -25,6 +25,7 @@ const SHARED: Shared = {
 
 class DryRun extends Run {
   override readonly isDry = true;
+  override readonly stopsEarly: boolean;
 
   constructor(
     tool: QueuedTool,
@@ -32,6 +33,7 @@ class DryRun extends Run {
     private readonly task: Replayable,
   ) {
     super(SHARED, tool, attempt);
+    this.stopsEarly = task.strayed === null;
   }
 
   override get logger(): TaskLogger {

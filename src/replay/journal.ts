@@ -73,6 +73,11 @@ export class Journal {
     return this.past.unreachedFrom(this.#seen.nextSeq);
   }
 
+  /** Whether the run has come to the last stored entry, and nothing can make it diverge any more. */
+  get isThrough(): boolean {
+    return !this.past.expected && !this.#course?.atEnd({ how: "returned" });
+  }
+
   loaded(entries: Entry[]): void {
     this.past = new Past(entries, this.#slots.standing);
     this.#course = new Course(this.past, this.#slots, this.leeway);

@@ -41,6 +41,7 @@ export interface Shared {
 /** One run of a handler, from its first line. If it is kept while it waits, it spans leases. */
 export class Run implements Execution, Driven {
   readonly isDry: boolean = false;
+  readonly stopsEarly: boolean = false;
   #controller: AbortController | undefined;
   #driver: Driver | undefined;
   #log: RunLog | undefined;

@@ -209,3 +209,47 @@ describeOnPostgres("a resumed parent", () => {
     expect(done).toEqual(["ship", "refund"]);
   });
 });
+
+describeOnPostgres("the resume of a child", () => {
+  test("is refused once an ancestor has refunded it or started again, in bulk too", async () => {
+    const ledger = await startHandlers({
+      ship: () => fail(new NonRetryableError("No courier")),
+      middle: (ctx) => ctx.call("ship", "ship"),
+      order: (ctx) =>
+        ctx.call("middle", "middle").catch(() => ctx.step("refund", () => "refunded")),
+    });
+    const newest = async () => (await ledger.list({ tool: "ship" })).tasks[0].id;
+    await ledger.run("order");
+    await expect(ledger.retry(await newest(), { resume: true })).rejects.toThrow('with "refund"');
+    const bulk = await fetch(`${ledger.url}/api/tasks/retry`, {
+      method: "POST",
+      headers: { "content-type": "application/json" },
+      body: JSON.stringify({ filter: { status: "failed" }, resume: true }),
+    });
+    expect(await bulk.json()).toEqual({ count: 0 });
+
+    const { id } = await ledger.run("middle");
+    const child = await newest();
+    await ledger.retry(id);
+    await expect(ledger.retry(child, { resume: true })).rejects.toThrow("started again");
+  });
+
+  test("follows from that of a settled map's parent, whose items may hold its id", async () => {
+    const mailed = [];
+    let fixed = false;
+    const ledger = await startHandlers({
+      mail: (_, { to }) =>
+        to === "bob" && !fixed ? fail(new NonRetryableError("No")) : mailed.push(to),
+      async all(ctx) {
+        await ctx.call("first", "mail", { to: "cy", job: ctx.taskId });
+        const items = ["ann", "bob"].map((to) => ({ to, job: ctx.taskId }));
+        const results = await ctx.map("mails", "mail", items, { settled: true });
+        for (const { reason } of results) if (reason) throw reason;
+      },
+    });
+    const { id } = await ledger.run("all");
+    fixed = true;
+    await ledger.text(await ledger.retry(id, { resume: true }));
+    expect(mailed).toEqual(["cy", "ann", "bob"]);
+  });
+});

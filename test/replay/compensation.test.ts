@@ -3,6 +3,7 @@ import { NonRetryableError, RetryAfterError } from "taskledger";
 import { describe, expect, test } from "vitest";
 import { BACKENDS, describeOnPostgres, freshDatabase } from "../support/database.js";
 import { fail, hang, startHandlers } from "../support/handlers.js";
+import { gate } from "../support/ledger.js";
 import { cli } from "../support/processes.js";
 
 /** An order whose first shipment fails. `done` lists the effects, and `keys` their keys. */
@@ -139,6 +140,26 @@ test("the next item of a limiter does not count as following a failure", async (
   });
   expect(await ledger.run("mail")).toMatchObject({ status: "completed", attempt: 2 });
   expect(mailed.toSorted()).toEqual([0, 1, 2, 3, 4, 5]);
+});
+
+test("from keeps a step that ran beside its own, and tries again one that failed beside it", async () => {
+  const done = [];
+  const labelled = gate();
+  let fixed = false;
+  const flaky = (ctx, name) => ctx.step(name, () => (fixed ? done.push(name) : fail("Down")));
+  const ledger = await startHandlers({
+    async order(ctx) {
+      const charge = ctx.step("charge", () => labelled.then(() => done.push("charge")));
+      const label = flaky(ctx, "label").finally(labelled.open);
+      const results = await Promise.allSettled([charge, label, flaky(ctx, "mail")]);
+      const failed = results.find(({ reason }) => reason);
+      if (failed) await ctx.step("alert", () => {}).then(() => fail(failed.reason));
+    },
+  });
+  const { id } = await ledger.run("order");
+  fixed = true;
+  await ledger.text(await ledger.retry(id, { from: "label" }));
+  expect(done.toSorted()).toEqual(["charge", "label", "mail"]);
 });
 
 test("from runs again the inner steps, files, output, questions and children after that call", async () => {

@@ -328,35 +328,56 @@ describeOnPostgres("a diverged task", () => {
     expect((await ledger.list({ phase: "diverged" })).tasks).toEqual([]);
   });
 
-  test("does not meet its deadline, and neither does the parent that waits for it", async () => {
-    const { url: databaseUrl, sql } = await freshDatabase();
-    const { code, order } = changing(...OLD);
-    const ledger = await startHandlers(
-      {
-        order,
-        parent: (ctx) => ctx.call("order", "order"),
-        late: { deadlineMs: 1000, handler: hang },
-      },
-      { databaseUrl },
-    );
-    const parent = await ledger.reaches(await ledger.submit("parent"), "waiting for children");
-    const [{ id }] = (await ledger.list({ parent })).tasks;
-    await ledger.reaches(id, PARKED);
-    code.now = [];
-    await ledger.signal(id, "paid");
-    await ledger.reaches(id, "diverged");
+  test.each(["goes on", "is cancelled"])(
+    "does not meet its deadline, nor do those that wait for it, and then %s",
+    async (end) => {
+      const { url: databaseUrl, sql } = await freshDatabase();
+      const { code, order } = changing(...OLD);
+      const ledger = await startHandlers(
+        {
+          order,
+          parent: (ctx) => ctx.map("orders", "order", [{}, {}], { concurrency: 1, settled: true }),
+          late: { deadlineMs: 1000, handler: hang },
+        },
+        { databaseUrl },
+      );
+      const parent = await ledger.reaches(await ledger.submit("parent"), "waiting for children");
+      const [{ id }] = await sql`select id from taskledger.tasks where parent_index = 0`;
+      await ledger.reaches(id, PARKED);
+      code.now = [];
+      await ledger.signal(id, "paid");
+      const said = async () => String((await ledger.get(parent)).statusMessage);
+      await expect.poll(said).toContain(`Its child task ${id} has diverged`);
 
-    // As if it had diverged eight days ago.
-    await sql`update taskledger.tasks set deadline_at = deadline_at - interval '8 days'`;
-    await sql`update taskledger.divergences set since = since - interval '8 days',
-      deadlines = array(select unnest(deadlines) - interval '8 days')`;
-    expect((await ledger.run("late")).statusMessage).toContain("deadline");
-    code.now = [...OLD, (ctx) => ctx.waitFor("end")];
-    await ledger.reaches(id, PARKED);
-    expect(
-      await sql`select from taskledger.tasks
-      where finished_at is null and deadline_at > now() + interval '6 days'`,
-    ).toHaveLength(2);
+      // As if it had diverged eight days ago.
+      await sql.begin((tx) => [
+        tx`update taskledger.tasks set deadline_at = deadline_at - interval '8 days'`,
+        tx`update taskledger.divergences set since = since - interval '8 days',
+        deadlines = array(select unnest(deadlines) - interval '8 days')`,
+      ]);
+      expect((await ledger.run("late")).statusMessage).toContain("deadline");
+      code.now = end === "goes on" ? [...OLD, (ctx) => ctx.waitFor("end")] : ["other", "paid"];
+      if (end === "is cancelled") await ledger.cancel(id);
+      await expect.poll(said).not.toContain("diverged");
+      expect(
+        await sql`select from taskledger.tasks
+        where finished_at is null and deadline_at > now() + interval '6 days'`,
+      ).toHaveLength(end === "goes on" ? 3 : 2);
+    },
+  );
+
+  test("is tried without running the code that follows its last step", async () => {
+    let sent = 0;
+    const send = () => sent++;
+    const breakCode = () => {
+      code.now = [];
+      fail("Not yet");
+    };
+    const { ledger, id, code } = await deployed(OLD, [...OLD, breakCode]);
+    await ledger.reaches(id, "diverged");
+    code.now = [...OLD, send];
+    await ledger.text(id);
+    expect(sent).toBe(1);
   });
 
   test("is found beforehand by `check`, which writes nothing, and proceeds from SQL, the CLI or the API", async () => {

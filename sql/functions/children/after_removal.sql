@@ -7,7 +7,8 @@ begin
   insert into taskledger.child_outcomes
     (task_id, child_id, index, name, status, failure, call_hash, latest_id, origin_id, had_journal)
   select o.parent_id, o.id, o.parent_index, o.parent_step, 'cancelled', 'It was deleted',
-    taskledger._call_hash(o.tool, o.arguments), o.id, coalesce(o.origin_id, o.id),
+    taskledger._call_hash(o.tool, o.arguments, o.parent_id), o.id,
+    coalesce(o.origin_id, o.id),
     o.runs > 0 or o.origin_id is not null
   from old_rows o
   where o.root_id is not null and o.finished_at is null

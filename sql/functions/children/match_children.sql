@@ -7,7 +7,7 @@ language plpgsql stable set jit = off set enable_nestloop = off as $$
 begin
   return query
   with item as (
-    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json) as hash
+    select a.n::integer - 1 as place, taskledger._call_hash(tool, a.given::json, id) as hash
     from unnest(arguments) with ordinality as a (given, n)
   ),
   child as (
@@ -18,7 +18,7 @@ begin
     from taskledger.child_outcomes o left join item same on same.place = o.index
     where (o.task_id, o.name) = (id, name)
     union all
-    select c.parent_index, taskledger._call_hash(c.tool, c.arguments), false
+    select c.parent_index, taskledger._call_hash(c.tool, c.arguments, id), false
     from taskledger.tasks c
     where (c.parent_id, c.parent_step) = (id, name) and c.finished_at is null
   )

@@ -10,7 +10,8 @@ begin
     from unnest(children, unstarted) as ended (id, unstarted)
     cross join lateral (
       select t.id, t.parent_id, t.parent_step, t.parent_index, t.status, t.result,
-        t.origin_id, t.has_children, taskledger._call_hash(t.tool, t.arguments) as call_hash,
+        t.origin_id, t.has_children,
+        taskledger._call_hash(t.tool, t.arguments, t.parent_id) as call_hash,
         case when t.status <> 'completed' or t.is_error
           then coalesce(t.status_message, 'It gave no reason') end as failure
       from taskledger.tasks t where t.id = ended.id offset 0

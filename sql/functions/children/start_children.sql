@@ -12,7 +12,8 @@ declare
   awaited boolean := mode <> 'start';
   total integer := cardinality(arguments);
   has_earlier boolean := false;
-  adopted integer[] := '{}';
+  adopted integer := 0;
+  finished boolean[];
   failed integer[];
   successors uuid[];
   made uuid[];
@@ -40,31 +41,38 @@ begin
   end if;
 
   if has_earlier then
+    -- A resume of a child locks it before its outcome, so this does too.
+    perform from taskledger.tasks t
+    where t.id = any (array(
+      select o.latest_id from taskledger.child_outcomes o where (o.task_id, o.name) = (id, name)))
+    order by t.id for no key update;
     perform taskledger._move_outcomes(id, name, tool, arguments);
     perform taskledger._catch_up(id, name);
-    select array_agg(s.index), array_agg(s.task),
-      coalesce(array_agg(s.index) filter (where not s.finished), '{}')
-    into failed, successors, adopted
+    select array_agg(s.index), array_agg(s.task), array_agg(s.finished),
+      count(*) filter (where not s.finished)
+    into failed, successors, finished, adopted
     from taskledger._successors(id, name) s;
-    perform taskledger._adopt(parent, name, s.index, s.task)
-    from unnest(failed, successors) as s (index, task) where s.index = any (adopted);
+    perform taskledger._adopt(parent, name, array_agg(s.index), array_agg(s.task))
+    from unnest(failed, successors, finished) as s (index, task, is_finished)
+    where not s.is_finished having count(*) > 0;
   end if;
 
   with missing as (
     select a.given, a.n - 1 as index, earlier.id as retry_of,
       coalesce(earlier.origin_id, earlier.id, o.origin_id) as origin_id,
-      row_number() over (order by a.n) + cardinality(adopted) as turn
+      row_number() over (order by a.n) + adopted as turn
     from unnest(arguments) with ordinality as a (given, n)
     left join lateral (
       select o.child_id, o.failure, o.origin_id from taskledger.child_outcomes o
       where has_earlier and (o.task_id, o.name, o.index) = (id, name, a.n::integer - 1)
       offset 0
     ) as o on true
-    left join unnest(failed, successors) as s (index, task) on s.index = a.n - 1
+    left join unnest(failed, successors, finished) as s (index, task, is_finished)
+      on s.index = a.n - 1
     left join lateral (
       select t.id, t.origin_id from taskledger.tasks t where t.id = s.task offset 0
     ) as earlier on true
-    where (o.child_id is null or o.failure is not null) and a.n - 1 <> all (adopted)
+    where (o.child_id is null or o.failure is not null) and s.is_finished is not false
   )
   select array_agg(t.id), array_agg(t.retry_of) into made, resumed
   from taskledger._insert_tasks((
@@ -82,7 +90,7 @@ begin
     where (o.task_id, o.name) = (id, name) and o.failure is not null and o.index >= 0;
   end if;
 
-  left_to_do := case when awaited then coalesce(cardinality(made), 0) + cardinality(adopted) else 0 end;
+  left_to_do := case when awaited then coalesce(cardinality(made), 0) + adopted else 0 end;
   insert into taskledger.task_steps
     (task_id, kind, name, state, message, request, value, children_left, settled_at, call_seq)
   values (id, 'children', name, case left_to_do when 0 then 'done' else 'waiting' end,

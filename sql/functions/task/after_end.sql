@@ -16,6 +16,7 @@ begin
   select
     array_agg(n.id) filter (where n.root_id is not null) as children,
     array_agg(o.waiting_for = 'turn') filter (where n.root_id is not null) as unstarted,
+    array_agg(n.id) filter (where n.root_id is not null and o.waiting_for = 'diverged') as diverged,
     array_agg(n.id) filter (where n.has_children) as parents,
     array_agg(n.root_id) filter (where n.root_id is not null and o.asked_at is not null) as roots,
     array_agg(n.id) filter (where (n.status = 'failed' or n.is_error) and n.alert_for is null)
@@ -24,6 +25,9 @@ begin
   from new_rows n join old_rows o using (id)
   where n.finished_at is not null and o.finished_at is null;
 
+  if ended.diverged is not null then
+    perform taskledger._give_time_back(id) from unnest(ended.diverged) as id;
+  end if;
   perform taskledger._follow_ends(
     ended.children, ended.unstarted, ended.parents || ended.roots, ended.failed);
   return null;

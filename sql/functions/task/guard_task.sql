@@ -18,7 +18,8 @@ begin
     return new;
   end if;
 
-  if old.waiting_for = 'diverged' then
+  -- For a child, _after_end does this, and gives its ancestors their time back.
+  if old.waiting_for = 'diverged' and old.root_id is null then
     delete from taskledger.divergences where task_id = old.id;
   end if;
 

@@ -19,6 +19,7 @@ begin
       select t.id from taskledger.tasks t
       where t.owner = busy.owner and t.finished_at is null and t.worker is null
         and t.deadline_at < now() and t.id not in (select held.id from held)
+        and (t.waiting_for = 'turn' and t.parent_id in (select held.id from held)) is not true
       limit batch_size
       for no key update skip locked
     ) as late

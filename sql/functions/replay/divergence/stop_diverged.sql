@@ -2,17 +2,13 @@
 create or replace function taskledger._stop_diverged(id uuid, cause text, strayed boolean)
 returns void
 language plpgsql as $$
+declare
+  root uuid := (select t.root_id from taskledger.tasks t where t.id = _stop_diverged.id);
 begin
-  with recursive waiting as (
-    select t.id, t.parent_id, t.parent_step, t.deadline_at from taskledger.tasks t
-    where t.id = _stop_diverged.id
-    union all
-    select p.id, p.parent_id, p.parent_step, p.deadline_at
-    from waiting w join taskledger.tasks p on p.id = w.parent_id where w.parent_step is not null
-  )
-  insert into taskledger.divergences (task_id, since, strayed, cause, held_ids, deadlines)
-  select _stop_diverged.id, now(), strayed, cause, array_agg(w.id), array_agg(w.deadline_at)
-  from waiting w;
+  insert into taskledger.divergences (task_id, since, strayed, cause, root_id, held_ids, deadlines)
+  select _stop_diverged.id, now(), strayed, cause, root, array_agg(w.id), array_agg(w.deadline_at)
+  from taskledger._awaiting(_stop_diverged.id) w;
+  insert into taskledger.follow_ups (task_id) select root where root is not null;
 
   update taskledger.tasks t
   set worker = null, lease_token = null, lease_until = null, suspect = false, updated_at = now(),

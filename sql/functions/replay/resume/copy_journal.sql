@@ -5,10 +5,18 @@ language plpgsql as $$
 declare
   dropped text[] := '{}';
   dropped_steps text[] := '{}';
+  dropped_children text[] := '{}';
+  -- A resumed parent may pass its own new id. An approval then counts as a plain answer, and so the
+  -- approvers are asked again.
+  same_call boolean := (
+    select count(distinct taskledger.readable(arguments)) = 1 from taskledger.tasks
+    where id in (from_id, to_id));
 begin
   if from_step is not null then
-    select array_agg(kind || ' ' || name), coalesce(array_agg(name) filter (where kind = 'step'), '{}')
-    into dropped, dropped_steps
+    select array_agg(kind || ' ' || name),
+      coalesce(array_agg(name) filter (where kind = 'step'), '{}'),
+      coalesce(array_agg(name) filter (where kind = 'children' and afresh), '{}')
+    into dropped, dropped_steps, dropped_children
     from taskledger._entries_from(from_id, from_step);
   end if;
 
@@ -17,7 +25,8 @@ begin
     tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes
+    tries, settled_by, case when same_call then approvers end, call_seq, optional, inside,
+    next_calls, namesakes
   from taskledger.task_steps
   where task_id = from_id and (not blamed or next_calls is not null)
     and (state in ('done', 'timed_out') or kind = 'sleep')
@@ -46,7 +55,7 @@ begin
     where task_id = from_id and (from_step is null or name in (
       select s.name from taskledger.task_steps s
       where s.task_id = from_id and s.kind = 'children'
-        and 'children ' || s.name not in (select unnest(dropped))));
+        and s.name not in (select unnest(dropped_children))));
     update taskledger.tasks set has_children = true where id = to_id;
   end if;
 end $$;

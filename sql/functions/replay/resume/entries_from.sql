@@ -1,5 +1,7 @@
+-- A call that was under way beside it does not depend on it, and is kept if it succeeded. If it
+-- failed it is listed, but not as `afresh`, so that it goes on as in any resume.
 create or replace function taskledger._entries_from(id uuid, from_step text)
-returns table (kind text, name text)
+returns table (kind text, name text, afresh boolean)
 language plpgsql stable as $$
 #variable_conflict use_column
 declare
@@ -27,17 +29,20 @@ begin
     select s.kind, s.name from taskledger.task_steps s
     where s.task_id = id and s.inside is null and s.kind not in ('defaults', 'repeat') and case
       when s.name = target.name and s.kind not in ('patch', 'late') then true
-      when s.seq is not null then s.seq >= cut
+      when s.seq is not null then s.seq >= cut and coalesce(s.call_seq, s.seq) > cut
       when s.call_seq < 2147483647 then s.call_seq > cut
       -- Only their times place early signals, and steps that earlier releases stored with no place.
       when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
       else s.created_at > target.created_at
     end
   )
-  select * from outermost
+  select *, true from outermost
   union all
-  select s.kind, s.name from taskledger.task_steps s
-  where s.task_id = id and s.inside in (select o.name from outermost o);
+  select s.kind, s.name, true from taskledger.task_steps s
+  where s.task_id = id and s.inside in (select o.name from outermost o)
+  union all
+  select s.kind, s.name, false from taskledger.task_steps s
+  where s.task_id = id and s.seq > cut and s.call_seq <= cut and s.next_calls is not null;
 end $$;
 
 comment on function taskledger._entries_from is
