@@ -119,12 +119,12 @@ export class Driver {
   /** Resolves once the running steps are stored, except those that lost a race. */
   async close(ending: Ending): Promise<Verdict> {
     const { host } = this.run.attempt;
+    const closing = this.journal.ended(ending);
     const giveUp = (): void => {
-      this.journal.gaveUp();
+      closing.giveUp();
       this.#poke();
     };
-    const lift =
-      this.journal.ended(ending) && host.timeLimit(SIBLING_LEASES * host.settings.lease, giveUp);
+    const lift = closing.mayHang && host.timeLimit(SIBLING_LEASES * host.settings.lease, giveUp);
     const verdict = await new Promise<Verdict>((resolve) => {
       this.#onClose = resolve;
       this.#poke();

@@ -6,6 +6,7 @@ import { inChunks } from "../db/chunks.js";
 import { retryAfterOf } from "../errors.js";
 import { Failures, type Verdict } from "./blame.js";
 import { type Call, type Finished, type Interest, isWork, type Opener, type Work } from "./call.js";
+import { Closing } from "./closing.js";
 import { Course, type Divergence, type Leeway } from "./course.js";
 import type { Ending } from "./divergence.js";
 import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
@@ -14,7 +15,7 @@ import { isPlaced, Past } from "./past.js";
 import { type Slot, Slots } from "./slots.js";
 
 /** A run begins nothing until it is live: it has then seen again all that earlier runs saw. */
-type Phase = "unloaded" | "replaying" | "live" | "judged";
+type Phase = "unloaded" | "replaying" | "live";
 
 export type Command =
   | { do: "load" }
@@ -47,10 +48,7 @@ export class Journal {
   readonly #seen = { outcomes: 0, untilWait: 0, nextSeq: 0, at: 0 };
   /** A transaction that has taken a place. No later outcome may be given out before its own. */
   #committing: Slot | undefined;
-  #ending: Ending | undefined;
-  /** After the end, an awaited step that was called before this many outcomes has lost a race. */
-  #lostBefore = 0;
-  #verdict: Verdict = { final: false };
+  #closing: Closing | undefined;
 
   constructor(
     private readonly leeway: Leeway,
@@ -86,7 +84,7 @@ export class Journal {
 
   /** `lateAt` is the time of a call that is no reaction to an outcome. None counts after the end. */
   called(call: Call, interest: Interest, lateAt: number | undefined): Slot | undefined {
-    if (this.#ending) return undefined;
+    if (this.#closing) return undefined;
     const { outcomes: after, nextSeq: callSeq, at } = this.#seen;
     const lateMs = lateAt && this.#slots.isAnyHeeded() ? Math.ceil(lateAt - at) : undefined;
     const slot: Slot = {
@@ -116,7 +114,7 @@ export class Journal {
     const stored = this.past.find({ kind: "patch", name });
     const isOn = stored !== undefined || !this.past.goesOnFrom(callSeq);
     this.#slots.patches.set(name, isOn);
-    if (!isOn || this.#ending) return [isOn, []];
+    if (!isOn || this.#closing) return [isOn, []];
     this.failures.called(name);
     const entry: Write = { kind: "patch", name, state: "done", seq: null, value: null, callSeq };
     return [true, stored ? [] : [...this.failures.takeUnsaved(), entry]];
@@ -145,7 +143,7 @@ export class Journal {
     const { kind, name } = slot.call;
     if (this.#committing === slot) this.#committing = undefined;
     if (slot.state === "dropped") {
-      if (!outcome && !this.#ending) this.waits.withdraw({ kind, name });
+      if (!outcome && !this.#closing) this.waits.withdraw({ kind, name });
     } else if (!outcome) {
       this.waits.add(slot, slot.after === this.#seen.outcomes);
     } else {
@@ -174,26 +172,17 @@ export class Journal {
     this.waits.linger(now);
   }
 
-  /** Returns whether it now waits for steps that may have lost a race, and so may never end. */
-  ended(ending: Ending): boolean {
-    if (ending.how !== "returned") this.#takeBackCalls();
-    // One failure ends a Promise.all, whose other steps are still worth having.
-    const byFailure = ending.how !== "returned" && this.failures.explain(ending.thrown);
-    this.#ending = ending;
-    this.#lostBefore = byFailure ? this.#seen.untilWait : this.#seen.outcomes;
-    return byFailure;
-  }
-
-  gaveUp(): void {
-    this.#lostBefore = this.#seen.outcomes;
+  ended(ending: Ending): Closing {
+    this.#closing = new Closing(ending, this.#slots, this.failures, this.#seen, this.past);
+    return this.#closing;
   }
 
   /** The most urgent thing to do. */
   next(now: number): Command {
     const abort = this.#aborts.shift();
     if (abort) return abort;
-    if (this.#phase === "judged") return { do: "close", ...this.#verdict };
-    if (this.#slots.pending.size === 0 && !this.waits.due && !this.#ending) return { do: "rest" };
+    if (this.#closing?.verdict) return { do: "close", ...this.#closing.verdict };
+    if (this.#slots.pending.size === 0 && !this.waits.due && !this.#closing) return { do: "rest" };
     if (!this.#course) return { do: "load" };
     return this.#replay(this.#course, now) ?? this.#advance(now);
   }
@@ -202,17 +191,18 @@ export class Journal {
     const slots = this.#uncompared.splice(0).filter(({ call }) => this.past.earlier(call));
     if (slots.length > 0) return { do: "compare", slots };
 
+    const ending = this.#closing?.ending;
     for (;;) {
       const entry = this.past.next(this.#slots.in.called);
       if (entry) return this.#deliver(entry);
       const { expected } = this.past;
       if (!expected) break;
       // The handler only asks for a pause, and may get further next time.
-      if (retryAfterOf(this.#ending?.thrown) !== undefined) return { do: "close", final: false };
-      const move = course.whenStuck(expected, this.#ending, now);
+      if (retryAfterOf(ending?.thrown) !== undefined) return { do: "close", final: false };
+      const move = course.whenStuck(expected, ending, now);
       if (move.do !== "pass over") return move.do === "deliver" ? this.#deliver(move.entry) : move;
     }
-    const divergence = course.atEnd(this.#ending);
+    const divergence = course.atEnd(ending);
     if (divergence) return { do: "diverge", ...divergence };
     if (this.#phase !== "replaying") return undefined;
     this.#phase = "live";
@@ -224,12 +214,16 @@ export class Journal {
     const [next] = stored;
     if (next) return this.#committing ? { do: "rest" } : this.#deliver(next.outcome as Finished);
     // Only now, so that the failures stored beside the one thrown are judged with it.
-    if (this.#ending) this.#dropLosers();
+    for (const slot of this.#closing?.losers ?? [])
+      this.#drop(slot, "The handler has ended without it");
     const begin = this.#aborts.shift() ?? this.#notes() ?? this.#begin(called);
     if (begin) return begin;
     if (finished.size > 0) return this.#store(finished);
 
-    if (this.#ending) this.#dropWaits(this.#ending);
+    if (this.#closing) {
+      this.#closing.dropWaits();
+      this.waits.dropped();
+    }
     const parkInMs = this.waits.parkInMs(now);
     // Waits open before steps start, so that a sleep beside a step runs from its call.
     if (this.waits.due || parkInMs <= 0)
@@ -240,8 +234,11 @@ export class Journal {
       const tries = this.past.find({ kind: "failure", name: slot.call.name })?.tries ?? 0;
       return { do: "start", slot, tries };
     }
-    if (this.#ending && this.#slots.pending.size === 0) return this.#judge(this.#ending);
-    return { do: "rest", ms: parkInMs };
+    if (!this.#closing || this.#slots.pending.size > 0) return { do: "rest", ms: parkInMs };
+    const writes = this.#closing.judge();
+    // The next attempt must get the same defaults.
+    if (this.#closing.ending.how !== "returned") writes.push(...this.prelude.splice(0));
+    return writes.length > 0 ? { do: "write", writes } : this.next(now);
   }
 
   #deliver(entry: Finished): Command {
@@ -305,44 +302,8 @@ export class Journal {
     else this.#slots.move(slot, isPlaced(entry) ? "stored" : "ready");
   }
 
-  /**
-   * A limiter calls its next step when one fails, just before that failure ends the handler. Such
-   * a call has not begun, and need not, so it does not count as having followed the failure.
-   */
-  #takeBackCalls(): void {
-    const slots = [...this.#slots.in.called].filter(({ after }) => after === this.#seen.outcomes);
-    const isSpare = ({ call, interest }: Slot): boolean =>
-      interest.awaited && !this.past.knows(call);
-    if (slots.every(isSpare) && this.failures.takeBack(slots.map(({ call }) => call.name)))
-      for (const slot of slots) this.#slots.move(slot, "dropped");
-  }
-
   #drop(slot: Slot, why: string): void {
     if (slot.state === "running") this.#aborts.push({ do: "abort", work: slot.call as Work, why });
     this.#slots.move(slot, "dropped");
-  }
-
-  #dropLosers(): void {
-    for (const slot of this.#slots.pending.values()) {
-      const { call, interest, after } = slot;
-      const needed = isWork(call) ? !interest.awaited || after >= this.#lostBefore : call.detached;
-      if (!needed) this.#drop(slot, "The handler has ended without it");
-    }
-  }
-
-  /** After the handler's end only a step's next try is waited for, and not after a failure. */
-  #dropWaits({ how }: Ending): void {
-    for (const slot of this.#slots.in.waiting)
-      if (how !== "returned" || !isWork(slot.call)) this.#slots.move(slot, "dropped");
-    this.waits.dropped();
-  }
-
-  #judge({ how, thrown }: Ending): Command {
-    this.#phase = "judged";
-    if (how === "returned") return { do: "close", ...this.#verdict };
-    const { writes, ...verdict } = this.failures.judge(thrown);
-    this.#verdict = verdict;
-    writes.push(...this.prelude.splice(0));
-    return writes.length > 0 ? { do: "write", writes } : { do: "close", ...verdict };
   }
 }

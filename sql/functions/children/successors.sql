@@ -10,7 +10,8 @@ language sql stable set jit = off set enable_seqscan = off as $$
     with recursive line (id) as (
       select unnest(array[o.child_id, o.latest_id])
       union
-      select r.id from line join taskledger.tasks r on r.retry_of = line.id
+      select r.id from line
+      cross join lateral (select t.id from taskledger.tasks t where t.retry_of = line.id offset 0) as r
     )
     select t.id, t.finished_at is not null as finished,
       t.status = 'completed' and not t.is_error as succeeded

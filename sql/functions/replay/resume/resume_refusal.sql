@@ -1,5 +1,6 @@
 create or replace function taskledger._resume_refusal(id uuid) returns text
-language plpgsql stable set jit = off as $$
+language plpgsql stable
+set plan_cache_mode = force_generic_plan set jit = off set enable_seqscan = off as $$
 declare
   refusal text;
 begin
@@ -14,21 +15,24 @@ begin
     return refusal;
   end if;
 
-  select format('The task cannot be resumed, since the task %s that called it %s. To run it even so, resume it from a step, or retry it.', w.parent_id, reason)
+  select format(
+    'The task cannot be resumed, since the task %s that called it %s. To run it even so, resume it from a step, or retry it.',
+    w.parent_id, reason)
   into refusal
   from taskledger._awaiting(id) w
-  left join taskledger.task_steps s
-    on (s.task_id, s.kind, s.name) = (w.parent_id, 'children', w.parent_step)
+  left join lateral (
+    select * from taskledger.task_steps s
+    where (s.task_id, s.kind, s.name) = (w.parent_id, 'children', w.parent_step) offset 0
+  ) as s on true
   cross join lateral (
     select case
       when s.next_calls is not null
         then format('has gone on from its failure with "%s"', array_to_string(s.next_calls, '", "'))
-      when s.state = 'waiting' and s.request ->> 'mode' = 'settled' and s.task_id in (
-          select t.id from taskledger.tasks t where t.id = s.task_id and t.finished_at is null)
+      when s.state = 'waiting' and s.request ->> 'mode' = 'settled'
+        and (select t.finished_at is null from taskledger.tasks t where t.id = w.parent_id)
         then 'is still running, and will be told of its failure'
-      when exists (
-          select from taskledger.tasks r
-          where r.retry_of = w.parent_id and (r.origin_id is null or r.from_step is not null))
+      when (select true from taskledger.tasks r
+        where r.retry_of = w.parent_id and (r.origin_id is null or r.from_step is not null) limit 1)
         then 'has been started again'
     end
   ) as why (reason)
