@@ -74,6 +74,7 @@ export class Failures {
   }
 
   takeUnsaved(): Write[] {
+    if (!this.hasUnsaved) return [];
     const writes = [...this.#unsaved].map((seen) => markOf(seen, "done"));
     this.#unsaved.clear();
     return writes;

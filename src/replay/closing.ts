@@ -39,7 +39,7 @@ export class Closing {
   }
 
   get losers(): Slot[] {
-    return [...this.slots.pending.values()].filter(({ call, interest, after }) =>
+    return this.slots.pending.filter(({ call, interest, after }) =>
       isWork(call) ? interest.awaited && after < this.#lostBefore : !call.detached,
     );
   }

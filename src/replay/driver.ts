@@ -1,7 +1,6 @@
 // Does the I/O that a journal asks for. The handler gets one outcome in each turn of the event
 // loop, so all that follows from one is done before the next.
 
-import { setImmediate as nextTurn } from "node:timers/promises";
 import type { Attempt } from "../queue/attempt.js";
 import type { Verdict } from "./blame.js";
 import { type Call, type Finished, Interest, isWork, type Waiting, type Work } from "./call.js";
@@ -34,11 +33,8 @@ export interface Driven {
   diverged(divergence: Divergence): void;
 }
 
-type Settlers = [resolve: (value: never) => void, reject: (error: unknown) => void];
-
 export class Driver {
   readonly journal: Journal;
-  readonly #settlers = new WeakMap<Slot, Settlers>();
   #loading: Promise<Journal> | undefined;
   #driving = false;
   #poked = false;
@@ -84,8 +80,8 @@ export class Driver {
       };
     }
     this.react();
-    return CallPromise.of<Value>(handle, (...settlers) => {
-      if (slot) this.#settlers.set(slot, settlers);
+    return CallPromise.of<Value>(handle, (resolve, reject) => {
+      if (slot) slot.promise = { resolve, reject };
     });
   }
 
@@ -135,28 +131,36 @@ export class Driver {
 
   readonly #poke = (): void => {
     this.#poked = true;
-    if (!this.#driving) this.#drive().catch((error) => this.run.attempt.fail(error));
+    if (this.#driving) return;
+    this.#driving = true;
+    setImmediate(this.#turn);
   };
 
-  async #drive(): Promise<void> {
+  readonly #turn = (): void => {
+    this.#poked = false;
+    this.#reacting = this.run.held;
+    this.#drive();
+  };
+
+  /** Carries out commands until there is nothing to do, or the handler needs a turn to react. */
+  readonly #drive = (): void => {
     const { run, journal } = this;
-    this.#driving = true;
-    while (this.#poked) {
-      await nextTurn();
-      this.#poked = false;
-      this.#reacting = run.held;
-      while (!run.attempt.over && !run.held) {
+    try {
+      while (!this.#poked && !run.attempt.over && !run.held) {
         const done = this.#carryOut(journal.next(performance.now()));
-        if (done === "more") continue;
-        if (done !== "idle") await done.then(this.#poke);
-        break;
+        if (done === "idle") break;
+        if (done !== "more") return void done.then(this.#drive, this.#fail);
       }
+    } catch (error) {
+      this.#fail(error);
     }
     this.#driving = false;
     if (run.attempt.over) this.#quieten();
-  }
+    else if (this.#poked) this.#poke();
+  };
 
-  /** After a promise, the handler gets a turn before the next command. */
+  readonly #fail = (error: unknown): void => this.run.attempt.fail(error);
+
   #carryOut(command: Command): Promise<unknown> | "more" | "idle" {
     const { run, journal } = this;
     switch (command.do) {
@@ -215,7 +219,6 @@ export class Driver {
   async #deliver(slot: Slot, entry: Finished): Promise<void> {
     const { call } = slot;
     const { failures } = this.journal;
-    const [resolve, reject] = this.#settlers.get(slot) as Settlers;
     let failed = false;
     try {
       // Also in the run that threw it, which would otherwise know more than its replays.
@@ -228,15 +231,15 @@ export class Driver {
       }
       const value = await call.read(entry);
       if (call.holdsFailure?.(value)) failures.saw({ entry, error: value, final: true });
-      resolve(value as never);
+      slot.promise?.resolve(value as never);
     } catch (error) {
       failed = true;
       const final = call.final === true && entry.kind === (isWork(call) ? "failure" : call.kind);
       // An answer or a message stays what it is, though its schema has thrown.
       if (final || entry.kind === "failure") failures.saw({ entry, error, final });
-      reject(error);
+      slot.promise?.reject(error);
     }
-    this.#reacting = true;
+    this.react();
     this.journal.delivered(slot, entry, failed, performance.now());
   }
 

@@ -31,6 +31,8 @@ export type Command =
   | ({ do: "close" } & Verdict)
   | { do: "rest"; ms?: number };
 
+const first = (slots: Set<Slot>): Slot => slots.values().next().value as Slot;
+
 export class Journal {
   readonly failures = new Failures();
   /** Stored before the next call begins. */
@@ -133,7 +135,7 @@ export class Journal {
   /** A `seq` for a step that stores itself. Null if another call could settle before it. */
   takeSolePlace(): number | null {
     const [slot] = this.#slots.in.running;
-    if (!slot || this.#slots.pending.size > 1) return null;
+    if (!slot || this.#slots.pendingCount > 1) return null;
     this.#committing = slot;
     return this.past.nextSeq++;
   }
@@ -158,7 +160,7 @@ export class Journal {
   }
 
   checked({ settled }: WaitReply): void {
-    for (const entry of settled) this.#stored(this.#slots.pending.get(entry.name), entry);
+    for (const entry of settled) this.#stored(this.#slots.get(entry.name), entry);
   }
 
   /** The handler has been given an outcome. `failed` is for a wait that gave it an error. */
@@ -182,14 +184,16 @@ export class Journal {
     const abort = this.#aborts.shift();
     if (abort) return abort;
     if (this.#closing?.verdict) return { do: "close", ...this.#closing.verdict };
-    if (this.#slots.pending.size === 0 && !this.waits.due && !this.#closing) return { do: "rest" };
+    if (this.#slots.pendingCount === 0 && !this.waits.due && !this.#closing) return { do: "rest" };
     if (!this.#course) return { do: "load" };
     return this.#replay(this.#course, now) ?? this.#advance(now);
   }
 
   #replay(course: Course, now: number): Command | undefined {
-    const slots = this.#uncompared.splice(0).filter(({ call }) => this.past.earlier(call));
-    if (slots.length > 0) return { do: "compare", slots };
+    if (this.#uncompared.length > 0) {
+      const slots = this.#uncompared.splice(0).filter(({ call }) => this.past.earlier(call));
+      if (slots.length > 0) return { do: "compare", slots };
+    }
 
     const ending = this.#closing?.ending;
     for (;;) {
@@ -211,13 +215,16 @@ export class Journal {
 
   #advance(now: number): Command {
     const { called, stored, finished, ready } = this.#slots.in;
-    const [next] = stored;
-    if (next) return this.#committing ? { do: "rest" } : this.#deliver(next.outcome as Finished);
+    if (stored.size > 0)
+      return this.#committing ? { do: "rest" } : this.#deliver(first(stored).outcome as Finished);
     // Only now, so that the failures stored beside the one thrown are judged with it.
     for (const slot of this.#closing?.losers ?? [])
       this.#drop(slot, "The handler has ended without it");
-    const begin = this.#aborts.shift() ?? this.#notes() ?? this.#begin(called);
-    if (begin) return begin;
+    if (this.#aborts.length > 0) return this.next(now);
+    if (called.size > 0 || this.failures.hasUnsaved) {
+      const command = this.#notes() ?? this.#begin(called);
+      if (command) return command;
+    }
     if (finished.size > 0) return this.#store(finished);
 
     if (this.#closing) {
@@ -228,13 +235,13 @@ export class Journal {
     // Waits open before steps start, so that a sleep beside a step runs from its call.
     if (this.waits.due || parkInMs <= 0)
       return { do: "check waits", request: this.waits.request(this.past.nextSeq, parkInMs <= 0) };
-    const [slot] = ready;
-    if (slot) {
+    if (ready.size > 0) {
+      const slot = first(ready);
       this.#slots.move(slot, "running");
       const tries = this.past.find({ kind: "failure", name: slot.call.name })?.tries ?? 0;
       return { do: "start", slot, tries };
     }
-    if (!this.#closing || this.#slots.pending.size > 0) return { do: "rest", ms: parkInMs };
+    if (!this.#closing || this.#slots.pendingCount > 0) return { do: "rest", ms: parkInMs };
     const writes = this.#closing.judge();
     // The next attempt must get the same defaults.
     if (this.#closing.ending.how !== "returned") writes.push(...this.prelude.splice(0));
@@ -242,7 +249,7 @@ export class Journal {
   }
 
   #deliver(entry: Finished): Command {
-    const slot = this.#slots.pending.get(entry.name) as Slot;
+    const slot = this.#slots.get(entry.name) as Slot;
     if (slot.state === "stored") this.past.reached(slot.callSeq);
     this.#slots.move(slot, "seen");
     return { do: "deliver", slot, entry };
@@ -250,9 +257,9 @@ export class Journal {
 
   /** What must be stored before the handler's next call has any effect. */
   #notes(): Command | undefined {
-    const writes = this.failures.hasUnsaved ? this.failures.takeUnsaved() : [];
+    const writes = this.failures.takeUnsaved();
     for (const { call, lateMs, callSeq } of this.#slots.in.called) {
-      writes.push(...this.prelude.splice(0));
+      if (this.prelude.length > 0) writes.push(...this.prelude.splice(0));
       const key = { kind: "late", name: call.name } as const;
       if (!lateMs || this.leeway === "any" || this.past.knows(call) || this.past.find(key))
         continue;

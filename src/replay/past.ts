@@ -66,7 +66,7 @@ export class Past {
 
   /** An entry that has no place in the order. */
   find(key: EntryKey): Entry | undefined {
-    return this.#unplaced.get(keyOf(key));
+    return this.#unplaced.size > 0 ? this.#unplaced.get(keyOf(key)) : undefined;
   }
 
   /** The entry of a call that an earlier run made, placed or not. */

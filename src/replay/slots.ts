@@ -39,11 +39,12 @@ export interface Slot {
   /** Whether it asks for the children that are stored under its name. Unset until that is known. */
   same?: boolean;
   outcome?: Finished;
+  /** Only the driver touches it. */
+  promise?: { resolve(value: never): void; reject(error: unknown): void };
 }
 
 /** The calls of one run, by name and by state. */
 export class Slots {
-  readonly pending = new Map<string, Slot>();
   readonly in: Record<Pending, Set<Slot>> = {
     called: new Set(),
     waiting: new Set(),
@@ -54,39 +55,51 @@ export class Slots {
   };
   /** The answers of `ctx.patched`, whose names are apart from those of calls. */
   readonly patches = new Map<string, boolean>();
-  /** Of a call that is over, only this is kept, so that its closures can be freed. */
-  readonly #over = new Map<string, Entry["kind"]>();
+  pendingCount = 0;
+  /** Of a call that is over only the kind is kept, so that its closures can be freed. */
+  readonly #byName = new Map<string, Slot | Entry["kind"]>();
+
+  get pending(): Slot[] {
+    return Object.values(this.in).flatMap((slots) => [...slots]);
+  }
+
+  /** The pending call of this name. */
+  get(name: string): Slot | undefined {
+    const slot = this.#byName.get(name);
+    return typeof slot === "object" ? slot : undefined;
+  }
 
   add(slot: Slot): void {
-    this.pending.set(slot.call.name, slot);
+    this.#byName.set(slot.call.name, slot);
     this.in.called.add(slot);
+    this.pendingCount++;
   }
 
   move(slot: Slot, to: State): void {
     const { state, call } = slot;
-    const isPending = this.pending.get(call.name) === slot;
-    if (!(to === "dropped" ? isPending : (MOVES[state] as readonly State[]).includes(to)))
+    if (!(to === "dropped" ? state in this.in : (MOVES[state] as readonly State[]).includes(to)))
       throw new Error(`The call "${call.name}" cannot go from ${state} to ${to}`);
     this.in[state as Pending].delete(slot);
     slot.state = to;
     if (to === "seen" || to === "dropped") {
-      this.pending.delete(call.name);
-      this.#over.set(call.name, call.kind);
+      this.#byName.set(call.name, call.kind);
+      this.pendingCount--;
     } else {
       this.in[to].add(slot);
     }
   }
 
-  /** Whether the handler may be waiting for one of these. */
-  isAnyHeeded(slots: Iterable<Slot> = this.pending.values()): boolean {
-    for (const { interest } of slots) if (!interest.gone) return true;
+  /** Whether the handler may be waiting for one of its pending calls. */
+  isAnyHeeded(): boolean {
+    for (const slots of Object.values(this.in))
+      for (const { interest } of slots) if (!interest.gone) return true;
     return false;
   }
 
   readonly standing = ({ kind, name }: Entry): Standing => {
     if (kind === "patch") return this.patches.has(name) ? "over" : "uncalled";
-    const slot = this.pending.get(name);
-    const called = slot?.call.kind ?? this.#over.get(name);
+    const slot = this.get(name);
+    const called = slot?.call.kind ?? this.#byName.get(name);
     if (called === undefined || !(kind === called || kind === "failure" || kind === "late"))
       return "uncalled";
     if (kind === "children" && slot?.same === false) return "uncalled";
