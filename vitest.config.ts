@@ -1,11 +1,12 @@
 import { defineConfig } from "vitest/config";
 import { NO_OPTIMIZING } from "./test/support/spawn.js";
 
-/** These break or starve processes and databases, build old releases, or run long programs. */
+/** These break or starve processes and databases, build old releases, run long programs, or wait out replays. */
 const SLOW = [
   "test/{faults,upgrade,examples}/**/*.test.ts",
   "test/db/pglite.test.ts",
-  "test/replay/property.test.ts",
+  "test/replay/{property,divergence}.test.ts",
+  "test/children/resume.test.ts",
   "test/gateway/{long-call,processes}.test.ts",
   "test/mcp/backpressure.test.ts",
   "test/drizzle-kit.test.ts",

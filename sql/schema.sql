@@ -1044,7 +1044,7 @@ begin
     next_calls, namesakes
   from taskledger.task_steps
   where task_id = from_id and (not blamed or next_calls is not null)
-    and (state in ('done', 'timed_out') or kind = 'sleep')
+    and (state in ('done', 'timed_out') or (kind = 'sleep' and from_step is null))
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
     and kind || ' ' || name not in (select unnest(dropped));
@@ -3183,11 +3183,17 @@ begin
     where (s.task_id, s.kind, s.name) = (w.parent_id, 'children', w.parent_step) offset 0
   ) as s on true
   cross join lateral (
+    select t.status, t.is_error, t.parent_step from taskledger.tasks t where t.id = w.parent_id offset 0
+  ) as parent
+  cross join lateral (
     select case
       when s.next_calls is not null
         then format('has gone on from its failure with "%s"', array_to_string(s.next_calls, '", "'))
+      when s.name is null then 'has stopped waiting for it'
+      when parent.status = 'completed' and not parent.is_error and parent.parent_step is not null
+        then 'has completed without it, and has told its own parent'
       when s.state = 'waiting' and s.request ->> 'mode' = 'settled'
-        and (select t.finished_at is null from taskledger.tasks t where t.id = w.parent_id)
+        and parent.status in ('working', 'input_required')
         then 'is still running, and will be told of its failure'
       when (select true from taskledger.tasks r
         where r.retry_of = w.parent_id and (r.origin_id is null or r.from_step is not null) limit 1)
@@ -3875,7 +3881,7 @@ begin
   park := park and settled is null;
   if park then
     -- The present code has called these, so later runs must too.
-    update taskledger.task_steps s set optional = false, call_seq = next_seq
+    update taskledger.task_steps s set optional = false, call_seq = least(s.call_seq, next_seq)
     from unnest(kinds, names) as w (kind, name)
     where (s.task_id, s.kind, s.name) = (id, w.kind, w.name) and s.optional;
     perform taskledger._park_on(id, kinds, names);

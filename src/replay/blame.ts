@@ -5,7 +5,8 @@ const FOLLOWERS_NAMED = 5;
 
 export interface SeenFailure {
   entry: Entry;
-  error: unknown;
+  /** What the handler got for it: one error, or several from a settled map. */
+  errors: unknown[];
   /** It has had all its tries. */
   final: boolean;
 }
@@ -83,7 +84,10 @@ export class Failures {
   /** Whether the handler may have thrown this because of a failure. */
   explain(thrown: unknown): boolean {
     const causes = causesOf(thrown);
-    return this.#seen.some(({ error, nextCalls }) => nextCalls.length === 0 || causes.has(error));
+    return this.#seen.some(
+      ({ errors, nextCalls }) =>
+        nextCalls.length === 0 || errors.some((error) => causes.has(error)),
+    );
   }
 
   /**
@@ -98,18 +102,20 @@ export class Failures {
     const writes = open.map((seen) =>
       markOf(seen, !seen.final || (retries && seen.entry.kind === "failure") ? "again" : "blamed"),
     );
+    const isThrown = ({ errors }: Seen): boolean => errors.includes(thrown);
+    const isCause = ({ errors }: Seen): boolean => errors.some((error) => causes.has(error));
     const kept = this.#seen.findLast(
-      ({ error, nextCalls }) =>
-        nextCalls.length > 0 && (error === thrown || (open.length === 0 && causes.has(error))),
+      (seen) =>
+        seen.nextCalls.length > 0 && (isThrown(seen) || (open.length === 0 && isCause(seen))),
     );
-    if (!kept) return { writes, final: open.some(({ error, final }) => final && error === thrown) };
+    if (!kept) return { writes, final: open.some((seen) => seen.final && isThrown(seen)) };
 
-    const { entry, error, final, nextCalls } = kept;
+    const { entry, errors, final, nextCalls } = kept;
     const reason = `The step "${entry.name}" is not tried again, because "${nextCalls[0]}" followed its failure. A step's own retry option gives it more tries first.`;
     return {
       writes: [...writes, markOf(kept, "blamed")],
       final: true,
-      reason: final || isNonRetryable(error) ? undefined : reason,
+      reason: final || errors.some(isNonRetryable) ? undefined : reason,
     };
   }
 }

@@ -1,5 +1,5 @@
 import { NonRetryableError } from "../errors.js";
-import type { Interest } from "./call.js";
+import { asFailureHandler, type Interest } from "./interest.js";
 
 /** What a promise from `ctx` shares with those that are chained to it. */
 export interface Handle {
@@ -57,6 +57,11 @@ export class CallPromise<Value> extends Promise<Value> {
       return Promise.reject(new NonRetryableError(message)).then(onFulfilled, onRejected);
     }
     if (handle && onFulfilled) handle.interest.renew();
+    // A promise that adopts this one passes both callbacks, as a race does.
+    if (handle && !(onFulfilled && onRejected)) {
+      handle.interest.isDeliberate = true;
+      return this.#chain(onFulfilled, onRejected && asFailureHandler(onRejected));
+    }
     if (!handle || !this.#joined) return this.#chain(onFulfilled, onRejected);
 
     this.#joined = false;
@@ -75,7 +80,7 @@ export class CallPromise<Value> extends Promise<Value> {
   override finally(onFinally?: (() => void) | null): Promise<Value> {
     chaining = true;
     try {
-      return super.finally(onFinally);
+      return super.finally(onFinally && asFailureHandler(onFinally));
     } finally {
       chaining = false;
     }

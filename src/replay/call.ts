@@ -6,8 +6,8 @@ interface CallBase extends EntryKey {
   read(entry: Entry): unknown;
   /** Its failure has had all its tries, so another attempt would not help. */
   final?: boolean;
-  /** Whether what `read` gave reports a failure, as a settled map does. */
-  holdsFailure?(value: unknown): boolean;
+  /** The failures that what `read` gave reports, as a settled map does. */
+  errorsIn?(value: unknown): unknown[];
 }
 
 /** Work that this process does: a step or a transaction. */
@@ -46,45 +46,4 @@ export interface Finished extends Write {
 
 export function isWork(call: Call): call is Work {
   return call.kind === "step";
-}
-
-/** What is known of whether the handler waits for a call. */
-export class Interest {
-  /** The handler has awaited it, or called `then`. */
-  awaited = false;
-  onChange: (() => void) | undefined;
-  /** For a `receive`: each makes it the winner of one race, or finds that it has lost. */
-  bids: (() => void)[] | undefined;
-  #waiters = 0;
-  #hasLost = false;
-
-  /** Only races have waited for it, and it has lost them all. */
-  get gone(): boolean {
-    return this.#hasLost && this.#waiters === 0;
-  }
-
-  /** The handler has called `then`, which may only be the start of a chain. */
-  renew(): void {
-    this.awaited = true;
-    this.#hasLost = false;
-    this.onChange?.();
-  }
-
-  /** An `await` waits for it, or one of `Promise.race` and its kin. */
-  join(): void {
-    this.#waiters++;
-    this.renew();
-  }
-
-  /** Makes its bids, and returns whether anything is still waiting for it. */
-  claim(): boolean {
-    for (const bid of this.bids?.splice(0) ?? []) bid();
-    return !this.gone;
-  }
-
-  lose(): void {
-    this.#hasLost = true;
-    this.#waiters--;
-    if (this.gone) this.onChange?.();
-  }
 }

@@ -89,16 +89,17 @@ function children(run: Run, request: Request, read: (entry: Entry) => unknown): 
   const isSame = async (entry: Entry): Promise<boolean> =>
     !(encoded instanceof Error) && (await fits(run, request, encoded, entry));
   const detached = mode === "start";
-  const holdsFailure = (value: unknown): boolean =>
-    mode === "settled" &&
-    (value as PromiseSettledResult<unknown>[]).some(({ status }) => status === "rejected");
+  const errorsIn = (value: unknown): unknown[] =>
+    mode === "settled"
+      ? (value as PromiseRejectedResult[]).flatMap(({ reason }) => reason ?? [])
+      : [];
   return run.call({
     kind: "children",
     name,
     open,
     read,
     isSame,
-    holdsFailure,
+    errorsIn,
     final: true,
     detached,
   });

@@ -13,34 +13,36 @@ interface Seen {
 
 /** What becomes of the calls that are pending when a handler ends. */
 export class Closing {
-  /** It waits for steps that may have lost a race, and so may never end. */
-  readonly mayHang: boolean;
   /** Set once nothing is pending. */
   verdict: Verdict | undefined;
   /** An awaited step that was called before this many outcomes has lost a race. */
-  #lostBefore: number;
+  #lostBefore: number | undefined;
 
   constructor(
     readonly ending: Ending,
     private readonly slots: Slots,
     private readonly failures: Failures,
     private readonly seen: Seen,
-    past: Past,
-  ) {
-    const failed = ending.how !== "returned";
-    if (failed) this.#takeBackCalls(past);
+  ) {}
+
+  /** Call it once the handler's other branches have had their turn. */
+  begin(past: Past): void {
+    if (this.#lostBefore !== undefined) return;
+    const { how, thrown } = this.ending;
+    if (how !== "returned") this.#takeBackCalls(past);
     // One failure ends a Promise.all, whose other steps are still worth having.
-    this.mayHang = failed && failures.explain(ending.thrown);
-    this.#lostBefore = this.mayHang ? seen.untilWait : seen.outcomes;
+    const byFailure = how !== "returned" && this.failures.explain(thrown);
+    this.#lostBefore = byFailure ? this.seen.untilWait : this.seen.outcomes;
   }
 
+  /** The steps that it waits for may as well have lost a race, and never end. */
   giveUp(): void {
     this.#lostBefore = this.seen.outcomes;
   }
 
   get losers(): Slot[] {
     return this.slots.pending.filter(({ call, interest, after }) =>
-      isWork(call) ? interest.awaited && after < this.#lostBefore : !call.detached,
+      isWork(call) ? interest.awaited && after < (this.#lostBefore ?? 0) : !call.detached,
     );
   }
 
@@ -65,7 +67,13 @@ export class Closing {
    */
   #takeBackCalls(past: Past): void {
     const last = [...this.slots.in.called].filter(({ after }) => after === this.seen.outcomes);
-    const areSpare = last.every(({ call, interest }) => interest.awaited && !past.knows(call));
+    const areSpare = last.every(
+      ({ call, interest }) =>
+        interest.awaited &&
+        !interest.isDeliberate &&
+        (isWork(call) || !call.detached) &&
+        !past.knows(call),
+    );
     if (areSpare && this.failures.takeBack(last.map(({ call }) => call.name)))
       for (const slot of last) this.slots.move(slot, "dropped");
   }

@@ -4,8 +4,7 @@ import { attach } from "./attach.js";
 import { call, map, start } from "./children.js";
 import { keepDefaults } from "./defaults.js";
 import { Output } from "./emit.js";
-import type { Entry } from "./entry.js";
-import { receive } from "./message.js";
+import { Receives, receive } from "./message.js";
 import { patched } from "./patch.js";
 import { elicit } from "./question.js";
 import { race } from "./race.js";
@@ -29,7 +28,7 @@ class Context implements TaskContext {
   #yieldedAt: number;
   #output: Output | undefined;
   #patches: Map<string, Promise<boolean>> | undefined;
-  #unheard: Entry[] | undefined;
+  #receives: Receives | undefined;
   readonly taskId: string;
   readonly attempt: number;
   readonly auth: TaskContext["auth"];
@@ -71,8 +70,8 @@ class Context implements TaskContext {
   elicit: TaskContext["elicit"] = (name, request) => this.#do((run) => elicit(run, name, request));
   receive: TaskContext["receive"] = (name, options) =>
     this.#do((run) => {
-      this.#unheard ??= [];
-      return receive(run, name, this.#unheard, options);
+      this.#receives ??= new Receives();
+      return receive(run, name, this.#receives, options);
     });
   race: TaskContext["race"] = (entries) => this.#do((run) => race(run, entries));
   patched: TaskContext["patched"] = (name) =>

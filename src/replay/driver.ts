@@ -3,11 +3,12 @@
 
 import type { Attempt } from "../queue/attempt.js";
 import type { Verdict } from "./blame.js";
-import { type Call, type Finished, Interest, isWork, type Waiting, type Work } from "./call.js";
+import { type Call, type Finished, isWork, type Waiting, type Work } from "./call.js";
 import { CallPromise, type Handle } from "./call-promise.js";
 import type { Divergence, Leeway } from "./course.js";
 import type { Ending } from "./divergence.js";
 import { decode, type Entry, type WaitReply, type WaitRequest, type Write } from "./entry.js";
+import { Interest } from "./interest.js";
 import { type Command, Journal } from "./journal.js";
 import { revive } from "./revive.js";
 import type { Slot } from "./slots.js";
@@ -120,7 +121,8 @@ export class Driver {
       closing.giveUp();
       this.#poke();
     };
-    const lift = closing.mayHang && host.timeLimit(SIBLING_LEASES * host.settings.lease, giveUp);
+    const lift =
+      ending.how !== "returned" && host.timeLimit(SIBLING_LEASES * host.settings.lease, giveUp);
     const verdict = await new Promise<Verdict>((resolve) => {
       this.#onClose = resolve;
       this.#poke();
@@ -220,6 +222,8 @@ export class Driver {
     const { call } = slot;
     const { failures } = this.journal;
     let failed = false;
+    // Reading a message may already make the next call.
+    this.#reacting = true;
     try {
       // Also in the run that threw it, which would otherwise know more than its replays.
       if (entry.kind === "failure") {
@@ -230,13 +234,14 @@ export class Driver {
         });
       }
       const value = await call.read(entry);
-      if (call.holdsFailure?.(value)) failures.saw({ entry, error: value, final: true });
+      const errors = call.errorsIn?.(value);
+      if (errors?.length) failures.saw({ entry, errors, final: true });
       slot.promise?.resolve(value as never);
     } catch (error) {
       failed = true;
       const final = call.final === true && entry.kind === (isWork(call) ? "failure" : call.kind);
       // An answer or a message stays what it is, though its schema has thrown.
-      if (final || entry.kind === "failure") failures.saw({ entry, error, final });
+      if (final || entry.kind === "failure") failures.saw({ entry, errors: [error], final });
       slot.promise?.reject(error);
     }
     this.react();

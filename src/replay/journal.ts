@@ -5,11 +5,12 @@
 import { inChunks } from "../db/chunks.js";
 import { retryAfterOf } from "../errors.js";
 import { Failures, type Verdict } from "./blame.js";
-import { type Call, type Finished, type Interest, isWork, type Opener, type Work } from "./call.js";
+import { type Call, type Finished, isWork, type Opener, type Work } from "./call.js";
 import { Closing } from "./closing.js";
 import { Course, type Divergence, type Leeway } from "./course.js";
 import type { Ending } from "./divergence.js";
 import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
+import type { Interest } from "./interest.js";
 import { OpenWaits } from "./open-waits.js";
 import { isPlaced, Past } from "./past.js";
 import { type Slot, Slots } from "./slots.js";
@@ -95,9 +96,9 @@ export class Journal {
       state: "called",
       callSeq,
       after,
-      heededAfter: after,
       lateMs,
     };
+    interest.heededAfter = after;
     this.#slots.add(slot);
     if (call.kind === "children") this.#uncompared.push(slot);
     this.failures.called(call.name);
@@ -106,7 +107,7 @@ export class Journal {
 
   /** The handler has begun or ceased to wait for a wait. */
   heeded(slot: Slot): void {
-    slot.heededAfter = this.#seen.outcomes;
+    slot.interest.heededAfter = this.#seen.outcomes;
     if (slot.state === "waiting" && slot.call.kind === "message") this.waits.due = true;
   }
 
@@ -175,7 +176,7 @@ export class Journal {
   }
 
   ended(ending: Ending): Closing {
-    this.#closing = new Closing(ending, this.#slots, this.failures, this.#seen, this.past);
+    this.#closing = new Closing(ending, this.#slots, this.failures, this.#seen);
     return this.#closing;
   }
 
@@ -186,6 +187,7 @@ export class Journal {
     if (this.#closing?.verdict) return { do: "close", ...this.#closing.verdict };
     if (this.#slots.pendingCount === 0 && !this.waits.due && !this.#closing) return { do: "rest" };
     if (!this.#course) return { do: "load" };
+    this.#closing?.begin(this.past);
     return this.#replay(this.#course, now) ?? this.#advance(now);
   }
 

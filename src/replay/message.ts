@@ -1,37 +1,51 @@
 import { z } from "zod";
 import { LONGEST_WAIT_MS } from "../units.js";
-import { Interest } from "./call.js";
 import type { CallPromise } from "./call-promise.js";
 import { decode, type Entry } from "./entry.js";
+import { Interest } from "./interest.js";
 import type { Run } from "./run.js";
-import { AGAIN, waitOn, waitUntilFit } from "./waits.js";
+import { AGAIN, waitUntilFit } from "./waits.js";
 
 const receiveOptions = z.strictObject({
   timeoutMs: z.number().min(0).max(LONGEST_WAIT_MS).optional(),
 });
 
-/**
- * `unheard` are the messages that came to a `receive` after it had lost a `Promise.race`. The next
- * one takes them, before any from the inbox.
- */
+/** The receives of one run. */
+export class Receives {
+  /** Messages that came to one after it had lost a `Promise.race`. They go before the inbox's. */
+  readonly unheard: Entry[] = [];
+  /** Those that wait for the inbox, each with a function that makes it look here again. */
+  readonly open = new Map<Interest, () => void>();
+
+  handOn(message: Entry): void {
+    this.unheard.push(message);
+    const heeded = [...this.open].filter(([interest]) => !interest.gone);
+    const [next] = heeded.sort(([a], [b]) => b.heededAfter - a.heededAfter);
+    next?.[1]();
+  }
+}
+
 export function receive(
   run: Run,
   name: string,
-  unheard: Entry[],
+  receives: Receives,
   options: unknown = {},
 ): Promise<unknown> {
   const { timeoutMs: ms } = run.checkOptions(receiveOptions, options, `receive "${name}"`);
 
   const interest = new Interest();
   interest.bids = [];
+  const { unheard } = receives;
+  let restart = (): void => {};
 
   async function read(entry: Entry): Promise<unknown> {
+    receives.open.delete(interest);
     if (entry.state === "timed_out") return undefined;
     const message = decode(entry);
     const parsed = (await run.tool.messages?.parse(message)) ?? { value: message };
     if (parsed.issues === undefined) {
       if (interest.claim()) return parsed.value;
-      unheard.push(entry);
+      receives.handOn(entry);
       return AGAIN;
     }
     // SQL checks only part of a schema, so a message sent there may fail here.
@@ -43,22 +57,27 @@ export function receive(
   }
 
   function once(key: string): CallPromise<unknown> {
+    const call = { kind: "message", name: key, read } as const;
     const earlier = unheard.shift();
-    if (!earlier) {
-      const wait = { kind: "message", name: key, ms, message: "Waiting for a message" } as const;
-      return waitOn(run, wait, read, interest);
+    if (earlier) {
+      const entry: Entry = {
+        kind: "message",
+        name: key,
+        state: "done",
+        seq: null,
+        value: earlier.value,
+      };
+      const withdrawn = (): void => receives.handOn(earlier);
+      return run.call({ ...call, open: async () => entry, withdrawn }, interest);
     }
-    const entry: Entry = {
-      kind: "message",
-      name: key,
-      state: "done",
-      seq: null,
-      value: earlier.value,
-    };
-    const open = async (): Promise<Entry> => entry;
-    const withdrawn = (): void => void unheard.unshift(earlier);
-    return run.call({ kind: "message", name: key, open, read, withdrawn }, interest);
+    const open = { kind: "message", name: key, ms, message: "Waiting for a message" } as const;
+    const withdrawn = (): void => void receives.open.delete(interest);
+    const promise = run.call({ ...call, open, withdrawn }, interest);
+    receives.open.set(interest, () => restart());
+    return promise;
   }
 
-  return waitUntilFit(name, once, interest);
+  return waitUntilFit(name, once, interest, (given) => {
+    restart = given;
+  });
 }

@@ -52,7 +52,7 @@ export class OpenWaits {
     // those that are known to have lost are left out, and the one awaited last comes first.
     const receives = waiting
       .filter(({ call, interest }) => call.kind === "message" && !interest.gone)
-      .sort((a, b) => b.heededAfter - a.heededAfter);
+      .sort((a, b) => b.interest.heededAfter - a.interest.heededAfter);
     const open = [...waiting.filter(({ call }) => call.kind !== "message"), ...receives];
     this.due = false;
     return {

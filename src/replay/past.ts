@@ -129,18 +129,29 @@ export class Past {
 
   /** Whether earlier runs went on from the point that this run has reached. */
   goesOnFrom(seq: number): boolean {
-    // After `proceed`, new steps get places behind the old entries that they stand before.
-    const old = this.#line.findLast(
-      (entry) =>
-        entry.optional && isPlaced(entry) && entry.seq < seq && this.standing(entry) === "over",
-    );
     return (
-      this.#line.some((entry) =>
-        this.#liesAhead(entry, entry.optional ? (old?.seq ?? -1) + 1 : seq),
-      ) ||
+      this.#line.some((entry) => !entry.optional && this.#liesAhead(entry, seq)) ||
+      this.#hasOptionalAhead(seq) ||
       this.#reopened.some(
         (entry) => (entry.seq as number) >= seq && this.standing(entry) === "uncalled",
       )
+    );
+  }
+
+  /** After `proceed`, new entries get places behind the old ones, wherever they stand in the code. */
+  #hasOptionalAhead(seq: number): boolean {
+    const end = (this.#line.findLast((entry) => entry.optional && isPlaced(entry))?.seq ?? -1) + 1;
+    const over = this.#line.filter((entry) => this.standing(entry) === "over");
+    const reached = over.reduce((most, entry) => {
+      const place = entry.optional && isPlaced(entry) ? entry.seq + 1 : callSeqOf(entry);
+      return place <= end ? Math.max(most, place) : most;
+    }, 0);
+    return this.#line.some(
+      (entry) =>
+        entry.optional &&
+        this.#liesAhead(entry, reached) &&
+        // An open wait that the task has left behind has had no effect.
+        !(seq > end && !isPlaced(entry) && entry.kind !== "children" && entry.kind !== "step"),
     );
   }
 

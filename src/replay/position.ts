@@ -14,8 +14,8 @@ export interface EnclosingStep {
   readonly nests: boolean;
   /** Its function has run before in this run, so the names of the steps inside it are taken. */
   repeats: boolean;
-  /** The failures of steps inside it that no other step has followed yet. */
-  failures: Write[];
+  /** While its function runs, the failures of steps inside it that no other step has followed. */
+  failures: Write[] | undefined;
   /** The writes that its function began with `Run.holdWrite`, and that are under way. */
   writes: Set<Promise<unknown>> | undefined;
 }

@@ -1,5 +1,5 @@
-import { Interest } from "./call.js";
 import { CallPromise, type Handle } from "./call-promise.js";
+import { Interest } from "./interest.js";
 import type { Run } from "./run.js";
 
 interface Winner {

@@ -1,5 +1,6 @@
-import type { Call, Finished, Interest } from "./call.js";
+import type { Call, Finished } from "./call.js";
 import type { Entry } from "./entry.js";
+import type { Interest } from "./interest.js";
 import type { Standing } from "./past.js";
 
 /** The states of a call, and the moves from each. A pending call can also be dropped. */
@@ -32,8 +33,6 @@ export interface Slot {
   readonly callSeq: number;
   /** How many outcomes the handler had got when it made the call. */
   readonly after: number;
-  /** The same count, for when it last began to wait for the call. */
-  heededAfter: number;
   /** Set if the handler awaited something of its own first, while other calls were pending. */
   readonly lateMs: number | undefined;
   /** Whether it asks for the children that are stored under its name. Unset until that is known. */

@@ -15,10 +15,9 @@ import type { StepContext, StepOptions } from "../tools/context.js";
 import { retryPolicy, timeout } from "../tools/policy.js";
 import { inSpan, markThrown } from "../traces.js";
 import type { Finished, Work } from "./call.js";
-import { decode, type Entry, type Write } from "./entry.js";
-import { failureOf } from "./failure.js";
+import { decode, type Write } from "./entry.js";
+import { failureOfStep, runInside } from "./inner-step.js";
 import { type EnclosingStep, insideStep } from "./position.js";
-import { revive } from "./revive.js";
 import type { Run } from "./run.js";
 
 const stepOptions = z.strictObject({ retry: retryPolicy, timeoutMs: timeout }).partial();
@@ -32,7 +31,7 @@ export class Step implements Work, EnclosingStep {
   readonly nests: boolean = true;
   inside: string | undefined;
   repeats = false;
-  failures: Write[] = [];
+  failures: Write[] | undefined;
   writes: Set<Promise<unknown>> | undefined;
   readonly #options: StepOptions;
   // The journal starts the function later, and the caller's AsyncLocalStorage must still hold.
@@ -102,6 +101,7 @@ export class Step implements Work, EnclosingStep {
       }
       throw error;
     } finally {
+      this.failures = undefined;
       liftLimit?.();
       span?.end();
       if (this.writes) await Promise.all(this.writes);
@@ -117,30 +117,10 @@ export class Step implements Work, EnclosingStep {
     }
     this.repeats = outer.repeats;
     this.inside = outer.inside ?? outer.name;
-    const followed = outer.failures.splice(0).map((entry) => ({ ...entry, nextCalls: [name] }));
-    const { past } = await owner.driver.load();
-    const keep = async (writes: Write[]): Promise<void> => {
-      await owner.write(writes.map((entry) => ({ ...entry, inside: this.inside })));
-      for (const entry of writes) past.add(entry);
-    };
-    if (followed.length > 0) await keep(followed);
-    const stored = past.find(this);
-    if (stored) return decode(stored);
-    const kept = past.find({ kind: "failure", name });
-    if (kept?.state === "done") throw errorOf(kept);
-
-    const unlisten = owner.onAbort((reason) => this.abort(reason));
-    const entry = await this.#try()
-      .finally(unlisten)
-      .catch(async (error) => {
-        if (retryAfterOf(error) !== undefined) throw error;
-        const failure = await failureOf(name, error, 1);
-        outer.failures.push(failure);
-        throw errorOf(failure);
-      });
-    // A transaction has stored its value already, and this adds where it belongs.
-    await keep([entry]);
-    return decode(entry);
+    return runInside(owner, outer, name, () => {
+      const unlisten = owner.onAbort((reason) => this.abort(reason));
+      return this.#try().finally(unlisten);
+    });
   }
 
   abort(reason: Error): void {
@@ -161,28 +141,18 @@ export class Step implements Work, EnclosingStep {
   async #failed(error: unknown, earlier: number): Promise<Finished> {
     const afterMs = retryAfterOf(error);
     const tries = afterMs === undefined ? earlier + 1 : earlier;
-    const entry = await failureOf(this.name, error, tries);
+    const entry = await failureOfStep(this.name, error, tries);
     const { retry } = this.#options;
     const { defaultRetry } = this.owner.shared;
     const maxAttempts = retry ? (retry.maxAttempts ?? defaultRetry.maxAttempts) : 1;
-    if (afterMs === undefined && (tries >= maxAttempts || isNonRetryable(error))) return entry;
+    const isLast = tries >= maxAttempts || isNonRetryable(error) || entry.nextCalls;
+    if (afterMs === undefined && isLast) return entry;
 
     const message = `The step "${this.name}" will be tried again: ${hideSecrets(messageOf(error))}`;
     const backoffMs = retry?.backoffMs ?? defaultRetry.backoffMs;
     const failure = { message: this.owner.fit(message), afterMs, backoffMs };
     return { ...entry, state: "waiting", failure };
   }
-}
-
-function errorOf(failure: Entry & Pick<Finished, "originals">): unknown {
-  const { originals, namesakes } = failure;
-  return revive(decode(failure), {
-    originals,
-    namesakes,
-    metNamesake(namesake) {
-      failure.namesakes = [...(failure.namesakes ?? []), namesake];
-    },
-  });
 }
 
 /** In the form of a UUID, which some APIs demand. */

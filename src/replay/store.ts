@@ -86,7 +86,8 @@ export function createJournalWriter(db: Database): JournalWriter {
 function detailsOf(write: Write): string | null {
   const { failure, state, tries, callSeq, inside, nextCalls, namesakes } = write;
   if ((failure ?? callSeq ?? inside) === undefined) return null;
-  return JSON.stringify({ ...failure, state, tries, callSeq, inside, nextCalls, namesakes });
+  const details = { ...failure, state, tries, callSeq, inside, nextCalls, namesakes };
+  return JSON.stringify(details, (_, value) => value ?? undefined);
 }
 
 export async function checkWaits(

@@ -2,9 +2,10 @@
 
 import { NonRetryableError } from "../errors.js";
 import { LONGEST_WAIT_MS } from "../units.js";
-import { Interest, type Waiting } from "./call.js";
+import type { Waiting } from "./call.js";
 import { CallPromise, type Handle, quietly } from "./call-promise.js";
 import { decode, type Wait } from "./entry.js";
+import { Interest } from "./interest.js";
 import type { Run } from "./run.js";
 
 export function sleep(run: Run, name: string, ms: number): Promise<void> {
@@ -31,11 +32,15 @@ export function waitOn<Value>(
 /** Returned by `read` for a value that the handler must not get. */
 export const AGAIN = Symbol("again");
 
-/** Waits under `name`, and then under `name#2` and so on, for as long as that gives `AGAIN`. */
+/**
+ * Waits under `name`, and then under `name#2` and so on, for as long as that gives `AGAIN`.
+ * `onRestart` gets a function that gives up the present round for the next.
+ */
 export function waitUntilFit<Value>(
   name: string,
   once: (name: string, interest: Interest) => CallPromise<Value | typeof AGAIN>,
   interest = new Interest(),
+  onRestart?: (restart: () => void) => void,
 ): CallPromise<Value> {
   let current = once(name, interest);
   const handle: Handle = {
@@ -47,20 +52,25 @@ export function waitUntilFit<Value>(
     },
   };
   return CallPromise.of<Value>(handle, (resolve, reject) => {
-    const follow = (round: number): void =>
+    let round = 1;
+    const again = (): void => {
+      if (interest.gone) return;
+      current = once(`${name}#${++round}`, interest);
+      follow();
+    };
+    const follow = (): void =>
       void quietly(current)
         .then((value) => {
           if (value !== AGAIN) return resolve(value);
-          const again = (): void => {
-            if (interest.gone) return;
-            current = once(`${name}#${round + 1}`, interest);
-            follow(round + 1);
-          };
           interest.onChange = again;
           again();
         })
         .catch(reject);
-    follow(1);
+    follow();
+    onRestart?.(() => {
+      current.handle?.withdraw();
+      again();
+    });
   });
 }
 

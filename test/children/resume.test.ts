@@ -234,6 +234,22 @@ describeOnPostgres("the resume of a child", () => {
     await expect(ledger.retry(child, { resume: true })).rejects.toThrow("started again");
   });
 
+  test("is refused if its parent has reported the failure upwards, or it has lost a race", async () => {
+    const ledger = await startHandlers({
+      ship: () => fail(new NonRetryableError("No courier")),
+      slow: (ctx) => ctx.waitFor("never"),
+      middle: (ctx) => ctx.call("ship", "ship").catch(() => "not shipped"),
+      order: (ctx) => ctx.call("middle", "middle"),
+      racer: (ctx) =>
+        ctx.race({ slow: ctx.call("slow", "slow"), late: ctx.sleep("late", 1) }).then(() => {}),
+    });
+    const resume = async (tool) =>
+      ledger.retry((await ledger.list({ tool })).tasks[0].id, { resume: true });
+    await Promise.all([ledger.run("order"), ledger.run("racer")]);
+    await expect(resume("ship")).rejects.toThrow("completed without it");
+    await expect(resume("slow")).rejects.toThrow("stopped waiting for it");
+  });
+
   test("follows from that of a settled map's parent, whose items may hold its id", async () => {
     const mailed = [];
     let fixed = false;

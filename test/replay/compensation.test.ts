@@ -28,6 +28,7 @@ function shop(thrown = (error) => error) {
   return { done, keys, order };
 }
 
+const wrapped = async (call) => await call;
 const REFUNDED = ["reserve", "charge", "ship", "refund"];
 
 describe.each(BACKENDS)("a failure that other calls followed, on %s", (backend) => {
@@ -121,25 +122,60 @@ test("a failure is kept although the refund was cut off, and the next code has n
 test("a step inside another is not tried again after its refund either", async () => {
   const { done, order } = shop();
   const ledger = await startHandlers({ order: (ctx) => ctx.step("fulfil", () => order(ctx)) });
-  const { id, statusMessage } = await ledger.run("order");
-  expect(statusMessage).toBe("No courier");
-  expect((await ledger.wait(await ledger.retry(id, { resume: true }))).status).toBe("failed");
+  const { id, attempt, statusMessage } = await ledger.run("order");
+  expect([attempt, statusMessage]).toEqual([
+    1,
+    expect.stringMatching(/^No courier.*"refund" followed/),
+  ]);
+  await expect(ledger.retry(id, { resume: true })).rejects.toThrow('"refund"');
   expect(done).toEqual(REFUNDED);
 });
 
-test("the next item of a limiter does not count as following a failure", async () => {
-  const mailed = [];
-  const ledger = await startHandlers({
-    async mail(ctx) {
-      const send = (n) => (n === 2 && ctx.attempt === 1 ? fail("Busy") : mailed.push(n));
-      await pLimit(2).map(
-        [0, 1, 2, 3, 4, 5],
-        async (n) => await ctx.step(`mail-${n}`, () => send(n)),
+test.each([
+  ["awaits its step", (step) => async () => await step(), false],
+  ["returns its step", (step) => step, false],
+  ["returns it a little later", (step) => async () => (await await null) ?? step(), false],
+  ["is inside a step", (step) => step, true],
+])(
+  "the next item of a limiter that %s does not count as following a failure",
+  async (_, shape, inside) => {
+    const mailed = [];
+    function mail(ctx) {
+      const limit = pLimit(1);
+      const send = (n) => (n === 1 && ctx.attempt === 1 ? fail("Busy") : mailed.push(n));
+      return Promise.all(
+        [0, 1, 2].map((n) => limit(shape(() => ctx.step(`mail-${n}`, () => send(n))))),
       );
-    },
+    }
+    const ledger = await startHandlers({
+      mail: (ctx) => (inside ? ctx.step("all", () => mail(ctx)) : mail(ctx)).then(() => "sent"),
+    });
+    expect(await ledger.run("mail")).toMatchObject({ status: "completed", attempt: 2 });
+    expect(mailed.toSorted()).toEqual([0, 1, 2]);
+  },
+);
+
+test.each([
+  ["is not awaited", (ship, refund) => ship.catch((error) => refund() && fail(error))],
+  [
+    "has a callback",
+    (ship, refund) => wrapped(ship).catch((error) => refund().then(() => {}) && fail(error)),
+  ],
+  [
+    "is in a branch beside the one that throws",
+    (ship, refund) => Promise.all([ship.then(), ship.catch(refund)]),
+  ],
+])("a refund that %s runs, and the shipment is not tried again", async (_, flow) => {
+  const done = [];
+  const ledger = await startHandlers({
+    order: (ctx) =>
+      flow(
+        ctx.step("ship", () => fail(`No courier ${done.push("ship")}`)),
+        () => ctx.step("refund", () => done.push("refund")),
+      ),
   });
-  expect(await ledger.run("mail")).toMatchObject({ status: "completed", attempt: 2 });
-  expect(mailed.toSorted()).toEqual([0, 1, 2, 3, 4, 5]);
+  expect(await ledger.run("order")).toMatchObject({ status: "failed", attempt: 1 });
+  expect(done).toEqual(["ship", "refund"]);
 });
 
 test("from keeps a step that ran beside its own, and tries again one that failed beside it", async () => {
@@ -194,6 +230,21 @@ test("from runs again the inner steps, files, output, questions and children aft
 });
 
 describeOnPostgres("a resume from a step", () => {
+  test("starts the time-out of a race anew", async () => {
+    let fixed = false;
+    const { url, sql } = await freshDatabase();
+    const job = (ctx) =>
+      Promise.race([
+        ctx.step("work", () => (fixed ? "worked" : fail(new NonRetryableError("No")))),
+        ctx.sleep("limit", 60_000),
+      ]);
+    const ledger = await startHandlers({ job }, { databaseUrl: url });
+    const { id } = await ledger.run("job");
+    await sql`update taskledger.task_steps set wake_at = now() where kind = 'sleep'`;
+    fixed = true;
+    expect(await ledger.text(await ledger.retry(id, { from: "work" }))).toBe("worked");
+  });
+
   test("is the same in SQL, the CLI and the API, and a bulk resume leaves such tasks alone", async () => {
     const { url, sql } = await freshDatabase();
     let fixed = false;

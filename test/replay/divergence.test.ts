@@ -158,6 +158,17 @@ test("after proceed, a race has the winner that it had, and ctx.patched the answ
   expect(done).toEqual(["refund", "charge", "audit"]);
 });
 
+test.each([
+  ["step", ["reserve stock", "paid"]],
+  ["wait", ["reserve", (ctx) => ctx.waitFor("settled")]],
+])("after proceed past a renamed %s, a guard further on is true", async (_, renamed) => {
+  const { ledger, id, done } = await deployed(["reserve", "paid"], [...renamed, "pack", screened]);
+  await ledger.signal(await ledger.reaches(id, "diverged"), "settled");
+  await ledger.proceed(id);
+  await ledger.text(id);
+  expect(done.slice(-2)).toEqual(["pack", "screen"]);
+});
+
 test("ctx.patched is false before a step that has failed, and that step's guard can be removed", async () => {
   const keys = [];
   const flaky = (ctx, name) =>

@@ -298,3 +298,17 @@ test("a receive wins against an async function, and waits beside one in Promise.
     expect(await ledger.text(id)).toBe("hello");
   }
 });
+
+test("a message that a lost receive has taken goes to one that is already open, in order", async () => {
+  const ledger = await startHandlers({
+    async chat(ctx) {
+      await Promise.race([ctx.receive("lost"), Promise.resolve()]);
+      const got = await Promise.all([ctx.receive("first"), ctx.receive("second")]);
+      await ctx.sleep("for a replay", 1);
+      return got.join();
+    },
+  });
+  const id = await ledger.reaches(await ledger.submit("chat"), WAITING);
+  for (const message of ["a", "b"]) await ledger.send(id, message);
+  expect(await ledger.text(id)).toBe("a,b");
+});

@@ -33,7 +33,7 @@ begin
   park := park and settled is null;
   if park then
     -- The present code has called these, so later runs must too.
-    update taskledger.task_steps s set optional = false, call_seq = next_seq
+    update taskledger.task_steps s set optional = false, call_seq = least(s.call_seq, next_seq)
     from unnest(kinds, names) as w (kind, name)
     where (s.task_id, s.kind, s.name) = (id, w.kind, w.name) and s.optional;
     perform taskledger._park_on(id, kinds, names);

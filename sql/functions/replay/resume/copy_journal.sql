@@ -29,7 +29,7 @@ begin
     next_calls, namesakes
   from taskledger.task_steps
   where task_id = from_id and (not blamed or next_calls is not null)
-    and (state in ('done', 'timed_out') or kind = 'sleep')
+    and (state in ('done', 'timed_out') or (kind = 'sleep' and from_step is null))
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
     and kind || ' ' || name not in (select unnest(dropped));
