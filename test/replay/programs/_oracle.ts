@@ -8,10 +8,13 @@ function settled(lines) {
   const effects = lines.filter(({ ran }) => ran);
   return lines.flatMap(({ saw, token, failed, run }, index) => {
     const effect = saw && effects.find((each) => each.token === token);
-    const isFollowed = () =>
-      lines
-        .slice(index)
+    // A call that another branch makes after the handler has thrown is never begun.
+    const isFollowed = () => {
+      const threwAt = lines.findIndex((line) => line.run === run && line.threw);
+      return lines
+        .slice(index, threwAt < 0 ? undefined : threwAt)
         .some((line) => line.run === run && effects.some(({ ran }) => ran === line.called));
+    };
     return effect && (!failed || isFollowed()) ? [{ effect, index }] : [];
   });
 }

@@ -81,6 +81,9 @@ export function tasksOf({ defineTask, z }, isNew) {
           note({ patched: name, isOn });
           return isOn;
         },
+      }).catch((error) => {
+        note({ threw: true });
+        throw error;
       });
       // So that a program that succeeds is replayed whole at least once.
       await watched("end", "sleep", ctx.sleep("end", 1));
