@@ -72,10 +72,7 @@ export class Course {
     if (mayPass) {
       this.#hasPassed = true;
       for (const slot of newCalls)
-        this.#beside
-          .set(slot, this.#beside.get(slot) ?? [])
-          .get(slot)
-          ?.push(expected);
+        this.#beside.set(slot, [...(this.#beside.get(slot) ?? []), expected]);
       return this.#passOver(false);
     }
     const changed = newCalls.find(({ call }) => call.name === expected.name);

@@ -46,6 +46,7 @@ export class Driver {
   #restTimer: NodeJS.Timeout | undefined;
   #pollTimer: NodeJS.Timeout | undefined;
   #unlisten: (() => void) | undefined;
+  #liftLimit: (() => void) | undefined;
   #onClose: ((verdict: Verdict) => void) | undefined;
 
   constructor(private readonly run: Driven) {
@@ -109,6 +110,7 @@ export class Driver {
 
   /** Stops listening, and tells the running steps why. */
   abort(reason: Error): void {
+    this.#liftLimit?.();
     this.#quieten();
     for (const work of this.journal.running) work.abort(reason);
   }
@@ -121,13 +123,13 @@ export class Driver {
       closing.giveUp();
       this.#poke();
     };
-    const lift =
-      ending.how !== "returned" && host.timeLimit(SIBLING_LEASES * host.settings.lease, giveUp);
+    if (ending.how !== "returned")
+      this.#liftLimit = host.timeLimit(SIBLING_LEASES * host.settings.lease, giveUp);
     const verdict = await new Promise<Verdict>((resolve) => {
       this.#onClose = resolve;
       this.#poke();
     });
-    if (lift) lift();
+    this.#liftLimit?.();
     return verdict;
   }
 

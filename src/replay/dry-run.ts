@@ -42,6 +42,11 @@ class DryRun extends Run {
 
   override warn(): void {}
 
+  /** Frees its timers. `ctx.signal` stays as it is, since the real task goes on. */
+  override ended(): undefined {
+    this.driver.abort(new Error("The dry run has ended"));
+  }
+
   /** Code that once strayed does so again, unless it now makes a call where it made none. */
   override replayed(callsAnew: boolean): void {
     const { strayed: cause } = this.task;
@@ -64,7 +69,10 @@ export async function misfitOf(
       ...{ db, settings, tools, log, stopped: false },
       progress: { report: ignore, flush: async () => {} },
       timeLimit: () => ignore,
-      ended: (_, how) => resolve(how),
+      ended({ execution }, how) {
+        execution?.ended(how);
+        resolve(how);
+      },
     };
     const attempt = new Attempt(task, "", 0, Infinity, host);
     const cause = `${task.tool} did not get through its replay in ${TIME_LIMIT_MS / 1000} s. It awaits something outside a step.`;
