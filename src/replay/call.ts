@@ -47,3 +47,8 @@ export interface Finished extends Write {
 export function isWork(call: Call): call is Work {
   return call.kind === "step";
 }
+
+/** The row that a call waits on. For a step between its tries, that is its failure. */
+export function waitKeyOf(call: Call): EntryKey {
+  return { kind: isWork(call) ? "failure" : call.kind, name: call.name };
+}

@@ -12,7 +12,11 @@ export interface Replayable extends ClaimedTask {
   strayed: string | null;
 }
 
-function readReplayable(db: Database, where: SQL | undefined, limit: number) {
+function readReplayable(
+  db: Database,
+  where: SQL | undefined,
+  limit: number,
+): Promise<Replayable[]> {
   const { id, tool, owner, scopes, failures, runs, scheduledAt } = tasks;
   const extra = sql<ClaimedTask["extra"]>`json_strip_nulls(json_build_object(
     'argumentBytes', octet_length(${tasks.arguments}::text), 'originId', ${tasks.originId},

@@ -3,7 +3,7 @@
 
 import type { Attempt } from "../queue/attempt.js";
 import type { Verdict } from "./blame.js";
-import { type Call, type Finished, isWork, type Waiting, type Work } from "./call.js";
+import { type Call, type Finished, isWork, type Waiting, type Work, waitKeyOf } from "./call.js";
 import { CallPromise, type Handle } from "./call-promise.js";
 import type { Divergence, Leeway } from "./course.js";
 import type { Ending } from "./divergence.js";
@@ -241,7 +241,7 @@ export class Driver {
       slot.promise?.resolve(value as never);
     } catch (error) {
       failed = true;
-      const final = call.final === true && entry.kind === (isWork(call) ? "failure" : call.kind);
+      const final = call.final === true && entry.kind === waitKeyOf(call).kind;
       // An answer or a message stays what it is, though its schema has thrown.
       if (final || entry.kind === "failure") failures.saw({ entry, errors: [error], final });
       slot.promise?.reject(error);

@@ -5,7 +5,7 @@
 import { inChunks } from "../db/chunks.js";
 import { retryAfterOf } from "../errors.js";
 import { Failures, type Verdict } from "./blame.js";
-import { type Call, type Finished, isWork, type Opener, type Work } from "./call.js";
+import { type Call, type Finished, isWork, type Opener, type Work, waitKeyOf } from "./call.js";
 import { Closing } from "./closing.js";
 import { Course, type Divergence, type Leeway } from "./course.js";
 import type { Ending } from "./divergence.js";
@@ -125,8 +125,7 @@ export class Journal {
 
   withdrawn(slot: Slot): boolean {
     if (slot.state === "seen" || slot.state === "dropped") return false;
-    const { call } = slot;
-    const key = { kind: isWork(call) ? "failure" : call.kind, name: call.name } as const;
+    const key = waitKeyOf(slot.call);
     if (slot.state === "waiting" || this.past.find(key)?.state === "waiting")
       this.waits.withdraw(key);
     this.#drop(slot, "It has lost a ctx.race");
@@ -143,10 +142,9 @@ export class Journal {
 
   /** A step has made a try, or children have been made. With no outcome, they are waited for. */
   finished(slot: Slot, outcome: Finished | undefined): void {
-    const { kind, name } = slot.call;
     if (this.#committing === slot) this.#committing = undefined;
     if (slot.state === "dropped") {
-      if (!outcome && !this.#closing) this.waits.withdraw({ kind, name });
+      if (!outcome && !this.#closing) this.waits.withdraw(waitKeyOf(slot.call));
     } else if (!outcome) {
       this.waits.add(slot, slot.after === this.#seen.outcomes);
     } else {
@@ -240,7 +238,7 @@ export class Journal {
     if (ready.size > 0) {
       const slot = first(ready);
       this.#slots.move(slot, "running");
-      const tries = this.past.find({ kind: "failure", name: slot.call.name })?.tries ?? 0;
+      const tries = this.past.find(waitKeyOf(slot.call))?.tries ?? 0;
       return { do: "start", slot, tries };
     }
     if (!this.#closing || this.#slots.pendingCount > 0) return { do: "rest", ms: parkInMs };
@@ -282,7 +280,7 @@ export class Journal {
         this.waits.add(slot, slot.after === this.#seen.outcomes);
       } else if (stored) {
         this.finished(slot, { ...stored, stored: true });
-      } else if (this.past.find({ kind: "failure", name: call.name })?.state === "waiting") {
+      } else if (this.past.find(waitKeyOf(call))?.state === "waiting") {
         this.waits.add(slot, true);
       } else {
         this.#slots.move(slot, "ready");

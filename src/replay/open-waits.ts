@@ -1,4 +1,4 @@
-import { isWork } from "./call.js";
+import { isWork, waitKeyOf } from "./call.js";
 import type { EntryKey, WaitRequest } from "./entry.js";
 import type { Slot, Slots } from "./slots.js";
 
@@ -56,10 +56,7 @@ export class OpenWaits {
     const open = [...waiting.filter(({ call }) => call.kind !== "message"), ...receives];
     this.due = false;
     return {
-      open: open.map(({ call }) => ({
-        kind: isWork(call) ? "failure" : call.kind,
-        name: call.name,
-      })),
+      open: open.map(({ call }) => waitKeyOf(call)),
       opened: this.#opened.splice(0).flatMap(({ call, state, callSeq }) => {
         const wait = state === "waiting" && !isWork(call) && call.open;
         return typeof wait === "object" ? [{ ...wait, callSeq }] : [];
