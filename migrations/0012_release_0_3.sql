@@ -222,6 +222,8 @@ ALTER TABLE "taskledger"."task_steps" ADD COLUMN "next_calls" text[];--> stateme
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "namesakes" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "key" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "keyed_at" timestamp with time zone;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "input_tokens" bigint;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "output_tokens" bigint;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "asked_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "from_step" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "deadline_credit" double precision;--> statement-breakpoint
@@ -244,6 +246,9 @@ ALTER TABLE "taskledger"."tools" ADD COLUMN "unique_defaults" json;--> statement
 ALTER TABLE "taskledger"."tools" ADD COLUMN "keys_given" boolean;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "server" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "server_tool" text;--> statement-breakpoint
+ALTER TABLE "taskledger"."tools" ADD COLUMN "description" json;--> statement-breakpoint
+ALTER TABLE "taskledger"."tools" ADD COLUMN "input_schema" json;--> statement-breakpoint
+ALTER TABLE "taskledger"."tools" ADD COLUMN "unlisted" boolean;--> statement-breakpoint
 ALTER TABLE "taskledger"."workers" ADD COLUMN "steady_from" timestamp with time zone DEFAULT now() NOT NULL;--> statement-breakpoint
 ALTER TABLE "taskledger"."workers" ADD COLUMN "claim_error" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."callbacks" ADD CONSTRAINT "callbacks_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
@@ -706,6 +711,10 @@ comment on column taskledger.task_steps.key is
   'The key that a ctx.waitFor gave. A signal sent with that key ends the wait.';
 comment on column taskledger.task_steps.keyed_at is
   'When the wait for that key began. It does not get a signal that had expired by then.';
+comment on column taskledger.task_steps.input_tokens is
+  'For an agent''s model call, the tokens of its prompt. A resume does not copy them, so each is counted once.';
+comment on column taskledger.task_steps.output_tokens is
+  'For an agent''s model call, the tokens of its reply.';
 
 -- sql/tables/tasks.sql
 -- Every task is written three times or more. Free space keeps renewals and progress on the
@@ -880,6 +889,9 @@ comment on column taskledger.tools.paused_at is 'When its present pause began.';
 comment on column taskledger.tools.paused_seconds is 'How long its earlier pauses have lasted, in all.';
 comment on column taskledger.tools.server is 'The other MCP server that it belongs to, if any.';
 comment on column taskledger.tools.server_tool is 'Its name on that server, without the prefix.';
+comment on column taskledger.tools.description is 'What an agent is told of it, as a JSON string.';
+comment on column taskledger.tools.input_schema is 'The JSON Schema of its arguments.';
+comment on column taskledger.tools.unlisted is 'Only handlers can call it, and only by its name.';
 
 -- sql/tables/trees.sql
 comment on table taskledger.trees is 'The size of each tree of tasks, which has a limit.';
@@ -4677,7 +4689,7 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, next_calls, namesakes
+      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
@@ -4685,7 +4697,8 @@ begin
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
       case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
-      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
+      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end,
+      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
@@ -4709,7 +4722,6 @@ comment on function taskledger._write_journals is
   'Internal: stores steps and failures, with their places in the order.';
 
 -- sql/functions/rules/awaited_tools.sql
--- A server that is not up, or is held back, has not said which tools it has.
 create or replace function taskledger._why_no_child(name text, tool text) returns text
 language plpgsql stable as $$
 declare
@@ -4720,12 +4732,7 @@ begin
   if hider is not null then
     return format('%s is refused: the rules of the server "%s" hide %s. To keep it for handlers, write "internal" in place of "hide".',
       name, hider, tool);
-  elsif exists (
-    select from taskledger._server_rules r join taskledger.servers s on s.name = r.server
-    where starts_with(tool, r.prefix) and s.alive_until > now()
-    group by r.server
-    having every(s.state not in ('skipped', 'on demand') and (s.state <> 'up' or s.message is not null))
-  ) then
+  elsif exists (select from taskledger._awaited_servers s where starts_with(tool, s.prefix)) then
     return null;
   end if;
   return format('%s names the tool "%s", which no worker runs. Define it with defineTask and a handler, and export it from the tools folder. If it belongs to another MCP server, see that a process has that server, that someone has connected to it if it needs that, and that the tool is not inline.',
@@ -4907,6 +4914,18 @@ comment on column taskledger.rules.rule is
   'The rule. A client''s list of allowed tools shows as hideAllBut.';
 comment on column taskledger.rules.version is 'The version in force, in rule_versions.';
 comment on column taskledger.rules.since is 'When that came into force.';
+
+create or replace view taskledger._awaited_servers as
+select r.server, r.prefix
+from taskledger._server_rules r join taskledger.servers s on s.name = r.server
+where s.alive_until > now()
+group by r.server, r.prefix
+having every(s.state not in ('skipped', 'on demand') and (s.state <> 'up' or s.message is not null));
+
+comment on view taskledger._awaited_servers is
+  'Internal: the servers that are not up, or are held back, and so have not said which tools they have.';
+comment on column taskledger._awaited_servers.server is 'The name of the entry.';
+comment on column taskledger._awaited_servers.prefix is 'What the names of its tools begin with.';
 
 -- sql/functions/schedules/advance_schedules.sql
 -- Processes work out the times, with no lock held. Several may send the same ones, and next_at

@@ -3162,7 +3162,10 @@ CREATE TABLE taskledger.tools (
     unique_defaults json,
     keys_given boolean,
     server text,
-    server_tool text
+    server_tool text,
+    description json,
+    input_schema json,
+    unlisted boolean
 );
 
 COMMENT ON TABLE taskledger.tools IS 'Each task tool''s policy, as the process that started last defined it. Null means the default.';
@@ -3208,6 +3211,12 @@ COMMENT ON COLUMN taskledger.tools.keys_given IS 'The tasks that were unfinished
 COMMENT ON COLUMN taskledger.tools.server IS 'The other MCP server that it belongs to, if any.';
 
 COMMENT ON COLUMN taskledger.tools.server_tool IS 'Its name on that server, without the prefix.';
+
+COMMENT ON COLUMN taskledger.tools.description IS 'What an agent is told of it, as a JSON string.';
+
+COMMENT ON COLUMN taskledger.tools.input_schema IS 'The JSON Schema of its arguments.';
+
+COMMENT ON COLUMN taskledger.tools.unlisted IS 'Only handlers can call it, and only by its name.';
 
 CREATE FUNCTION taskledger._limits_of(tool taskledger.tools) RETURNS jsonb
     LANGUAGE plpgsql IMMUTABLE
@@ -6274,12 +6283,7 @@ begin
   if hider is not null then
     return format('%s is refused: the rules of the server "%s" hide %s. To keep it for handlers, write "internal" in place of "hide".',
       name, hider, tool);
-  elsif exists (
-    select from taskledger._server_rules r join taskledger.servers s on s.name = r.server
-    where starts_with(tool, r.prefix) and s.alive_until > now()
-    group by r.server
-    having every(s.state not in ('skipped', 'on demand') and (s.state <> 'up' or s.message is not null))
-  ) then
+  elsif exists (select from taskledger._awaited_servers s where starts_with(tool, s.prefix)) then
     return null;
   end if;
   return format('%s names the tool "%s", which no worker runs. Define it with defineTask and a handler, and export it from the tools folder. If it belongs to another MCP server, see that a process has that server, that someone has connected to it if it needs that, and that the tool is not inline.',
@@ -6399,7 +6403,7 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, next_calls, namesakes
+      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
@@ -6407,7 +6411,8 @@ begin
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
       case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
-      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
+      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end,
+      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
@@ -6791,6 +6796,104 @@ end $$;
 
 COMMENT ON FUNCTION taskledger.unschedule(name text) IS 'Removes a schedule, and leaves its tasks. Returns false if there is none of that name.';
 
+CREATE TABLE taskledger.rule_versions (
+    version integer NOT NULL,
+    servers json NOT NULL,
+    file text NOT NULL,
+    saved_at timestamp with time zone NOT NULL,
+    since timestamp with time zone DEFAULT now() NOT NULL
+);
+
+COMMENT ON TABLE taskledger.rule_versions IS 'Each version of the rules for other MCP servers. The highest is in force, and the view rules shows it.';
+
+COMMENT ON COLUMN taskledger.rule_versions.version IS 'Counts from 1.';
+
+COMMENT ON COLUMN taskledger.rule_versions.servers IS 'A list of the entries, each with its name and rules.';
+
+COMMENT ON COLUMN taskledger.rule_versions.file IS 'The host and path of the file that it came from.';
+
+COMMENT ON COLUMN taskledger.rule_versions.saved_at IS 'When that file was saved, by its own account.';
+
+COMMENT ON COLUMN taskledger.rule_versions.since IS 'When it came into force.';
+
+CREATE VIEW taskledger._server_rules AS
+ SELECT (entry.value ->> 'name'::text) AS server,
+    (entry.value ->> 'prefix'::text) AS prefix,
+    entry.value AS entry,
+    v.version,
+    v.since
+   FROM ( SELECT rule_versions.version,
+            rule_versions.servers,
+            rule_versions.file,
+            rule_versions.saved_at,
+            rule_versions.since
+           FROM taskledger.rule_versions
+          ORDER BY rule_versions.version DESC
+         LIMIT 1) v,
+    LATERAL json_array_elements(v.servers) entry(value);
+
+COMMENT ON VIEW taskledger._server_rules IS 'Internal: the entries of the rules in force.';
+
+COMMENT ON COLUMN taskledger._server_rules.server IS 'The name of the entry.';
+
+COMMENT ON COLUMN taskledger._server_rules.prefix IS 'What the names of its tools begin with.';
+
+COMMENT ON COLUMN taskledger._server_rules.entry IS 'All its rules.';
+
+COMMENT ON COLUMN taskledger._server_rules.version IS 'The version in force.';
+
+COMMENT ON COLUMN taskledger._server_rules.since IS 'When that came into force.';
+
+CREATE TABLE taskledger.servers (
+    process text NOT NULL,
+    name text NOT NULL,
+    state text NOT NULL,
+    message text,
+    stderr text NOT NULL,
+    tools integer NOT NULL,
+    restarts integer NOT NULL,
+    since timestamp with time zone NOT NULL,
+    alive_until timestamp with time zone NOT NULL,
+    owners integer DEFAULT 0 NOT NULL
+);
+
+COMMENT ON TABLE taskledger.servers IS 'The other MCP servers (--servers), as each process that uses them sees them.';
+
+COMMENT ON COLUMN taskledger.servers.process IS 'Its host, its process id and a random part.';
+
+COMMENT ON COLUMN taskledger.servers.name IS 'The name of the entry in the file.';
+
+COMMENT ON COLUMN taskledger.servers.state IS 'starting, up, unresponsive, down, on demand if it answers only those who have connected, or skipped for an entry that points at taskledger itself.';
+
+COMMENT ON COLUMN taskledger.servers.message IS 'Why it is not up.';
+
+COMMENT ON COLUMN taskledger.servers.stderr IS 'The end of its standard error and of its stray standard output, without secrets.';
+
+COMMENT ON COLUMN taskledger.servers.tools IS 'How many of its tools are served.';
+
+COMMENT ON COLUMN taskledger.servers.restarts IS 'How often it was started or connected to again.';
+
+COMMENT ON COLUMN taskledger.servers.since IS 'When it came into this state.';
+
+COMMENT ON COLUMN taskledger.servers.alive_until IS 'The row counts as current until then.';
+
+COMMENT ON COLUMN taskledger.servers.owners IS 'How many owners have a process or session of it.';
+
+CREATE VIEW taskledger._awaited_servers AS
+ SELECT r.server,
+    r.prefix
+   FROM (taskledger._server_rules r
+     JOIN taskledger.servers s ON ((s.name = r.server)))
+  WHERE (s.alive_until > now())
+  GROUP BY r.server, r.prefix
+ HAVING every(((s.state <> ALL (ARRAY['skipped'::text, 'on demand'::text])) AND ((s.state <> 'up'::text) OR (s.message IS NOT NULL))));
+
+COMMENT ON VIEW taskledger._awaited_servers IS 'Internal: the servers that are not up, or are held back, and so have not said which tools they have.';
+
+COMMENT ON COLUMN taskledger._awaited_servers.server IS 'The name of the entry.';
+
+COMMENT ON COLUMN taskledger._awaited_servers.prefix IS 'What the names of its tools begin with.';
+
 CREATE TABLE taskledger.task_events (
     id bigint NOT NULL,
     task_id uuid,
@@ -6856,54 +6959,6 @@ COMMENT ON COLUMN taskledger._recent_outcomes.at IS 'When the task ended.';
 COMMENT ON COLUMN taskledger._recent_outcomes.outcome IS 'succeeded, error result or failed.';
 
 COMMENT ON COLUMN taskledger._recent_outcomes.message IS 'Its status message.';
-
-CREATE TABLE taskledger.rule_versions (
-    version integer NOT NULL,
-    servers json NOT NULL,
-    file text NOT NULL,
-    saved_at timestamp with time zone NOT NULL,
-    since timestamp with time zone DEFAULT now() NOT NULL
-);
-
-COMMENT ON TABLE taskledger.rule_versions IS 'Each version of the rules for other MCP servers. The highest is in force, and the view rules shows it.';
-
-COMMENT ON COLUMN taskledger.rule_versions.version IS 'Counts from 1.';
-
-COMMENT ON COLUMN taskledger.rule_versions.servers IS 'A list of the entries, each with its name and rules.';
-
-COMMENT ON COLUMN taskledger.rule_versions.file IS 'The host and path of the file that it came from.';
-
-COMMENT ON COLUMN taskledger.rule_versions.saved_at IS 'When that file was saved, by its own account.';
-
-COMMENT ON COLUMN taskledger.rule_versions.since IS 'When it came into force.';
-
-CREATE VIEW taskledger._server_rules AS
- SELECT (entry.value ->> 'name'::text) AS server,
-    (entry.value ->> 'prefix'::text) AS prefix,
-    entry.value AS entry,
-    v.version,
-    v.since
-   FROM ( SELECT rule_versions.version,
-            rule_versions.servers,
-            rule_versions.file,
-            rule_versions.saved_at,
-            rule_versions.since
-           FROM taskledger.rule_versions
-          ORDER BY rule_versions.version DESC
-         LIMIT 1) v,
-    LATERAL json_array_elements(v.servers) entry(value);
-
-COMMENT ON VIEW taskledger._server_rules IS 'Internal: the entries of the rules in force.';
-
-COMMENT ON COLUMN taskledger._server_rules.server IS 'The name of the entry.';
-
-COMMENT ON COLUMN taskledger._server_rules.prefix IS 'What the names of its tools begin with.';
-
-COMMENT ON COLUMN taskledger._server_rules.entry IS 'All its rules.';
-
-COMMENT ON COLUMN taskledger._server_rules.version IS 'The version in force.';
-
-COMMENT ON COLUMN taskledger._server_rules.since IS 'When that came into force.';
 
 CREATE VIEW taskledger._stuck_undos AS
  SELECT t.id,
@@ -6975,6 +7030,8 @@ CREATE TABLE taskledger.task_steps (
     namesakes text[],
     key text,
     keyed_at timestamp with time zone,
+    input_tokens bigint,
+    output_tokens bigint,
     CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'patch'::text, 'defaults'::text, 'late'::text, 'repeat'::text, 'began'::text, 'final'::text, 'unheard'::text, 'tail'::text]))),
     CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
 );
@@ -7028,6 +7085,10 @@ COMMENT ON COLUMN taskledger.task_steps.namesakes IS 'The classes that the handl
 COMMENT ON COLUMN taskledger.task_steps.key IS 'The key that a ctx.waitFor gave. A signal sent with that key ends the wait.';
 
 COMMENT ON COLUMN taskledger.task_steps.keyed_at IS 'When the wait for that key began. It does not get a signal that had expired by then.';
+
+COMMENT ON COLUMN taskledger.task_steps.input_tokens IS 'For an agent''s model call, the tokens of its prompt. A resume does not copy them, so each is counted once.';
+
+COMMENT ON COLUMN taskledger.task_steps.output_tokens IS 'For an agent''s model call, the tokens of its reply.';
 
 CREATE VIEW taskledger.approvals AS
  SELECT s.task_id,
@@ -7911,41 +7972,6 @@ COMMENT ON COLUMN taskledger.server_tools."position" IS 'Its place in the list.'
 COMMENT ON COLUMN taskledger.server_tools.listing IS 'The tool as it was listed, without secrets.';
 
 COMMENT ON COLUMN taskledger.server_tools.listed_at IS 'When the listing last changed.';
-
-CREATE TABLE taskledger.servers (
-    process text NOT NULL,
-    name text NOT NULL,
-    state text NOT NULL,
-    message text,
-    stderr text NOT NULL,
-    tools integer NOT NULL,
-    restarts integer NOT NULL,
-    since timestamp with time zone NOT NULL,
-    alive_until timestamp with time zone NOT NULL,
-    owners integer DEFAULT 0 NOT NULL
-);
-
-COMMENT ON TABLE taskledger.servers IS 'The other MCP servers (--servers), as each process that uses them sees them.';
-
-COMMENT ON COLUMN taskledger.servers.process IS 'Its host, its process id and a random part.';
-
-COMMENT ON COLUMN taskledger.servers.name IS 'The name of the entry in the file.';
-
-COMMENT ON COLUMN taskledger.servers.state IS 'starting, up, unresponsive, down, on demand if it answers only those who have connected, or skipped for an entry that points at taskledger itself.';
-
-COMMENT ON COLUMN taskledger.servers.message IS 'Why it is not up.';
-
-COMMENT ON COLUMN taskledger.servers.stderr IS 'The end of its standard error and of its stray standard output, without secrets.';
-
-COMMENT ON COLUMN taskledger.servers.tools IS 'How many of its tools are served.';
-
-COMMENT ON COLUMN taskledger.servers.restarts IS 'How often it was started or connected to again.';
-
-COMMENT ON COLUMN taskledger.servers.since IS 'When it came into this state.';
-
-COMMENT ON COLUMN taskledger.servers.alive_until IS 'The row counts as current until then.';
-
-COMMENT ON COLUMN taskledger.servers.owners IS 'How many owners have a process or session of it.';
 
 CREATE TABLE taskledger.sign_ins (
     hash text NOT NULL,

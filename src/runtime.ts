@@ -220,6 +220,9 @@ export function registerPolicies(db: Database, tools: Tool[]): Promise<void> {
       ...tool.policy,
       ...tool.origin,
       requiredScopes: tool.requiredScopes,
+      description: tool.listing.description,
+      inputSchema: tool.listing.inputSchema,
+      unlisted: tool.unlisted,
       runsOnWorker: tool.kind === "queued",
       messageSchema: tool.kind === "queued" ? tool.messages?.json : undefined,
     }));

@@ -18,3 +18,9 @@ export const scope = identifier.regex(
   /^[\x21\x23-\x5b\x5d-\x7e]+$/,
   "a scope is printable ASCII without spaces, quotes or backslashes",
 );
+
+/** In the pattern, `*` stands for any text. */
+export function matches(pattern: string, name: string): boolean {
+  const parts = pattern.split("*").map((part) => part.replace(/[^\w]/g, "\\$&"));
+  return new RegExp(`^${parts.join(".*")}$`, "s").test(name);
+}

@@ -41,3 +41,7 @@ comment on column taskledger.task_steps.key is
   'The key that a ctx.waitFor gave. A signal sent with that key ends the wait.';
 comment on column taskledger.task_steps.keyed_at is
   'When the wait for that key began. It does not get a signal that had expired by then.';
+comment on column taskledger.task_steps.input_tokens is
+  'For an agent''s model call, the tokens of its prompt. A resume does not copy them, so each is counted once.';
+comment on column taskledger.task_steps.output_tokens is
+  'For an agent''s model call, the tokens of its reply.';

@@ -36,3 +36,6 @@ comment on column taskledger.tools.paused_at is 'When its present pause began.';
 comment on column taskledger.tools.paused_seconds is 'How long its earlier pauses have lasted, in all.';
 comment on column taskledger.tools.server is 'The other MCP server that it belongs to, if any.';
 comment on column taskledger.tools.server_tool is 'Its name on that server, without the prefix.';
+comment on column taskledger.tools.description is 'What an agent is told of it, as a JSON string.';
+comment on column taskledger.tools.input_schema is 'The JSON Schema of its arguments.';
+comment on column taskledger.tools.unlisted is 'Only handlers can call it, and only by its name.';

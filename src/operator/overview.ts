@@ -15,6 +15,7 @@ import type { Question } from "../task/question.js";
 import { isFinal, type Page } from "../task/task.js";
 import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
+import { readUsage, type TokenUsage } from "./usage.js";
 
 export type TaskSummary = typeof overview.$inferSelect;
 export type TaskEvent = typeof taskEvents.$inferSelect;
@@ -38,6 +39,7 @@ export interface CurrentTask
   retries: TaskRetry[];
   tree: TreeNode[];
   files: FileSummary[];
+  usage: TokenUsage | null;
 }
 
 export interface TaskDetail extends CurrentTask {
@@ -79,7 +81,7 @@ export async function readCurrent(db: Database, id: string): Promise<CurrentTask
   if (!summary) return undefined;
   const { result, error, priority, expiresAt, undoClosed } = tasks;
   const deadlineAt = sql<Date | null>`taskledger._present_deadline(tasks)`.as("deadline_at");
-  const [[payloads], questions, retries, tree, files] = await Promise.all([
+  const [[payloads], questions, retries, tree, files, usage] = await Promise.all([
     db.runLarge(
       build
         .select({
@@ -100,8 +102,9 @@ export async function readCurrent(db: Database, id: string): Promise<CurrentTask
     readRetries(db, id),
     readTree(db, id),
     listFiles(db, id),
+    readUsage(db, id),
   ]);
-  return payloads && { ...summary, ...payloads, questions, retries, tree, files };
+  return payloads && { ...summary, ...payloads, questions, retries, tree, files, usage };
 }
 
 export async function readDetail(db: Database, id: string): Promise<TaskDetail | undefined> {

@@ -22,6 +22,13 @@ export function contextOf(run: Run): TaskContext {
   return new Context(run);
 }
 
+/** The key under which a `ctx` has its run. */
+export const RUN = Symbol("run");
+
+export function runOf(ctx: unknown): Run | undefined {
+  return Object(ctx)[RUN];
+}
+
 /** `given` are the arguments before they were parsed. */
 export function callHandler(
   run: Run,
@@ -54,6 +61,10 @@ class Context implements TaskContext {
     this.attempt = attempt;
     this.auth = { owner, scopes };
     this.scheduledAt = extra?.scheduledAt === undefined ? undefined : new Date(extra.scheduledAt);
+  }
+
+  get [RUN](): Run {
+    return this.#run;
   }
 
   get signal(): AbortSignal {

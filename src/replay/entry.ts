@@ -27,6 +27,7 @@ export function decode({ value }: Entry): unknown {
 /** An entry as a worker stores it. A stored step or wait keeps its value. */
 export interface Write extends Entry {
   inside?: string;
+  tokens?: { inputTokens?: number; outputTokens?: number };
   failure?: {
     /** For operators. */
     message?: string;

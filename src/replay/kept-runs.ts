@@ -33,7 +33,7 @@ export class KeptRuns {
 
   keep(run: Run): void {
     const { bytes } = run.driver.journal.past;
-    if (bytes < MIN_BYTES || bytes > MAX_GROWTH) return;
+    if ((bytes < MIN_BYTES && !run.replaysSlowly) || bytes > MAX_GROWTH) return;
     this.#fit();
     this.#runs.set(run.attempt.id, { run, keptAt: performance.now() });
   }

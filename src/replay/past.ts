@@ -60,6 +60,15 @@ export class Past {
     return this.#line[this.#head];
   }
 
+  /** The names of the calls that earlier runs made. */
+  get names(): Set<string> {
+    const entries = [...this.#called.values(), ...this.#unplaced.values()];
+    // Anyone who may signal the task can store an early signal of any name.
+    const isCall = (entry: Entry): boolean =>
+      entry.kind !== "patch" && entry.kind !== "repeat" && this.knows(entry);
+    return new Set(entries.filter(isCall).map(({ name }) => name));
+  }
+
   /** Notes an entry that has been stored. */
   add(entry: Entry): void {
     this.bytes += ENTRY_BYTES + (entry.value?.length ?? 0);

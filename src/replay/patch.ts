@@ -1,6 +1,5 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
-import { NonRetryableError } from "../errors.js";
-import { checkName } from "./names.js";
+import { checkName, MisuseError } from "./names.js";
 import { enclosingStep } from "./position.js";
 import type { Run } from "./run.js";
 
@@ -13,7 +12,7 @@ export function patched(
   checkName(name);
   const outer = enclosingStep(run);
   if (outer) {
-    throw new NonRetryableError(
+    throw new MisuseError(
       `ctx.patched("${name}") is called inside the step "${outer.name}", which is never replayed. Call it outside.`,
     );
   }

@@ -15,6 +15,10 @@ export interface EnclosingStep {
   readonly isUndoable: boolean;
   /** Its function has read a signal: its own, or the handler's. */
   tookSignal: boolean;
+  /** Its function has found that another try would not help. */
+  isLastTry: boolean;
+  /** What its function has used of a model. It is stored with the value. */
+  tokens: Write["tokens"];
   /** The steps inside it that are running. */
   inner: Set<{ readonly heedsAbort: boolean }> | undefined;
   /** Its function has run before in this run, so the names of the steps inside it are taken. */

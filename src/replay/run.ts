@@ -46,6 +46,8 @@ const isBeginning = ({ kind }: Entry): boolean => kind === "began";
 /** One run of a handler, from its first line. If it is kept while it waits, it spans leases. */
 export class Run implements Execution, Driven {
   readonly isDry: boolean = false;
+  /** Its handler does much between its calls, so it is worth keeping however short its journal. */
+  replaysSlowly = false;
   /** Set while an undo would have to wait for this attempt. */
   live: LiveAttempt | undefined;
   #controller: AbortController | undefined;

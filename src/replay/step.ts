@@ -2,13 +2,7 @@ import { AsyncResource } from "node:async_hooks";
 import { createHash } from "node:crypto";
 import { setMaxListeners } from "node:events";
 import type { Span } from "@opentelemetry/api";
-import {
-  hideSecrets,
-  isNonRetryable,
-  messageOf,
-  NonRetryableError,
-  retryAfterOf,
-} from "../errors.js";
+import { hideSecrets, isNonRetryable, messageOf, retryAfterOf } from "../errors.js";
 import { startStepSpan } from "../queue/traces.js";
 import { encodePayload } from "../task/payload.js";
 import type { StepContext, StepOptions } from "../tools/context.js";
@@ -17,6 +11,7 @@ import type { Finished, Undo, Work } from "./call.js";
 import { readStepValue, withoutTokens } from "./callback-tokens.js";
 import { decode, type Entry, type Write } from "./entry.js";
 import { failureOfStep, runInside } from "./inner-step.js";
+import { MisuseError } from "./names.js";
 import { type EnclosingStep, enclosingSignal, insideStep } from "./position.js";
 import type { Run } from "./run.js";
 import { stepOptions, undoOf } from "./step-options.js";
@@ -35,6 +30,8 @@ export class Step implements Work, EnclosingStep {
   working: Promise<Finished> | undefined;
   repeats = false;
   tookSignal = false;
+  isLastTry = false;
+  tokens: Write["tokens"];
   inner: EnclosingStep["inner"];
   failures: Write[] | undefined;
   writes: Set<Promise<unknown>> | undefined;
@@ -127,7 +124,7 @@ export class Step implements Work, EnclosingStep {
   async runInside(outer: EnclosingStep): Promise<unknown> {
     const { owner, name } = this;
     if (this.final) {
-      throw new NonRetryableError(
+      throw new MisuseError(
         `The step "${name}" has its own retry inside the step "${outer.name}". A step cannot be parked: give the retry to the outer one.`,
       );
     }
@@ -174,7 +171,7 @@ export class Step implements Work, EnclosingStep {
     const { maxResultSize } = this.owner.host.settings;
     const json = encodePayload(returned, `The value of step "${name}"`, maxResultSize);
     const value = json === undefined ? null : withoutTokens(this.owner, json);
-    return { kind: "step", name, state: "done", seq: null, value };
+    return { kind: "step", name, state: "done", seq: null, value, tokens: this.tokens };
   }
 
   async #failed(error: unknown, earlier: number): Promise<Finished> {
@@ -184,7 +181,8 @@ export class Step implements Work, EnclosingStep {
     const { retry } = this.#options;
     const { defaultRetry } = this.owner.shared;
     const maxAttempts = retry ? (retry.maxAttempts ?? defaultRetry.maxAttempts) : 1;
-    const isLast = tries >= maxAttempts || isNonRetryable(error) || entry.nextCalls;
+    const isLast =
+      tries >= maxAttempts || this.isLastTry || isNonRetryable(error) || entry.nextCalls;
     if (afterMs === undefined && isLast) return entry;
 
     const message = `The step "${this.name}" will be tried again: ${hideSecrets(messageOf(error))}`;

@@ -83,9 +83,9 @@ export function createJournalWriter(db: Database): JournalWriter {
 
 /** What most steps do not have. */
 function detailsOf(write: Write): string | null {
-  const { failure, state, tries, callSeq, inside, nextCalls, namesakes } = write;
-  if ((failure ?? callSeq ?? inside) === undefined) return null;
-  const details = { ...failure, state, tries, callSeq, inside, nextCalls, namesakes };
+  const { failure, state, tries, callSeq, inside, nextCalls, namesakes, tokens } = write;
+  if ((failure ?? callSeq ?? inside ?? tokens) === undefined) return null;
+  const details = { ...failure, ...tokens, state, tries, callSeq, inside, nextCalls, namesakes };
   return JSON.stringify(details, (_, value) => value ?? undefined);
 }
 

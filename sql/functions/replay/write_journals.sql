@@ -20,7 +20,7 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, next_calls, namesakes
+      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
@@ -28,7 +28,8 @@ begin
         taskledger._backoff_ms((how ->> 'backoffMs')::float8, (how ->> 'tries')::integer - 1) end)),
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
       case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
-      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end
+      case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end,
+      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,

@@ -1,4 +1,3 @@
--- A server that is not up, or is held back, has not said which tools it has.
 create or replace function taskledger._why_no_child(name text, tool text) returns text
 language plpgsql stable as $$
 declare
@@ -9,12 +8,7 @@ begin
   if hider is not null then
     return format('%s is refused: the rules of the server "%s" hide %s. To keep it for handlers, write "internal" in place of "hide".',
       name, hider, tool);
-  elsif exists (
-    select from taskledger._server_rules r join taskledger.servers s on s.name = r.server
-    where starts_with(tool, r.prefix) and s.alive_until > now()
-    group by r.server
-    having every(s.state not in ('skipped', 'on demand') and (s.state <> 'up' or s.message is not null))
-  ) then
+  elsif exists (select from taskledger._awaited_servers s where starts_with(tool, s.prefix)) then
     return null;
   end if;
   return format('%s names the tool "%s", which no worker runs. Define it with defineTask and a handler, and export it from the tools folder. If it belongs to another MCP server, see that a process has that server, that someone has connected to it if it needs that, and that the tool is not inline.',

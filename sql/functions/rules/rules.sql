@@ -30,3 +30,15 @@ comment on column taskledger.rules.rule is
   'The rule. A client''s list of allowed tools shows as hideAllBut.';
 comment on column taskledger.rules.version is 'The version in force, in rule_versions.';
 comment on column taskledger.rules.since is 'When that came into force.';
+
+create or replace view taskledger._awaited_servers as
+select r.server, r.prefix
+from taskledger._server_rules r join taskledger.servers s on s.name = r.server
+where s.alive_until > now()
+group by r.server, r.prefix
+having every(s.state not in ('skipped', 'on demand') and (s.state <> 'up' or s.message is not null));
+
+comment on view taskledger._awaited_servers is
+  'Internal: the servers that are not up, or are held back, and so have not said which tools they have.';
+comment on column taskledger._awaited_servers.server is 'The name of the entry.';
+comment on column taskledger._awaited_servers.prefix is 'What the names of its tools begin with.';

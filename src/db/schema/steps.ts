@@ -1,5 +1,14 @@
 import { sql } from "drizzle-orm";
-import { boolean, check, index, integer, primaryKey, text, uuid } from "drizzle-orm/pg-core";
+import {
+  bigint,
+  boolean,
+  check,
+  index,
+  integer,
+  primaryKey,
+  text,
+  uuid,
+} from "drizzle-orm/pg-core";
 import { instant, json, taskledger } from "./columns.js";
 import { taskReference } from "./tasks.js";
 
@@ -64,6 +73,8 @@ export const taskSteps = taskledger.table(
     namesakes: text("namesakes").array(),
     key: text("key"),
     keyedAt: instant("keyed_at"),
+    inputTokens: bigint("input_tokens", { mode: "number" }),
+    outputTokens: bigint("output_tokens", { mode: "number" }),
   },
   (step) => [
     primaryKey({ name: "task_steps_pkey", columns: [step.taskId, step.kind, step.name] }),

@@ -23,6 +23,9 @@ export const tools = taskledger.table("tools", {
   keysGiven: boolean("keys_given"),
   server: text("server"),
   serverTool: text("server_tool"),
+  description: json("description").$type<string>(),
+  inputSchema: json("input_schema").$type<object>(),
+  unlisted: boolean("unlisted"),
 });
 
 export const rateBuckets = taskledger.table("rate_buckets", {

@@ -1,7 +1,7 @@
 // What an entry's `taskledger` key says of the server's tools.
 import { z } from "zod";
 import { describeIssues } from "../../errors.js";
-import { scope } from "../../text.js";
+import { matches, scope } from "../../text.js";
 import { limits, retryPolicy, timeout } from "../../tools/policy.js";
 import type { JsonSchema } from "../../tools/schema/subschemas.js";
 import { unique } from "../../tools/unique.js";
@@ -63,11 +63,6 @@ export function parseRules(given: unknown): z.output<typeof rules> {
   const parsed = z.object({ taskledger: rules }).safeParse({ taskledger: given ?? {} });
   if (parsed.success) return parsed.data.taskledger;
   throw new Error(`${describeIssues(parsed.error)}.`);
-}
-
-export function matches(pattern: string, name: string): boolean {
-  const parts = pattern.split("*").map((part) => part.replace(/[^\w]/g, "\\$&"));
-  return new RegExp(`^${parts.join(".*")}$`, "s").test(name);
 }
 
 /** Merges all the rules that match. Where they differ, the more specific pattern wins. */

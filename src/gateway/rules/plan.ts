@@ -1,7 +1,8 @@
 // Which tools are served, given each server's list and rules.
 import type { Tool as Listing } from "@modelcontextprotocol/sdk/types.js";
+import { matches } from "../../text.js";
 import { mayHave } from "../../tools/unique.js";
-import { isGuard, matches, type Rule, type Rules, ruleFor } from "../file/rules.js";
+import { isGuard, type Rule, type Rules, ruleFor } from "../file/rules.js";
 import type { Server } from "../server.js";
 import type { Listings } from "../tools.js";
 import type { FormerTool } from "./tool-names.js";

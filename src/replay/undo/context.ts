@@ -2,6 +2,7 @@
 
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { TaskContext, TaskLogger } from "../../tools/context.js";
+import { RUN } from "../context.js";
 
 // It names the borrower, since an async context also reaches whatever the worker starts next.
 const loans = new AsyncLocalStorage<{ to: TaskContext; ctx: TaskContext }>();
@@ -29,7 +30,7 @@ export function lendable(own: TaskContext): TaskContext {
   return new Proxy(own, {
     get(_, key) {
       if (key === "log") return log;
-      if (key === "signal") return present().signal;
+      if (key === "signal" || key === RUN) return Reflect.get(present(), key);
       const value = Reflect.get(own, key);
       if (typeof value !== "function" || !Object.hasOwn(own, key)) return value;
       return (...args: unknown[]) => Reflect.get(present(), key)(...args);
