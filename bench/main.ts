@@ -3,6 +3,7 @@ import { cpus, totalmem } from "node:os";
 import { parseArgs } from "node:util";
 import { startCluster } from "../test/support/cluster.js";
 import { Harness } from "./harness.js";
+import { agent } from "./scenarios/agent.js";
 import { sealing, verifying } from "./scenarios/audit.js";
 import { drain, peers } from "./scenarios/drain.js";
 import { files } from "./scenarios/files.js";
@@ -29,6 +30,7 @@ const SCENARIOS = {
   transactions,
   children,
   loop,
+  agent,
   limits,
   latency,
   http,

@@ -4,7 +4,12 @@ import { createServer } from "node:http";
 import type { AddressInfo } from "node:net";
 import { json } from "node:stream/consumers";
 import { setTimeout as delay } from "node:timers/promises";
-import type { Message } from "./model.js";
+
+interface Message {
+  role: string;
+  content: string;
+  tool_calls?: { function: { name: string } }[];
+}
 
 const WORD_MS = Number(process.env.STAND_IN_WORD_MS ?? 40);
 
@@ -40,6 +45,9 @@ const server = createServer(async (request, response) => {
     send({ delta: { tool_calls: [{ index: 0, function: { arguments: JSON.stringify(args) } }] } });
   }
   send({ delta: {}, finish_reason: tool ? "tool_calls" : "stop" });
+  // It counts messages and words as its tokens.
+  const usage = { prompt_tokens: messages.length, completion_tokens: text.split(" ").length };
+  response.write(`data: ${JSON.stringify({ choices: [], usage })}\n\n`);
   response.end("data: [DONE]\n\n");
 });
 

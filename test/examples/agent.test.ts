@@ -40,6 +40,10 @@ describeOnPostgres("the agent example", () => {
     const question = async () => (await server.list({ tool: "delete_file" })).tasks[0];
     await expect.poll(question).toMatchObject({ statusMessage: expect.stringMatching(/approval/) });
 
+    await expect
+      .poll(() => server.list({ tool: "agent" }))
+      .toMatchObject({ tasks: [{ worker: null }] });
+
     // It is long, so that the reply that quotes it is still streaming at the kill.
     const text = `Thanks.${" Well done.".repeat(12)}`;
     const client = await sdkClient(server.url, { headers });
@@ -67,14 +71,14 @@ describeOnPostgres("the agent example", () => {
       "",
       "I will look at the folder first.\n",
       "I will delete old.tmp.\n",
-      expect.stringMatching(/^You said:[^\n]*$/),
-      `You said: ${text}\n`,
+      expect.stringMatching(/^You said:[^\n]*\n?$/),
+      `You said: ${text}`,
     ]);
     const transcript = JSON.parse(await fileText(server, id, result.content[1].name, { headers }));
-    expect(transcript.slice(4).map(({ content }) => content)).toEqual([
-      "Deleted old.tmp, as approved by bob.",
+    expect(transcript.slice(4).map(({ content }) => content)).toMatchObject([
+      [{ output: { value: "Deleted old.tmp, as approved by bob." } }],
       text,
-      result.content[0].text,
+      [{ text: result.content[0].text }],
     ]);
   });
 });

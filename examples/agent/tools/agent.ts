@@ -1,13 +1,16 @@
+import { createOpenAI } from "@ai-sdk/openai";
+import { type ModelMessage, streamText } from "ai";
 import { defineTask, NonRetryableError, type TaskContext, z } from "taskledger";
-import { askModel, type Message, type ToolCall } from "../model.js";
+import { durable } from "taskledger/ai";
 import { deleteFile, listFiles } from "./workspace.js";
 
 const MAX_TURNS = 20;
-const TOOLS = [listFiles, deleteFile];
-const OFFERED = TOOLS.map(({ name, description, input }) => ({
-  type: "function",
-  function: { name, description, parameters: z.toJSONSchema(input as z.ZodType) },
-}));
+
+// With no settings, this is the stand-in.
+const model = createOpenAI({
+  baseURL: process.env.OPENAI_BASE_URL || "http://127.0.0.1:4010/v1",
+  apiKey: process.env.OPENAI_API_KEY || "none",
+}).chat(process.env.OPENAI_MODEL || "stand-in");
 
 export const agent = defineTask({
   name: "agent",
@@ -18,55 +21,34 @@ export const agent = defineTask({
   }),
   messages: z.object({ text: z.string().min(1) }),
   async handler({ prompt, idleMs }, ctx) {
+    const agent = await durable(ctx, "agent", { model, ledgerTools: [listFiles, deleteFile] });
     // Every replay rebuilds this from stored replies, results and messages.
-    const messages: Message[] = [{ role: "user", content: prompt }];
+    const messages: ModelMessage[] = [{ role: "user", content: prompt }];
 
     for (let turn = 1; turn <= MAX_TURNS; turn++) {
-      const reply = await ctx.step(
-        `model-${turn}`,
-        ({ signal }) => askModel({ messages, tools: OFFERED }, signal, ctx.emit),
-        { retry: { maxAttempts: 5 }, timeoutMs: 300_000 },
-      );
-      messages.push(reply);
-      if (reply.content) await ctx.emit("\n");
+      // One model call and its tool calls, so that the owner's messages can come in between.
+      const reply = streamText({ ...agent, messages });
+      messages.push(...(await reply.response).messages);
+      const usedTools = (await reply.toolCalls).length > 0;
 
-      const calls = reply.tool_calls ?? [];
-      const results = calls.map((call, n) => runTool(ctx, `tool-${turn}-${n}`, call));
-      messages.push(...(await Promise.all(results)));
-
-      const steering = await takeMessages(ctx, turn, calls.length > 0 ? 0 : idleMs);
+      const steering = await takeMessages(ctx, turn, usedTools ? 0 : idleMs);
       messages.push(...steering);
-      if (calls.length + steering.length > 0) continue;
+      if (usedTools || steering.length > 0) continue;
 
       const transcript = await ctx.attach("transcript.json", JSON.stringify(messages, null, 2));
-      return { content: [{ type: "text", text: reply.content }, transcript] };
+      return { content: [{ type: "text", text: await reply.text }, transcript] };
     }
     throw new NonRetryableError(`The agent did not finish in ${MAX_TURNS} turns`);
   },
 });
-
-/** A mistake of the model's, or a tool's failure, goes back to the model. */
-async function runTool(ctx: TaskContext, step: string, call: ToolCall): Promise<Message> {
-  const { name, arguments: given } = call.function;
-  const answer = (content: string): Message => ({ role: "tool", tool_call_id: call.id, content });
-  const tool = TOOLS.find((each) => each.name === name);
-  if (!tool) return answer(`There is no tool named ${name}.`);
-  try {
-    const args = (tool.input as z.ZodObject).parse(JSON.parse(given || "{}"));
-    const { content } = await ctx.call(step, name, args);
-    return answer(content.map((block) => (block.type === "text" ? block.text : "")).join(""));
-  } catch (error) {
-    return answer(`The tool failed: ${(error as Error).message}`);
-  }
-}
 
 /** All the messages in the inbox, after waiting up to `waitMs` for the first. */
 async function takeMessages(
   ctx: TaskContext<{ text: string }>,
   turn: number,
   waitMs: number,
-): Promise<Message[]> {
-  const taken: Message[] = [];
+): Promise<ModelMessage[]> {
+  const taken: ModelMessage[] = [];
   for (;;) {
     const timeoutMs = taken.length === 0 ? waitMs : 0;
     const message = await ctx.receive(`message-${turn}-${taken.length}`, { timeoutMs });
