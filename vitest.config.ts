@@ -1,4 +1,5 @@
 import { defineConfig } from "vitest/config";
+import { BaseSequencer, type TestSpecification } from "vitest/node";
 import { NO_OPTIMIZING } from "./test/support/spawn.js";
 
 /** These break or starve processes and databases, build old releases, run long programs, or wait out replays. */
@@ -18,6 +19,41 @@ const SLOW = [
   "test/drizzle-kit.test.ts",
 ];
 
+/** A long file that began last would leave the other workers idle. Those that only wait come first. */
+const LONG = [
+  "gateway/silence",
+  "gateway/long-call",
+  "faults/chaos",
+  "faults/processes",
+  "faults/database-slow",
+  "faults/database",
+  "replay/divergence",
+  "replay/property",
+  "children/bounds",
+  "db/pglite",
+  "mcp/backpressure",
+  "faults/outage",
+  "tools/styles",
+  "gateway/rules",
+  "children/children",
+  "cli/remote",
+  "cli/watch",
+  "cli/serve",
+  "db/indexes",
+  "task/deadline",
+  "undo/kit",
+];
+
+class LongFirst extends BaseSequencer {
+  override async sort(files: TestSpecification[]): Promise<TestSpecification[]> {
+    const rank = ({ moduleId }: TestSpecification): number => {
+      const index = LONG.findIndex((name) => moduleId.endsWith(`test/${name}.test.ts`));
+      return index === -1 ? LONG.length : index;
+    };
+    return (await super.sort(files)).sort((a, b) => rank(a) - rank(b));
+  }
+}
+
 const shared = {
   // Importing the package and compiling PGlite cost seconds, so files share their processes.
   isolate: false,
@@ -35,6 +71,9 @@ const shared = {
 export default defineConfig({
   test: {
     globalSetup: "test/support/global-setup.ts",
+    // For the global setup, which would otherwise transform all of the built package.
+    server: shared.server,
+    sequence: { sequencer: LongFirst },
     projects: [
       {
         test: {

@@ -1,5 +1,13 @@
 import { createHash, randomBytes } from "node:crypto";
-import { existsSync, readFileSync, renameSync, rmSync } from "node:fs";
+import {
+  chmodSync,
+  existsSync,
+  mkdtempSync,
+  readFileSync,
+  renameSync,
+  rmSync,
+  statfsSync,
+} from "node:fs";
 import { join } from "node:path";
 import postgres from "postgres";
 import { openLedger } from "taskledger";
@@ -16,8 +24,23 @@ const NOT_DURABLE = {
 
 /** Migrates, on each backend, the template that each test's storage is cloned from. */
 export default async function setup({ provide }) {
+  const memory = tmpdirInMemory();
   const [removePostgres] = await Promise.all([setUpPostgres(provide), setUpPglite(provide)]);
-  return removePostgres;
+  return async () => {
+    await removePostgres?.();
+    if (memory) rmSync(memory, { recursive: true, force: true, maxRetries: 3 });
+  };
+}
+
+/** Each test copies and deletes a database of about a thousand files, which a disk makes slow. */
+function tmpdirInMemory() {
+  if (!existsSync("/dev/shm")) return undefined;
+  const { bavail, bsize } = statfsSync("/dev/shm");
+  if (bavail * bsize < 6 * 2 ** 30) return undefined;
+  process.env.TMPDIR = mkdtempSync("/dev/shm/taskledger-tests-");
+  // Postgres may run as another user.
+  chmodSync(process.env.TMPDIR, 0o1777);
+  return process.env.TMPDIR;
 }
 
 /** Kept between runs, for as long as the migrations and the dependencies stay the same. */

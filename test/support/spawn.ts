@@ -10,7 +10,7 @@ export const CLI = join(ROOT, "dist/cli/main.js");
 
 /**
  * For the processes of tests, which are too short-lived to gain from V8's optimizing compilers.
- * Those take over a tenth of the suite's CPU time. Benchmarks and the chaos run keep them.
+ * Those take over a tenth of the suite's CPU time. Benchmarks and long chaos runs keep them.
  */
 export const NO_OPTIMIZING = ["--no-opt", "--liftoff-only"];
 
