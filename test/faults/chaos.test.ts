@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { describeWithBinaries } from "../support/database.js";
+import { NO_OPTIMIZING } from "../support/spawn.js";
 import { check } from "./chaos/checker.js";
 import { KINDS } from "./chaos/kinds.js";
 import { runChaos } from "./chaos/run.js";
@@ -7,6 +8,7 @@ import { runChaos } from "./chaos/run.js";
 // Far above what it needs: on a busy machine, each start of a process can take half a minute.
 const limitMs = 420_000;
 const timeout = limitMs + 60_000;
+const SHORT = { limitMs, nodeFlags: NO_OPTIMIZING };
 
 const TASKS = "taskledger.tasks";
 const EVENTS = "taskledger.task_events";
@@ -91,7 +93,7 @@ const DAMAGE = {
 describeWithBinaries("a short run of faults, with an upgrade", () => {
   let run: object;
   beforeAll(async () => {
-    run = await runChaos({ seed: 1, tasks: 500, faults: 8, callers: 20, limitMs });
+    run = await runChaos({ ...SHORT, seed: 1, tasks: 500, faults: 8, callers: 20 });
   }, timeout);
   afterAll(() => run?.remove());
 
@@ -117,8 +119,8 @@ describeWithBinaries("a short run of freezes", { timeout }, () => {
     // A stale write needs a freeze to catch a worker at the right moment, which one run may miss.
     const violations = [];
     for (let seed = 2; seed < 6 && !violations.some((each) => /^stale/.test(each)); seed++) {
-      const sizes = { seed, tasks: 100, faults: 6, callers: 60 };
-      const run = await runChaos({ ...sizes, limitMs, withoutFencing: true });
+      const sizes = { seed, tasks: 60, faults: 3, callers: 30 };
+      const run = await runChaos({ ...SHORT, ...sizes, withoutFencing: true });
       await run.remove();
       violations.push(...run.violations);
     }

@@ -60,6 +60,35 @@ const UPGRADE = {
   },
 };
 
+/** Freezes a worker that holds tasks, and wakes it just when another worker holds one of them. */
+async function overtake({ fleet, member }) {
+  const { child } = member.process;
+  const heldByIt = `worker like '%:${child.pid}:%'`;
+  const any = async (where) =>
+    (await fleet.query(`select id from taskledger.tasks where ${where}`)).map(({ id }) => id);
+  const giveUp = AbortSignal.timeout(10 * LEASE_MS);
+  while (!giveUp.aborted && (await any(heldByIt)).length === 0) await delay(20);
+  child.kill("SIGSTOP");
+  const held = `id = any ('{${await any(heldByIt)}}')`;
+  const isWaiting = async () =>
+    (await any(`${held} and finished_at is null`)).length > 0 &&
+    (await any(`${held} and not ${heldByIt}`)).length === 0;
+  while (!giveUp.aborted && (await isWaiting())) await delay(50);
+  child.kill("SIGCONT");
+}
+
+/** One at a time, since the workers that take the tasks over must be awake. */
+export function planOvertakings(count, workers) {
+  return Array.from({ length: count }, (_, index) => ({
+    name: "freeze",
+    strike: overtake,
+    alone: true,
+    at: (index + 1) / (count + 1),
+    member: workers[index % workers.length],
+    pauseMs: 200,
+  }));
+}
+
 /** Each kind once, and then any. `at` is the share of the load that comes before it. */
 export function planFaults({ count, names, members, random }) {
   const pick = (items) => items[Math.floor(random() * items.length)];

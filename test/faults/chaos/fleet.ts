@@ -12,7 +12,7 @@ import { WORKER_SLOTS } from "./tools/_sizes.js";
 const TOOLS = join(ROOT, "test/faults/chaos/tools");
 export const LEASE_MS = 1500;
 
-export async function openFleet(notesFile) {
+export async function openFleet(notesFile, nodeFlags = []) {
   const cluster = await startCluster();
   const sql = postgres(cluster.url, { max: 1, onnotice() {}, backoff: 0.1 });
 
@@ -37,7 +37,7 @@ export async function openFleet(notesFile) {
         const [cli, tools] = upgraded
           ? [CLI, TOOLS]
           : [join(earlierRelease(), "dist/cli/main.js"), join(TOOLS, "released")];
-        const handle = spawnNode([cli, command, tools, ...flags], { env });
+        const handle = spawnNode([...nodeFlags, cli, command, tools, ...flags], { env });
         [self.process, ending] = [handle, false];
         handle.exited.then((code) => {
           if (code || !ending)

@@ -5,7 +5,7 @@ import { pipeline } from "node:stream/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import { check } from "./checker.js";
 import { runTask } from "./client.js";
-import { FAULTS, inflict, planFaults, planUpgrade } from "./faults.js";
+import { FAULTS, inflict, planFaults, planOvertakings, planUpgrade } from "./faults.js";
 import { openFleet } from "./fleet.js";
 import { checkpointsOf, verifyAfterFaults } from "./history.js";
 import { KINDS, RELEASED_KINDS } from "./kinds.js";
@@ -42,7 +42,7 @@ async function drive(fleet, note, options) {
   async function harm() {
     const random = seeded(seed);
     const plan = withoutFencing
-      ? planFaults({ count: faults, names: ["freeze"], members: fleet.workers, random })
+      ? planOvertakings(faults, fleet.workers)
       : planFaults({ count: faults, names: Object.keys(FAULTS), members: fleet.all, random });
     await inflict(fleet, [...plan, ...planUpgrade(fleet)], async ({ name, at }) => {
       await reach(at);
@@ -96,7 +96,7 @@ export async function runChaos(options) {
   const folder = mkdtempSync(join(tmpdir(), "taskledger-chaos-"));
   const notesFile = join(folder, "notes");
   const note = (entry) => appendFileSync(notesFile, `${JSON.stringify(entry)}\n`);
-  const fleet = await openFleet(notesFile);
+  const fleet = await openFleet(notesFile, options.nodeFlags);
   const interrupt = () => fleet.remove().finally(() => process.exit(130));
   process.once("SIGINT", interrupt);
   try {
