@@ -23,10 +23,11 @@ interface Applied {
 }
 
 const FOLDER = new URL("../../migrations/", import.meta.url);
+let known: Migration[] | undefined;
 
 /** What this release has yet to apply. Refuses a database that it cannot work on. */
 export async function pendingMigrations(query: Query): Promise<Migration[]> {
-  const known = readMigrations();
+  known ??= readMigrations();
   const [journal] = await query(
     "select 1 from pg_tables where schemaname = 'taskledger' and tablename = 'migrations'",
   );

@@ -4,6 +4,7 @@ import { open, readdir } from "node:fs/promises";
 import { join } from "node:path";
 import type { PGliteOptions } from "@electric-sql/pglite";
 import pLimit from "p-limit";
+import { startParams } from "./pglite-params.js";
 
 /** What is used here of Emscripten's NODEFS, for which PGlite has no types. */
 interface NodeFs {
@@ -13,7 +14,6 @@ interface NodeFs {
 
 /** The options under which a commit in this folder returns only once it is on the disk. */
 export async function flushingOptions(cluster: string): Promise<PGliteOptions> {
-  const { PGlite } = await import("@electric-sql/pglite");
   const { NodeFS } = await import("@electric-sql/pglite/nodefs");
 
   class FlushingFS extends NodeFS {
@@ -24,7 +24,7 @@ export async function flushingOptions(cluster: string): Promise<PGliteOptions> {
   return {
     fs: new FlushingFS(cluster),
     startParams: [
-      ...PGlite.defaultStartParams.filter((param) => param !== "-F"),
+      ...(await startParams()).filter((param) => param !== "-F"),
       // Emscripten's fdatasync, the default, never reaches the file system.
       ...["-c", "wal_sync_method=fsync", "-c", "fsync=on", "-c", "synchronous_commit=on"],
     ],

@@ -12,6 +12,7 @@ import { readEmptyCluster } from "./empty-cluster.js";
 import { lockFolder } from "./folder-lock.js";
 import { reserveOnPglite } from "./pglite-client.js";
 import { flush, flushingOptions, flushTree } from "./pglite-flush.js";
+import { startParams } from "./pglite-params.js";
 
 export async function openPglite(dataDir: string): Promise<Driver> {
   const folder = resolve(dataDir);
@@ -31,7 +32,7 @@ export async function openPglite(dataDir: string): Promise<Driver> {
 
 export async function startInMemory(): Promise<PGlite> {
   const { PGlite } = await import("@electric-sql/pglite");
-  return PGlite.create({ loadDataDir: readEmptyCluster() });
+  return PGlite.create({ startParams: await startParams(), loadDataDir: readEmptyCluster() });
 }
 
 export function pgliteDriver(db: PGlite, location: string): Driver {
