@@ -4,7 +4,6 @@ import { once } from "node:events";
 import { createServer, type Server } from "node:http";
 import type { AddressInfo, Socket } from "node:net";
 import { setTimeout as delay } from "node:timers/promises";
-import { setFlagsFromString } from "node:v8";
 import { getRequestListener } from "@hono/node-server";
 import { Command } from "commander";
 import type { Hono } from "hono";
@@ -15,7 +14,7 @@ import { createLog, type Log } from "../log.js";
 import type { Runtime } from "../runtime.js";
 import type { Settings } from "../settings.js";
 import { flushSpans } from "../traces.js";
-import { readSettings } from "./environment.js";
+import { preparePglite, readSettings } from "./environment.js";
 import { Rereader } from "./reread.js";
 import type { ToolsWatcher } from "./watch.js";
 
@@ -25,6 +24,7 @@ const FIRST_BYTE_MS = 500;
 const LAST_BYTE_MS = 200;
 
 export interface Daemon {
+  command: "serve" | "worker";
   settings: Settings;
   tools: LoadedTools;
   log: Log;
@@ -47,7 +47,7 @@ export function daemonCommand(name: string): Command {
 
 /** With `customStore`, the folder's own task store takes the place of `openRuntime`. */
 export async function loadDaemon(
-  command: "serve" | "worker",
+  command: Daemon["command"],
   named: string | undefined,
   flags: Record<string, unknown>,
 ): Promise<Daemon & { customStore?: CustomStoreServer }> {
@@ -58,34 +58,38 @@ export async function loadDaemon(
   // One handler's unhandled rejection must not kill the other tasks in this process.
   process.on("unhandledRejection", (err) => log.error({ err }, "unhandled promise rejection"));
 
+  preparePglite(settings);
   const rereader = new Rereader(settings.servers, log, Boolean(watch));
 
   // With --servers, a folder called "tools" is loaded only if it is named.
   const folder = named ?? (settings.servers ? undefined : "tools");
   if (folder === undefined) {
-    return { settings, tools: new Map(), log, rereader };
+    return { command, settings, tools: new Map(), log, rereader };
   }
 
-  if (!settings.databaseUrl) await preparePglite();
-  // Imported lazily, so that --help and usage errors are fast.
+  // Not at the top, so that --help and usage errors are fast. But before the tools: once their
+  // hooks are installed, an import costs twice as much.
+  await Promise.all([
+    import("../index.js"),
+    !settings.databaseUrl && import("@electric-sql/pglite"),
+    command === "serve" && import("../http/app.js"),
+    settings.servers && import("../gateway/gateway.js"),
+  ]);
   const { loadTools } = await import("../loader/load.js");
-  const { openCustomStore } = await import("../adapters/custom-store/server.js");
+  const { loadCustomStore } = await import("../adapters/custom-store/load.js");
   const watcher = watch ? new (await import("./watch.js")).ToolsWatcher(folder, log) : undefined;
   const tools = await (watcher?.load() ?? loadTools(folder, log));
-  const daemon = { settings, tools, log, watcher, rereader };
-  return { ...daemon, customStore: await openCustomStore(command, folder, daemon) };
+  const daemon = { command, settings, tools, log, watcher, rereader };
+  const store = await loadCustomStore(folder, tools);
+  if (!store) return daemon;
+  const { openCustomStore } = await import("../adapters/custom-store/server.js");
+  return { ...daemon, customStore: await openCustomStore(command, store, daemon) };
 }
 
-async function preparePglite(): Promise<void> {
-  // By default V8 optimizes much that runs only at the start, which takes a third of a start's CPU.
-  setFlagsFromString("--wasm-tiering-budget=100000000");
-  // Import it before the tools: once their hooks are installed, every import is slower.
-  await import("@electric-sql/pglite");
-}
-
-export async function startRuntime({ settings, tools, log, rereader }: Daemon): Promise<Runtime> {
+export async function startRuntime(daemon: Daemon): Promise<Runtime> {
+  const { command, settings, tools, log, rereader } = daemon;
   const { openRuntime } = await import("../runtime.js");
-  const runtime = await openRuntime(settings, tools, log);
+  const runtime = await openRuntime(settings, tools, log, { isLoneWorker: command === "worker" });
   if (runtime.gateway) rereader.follow(runtime.gateway);
   return runtime;
 }

@@ -18,7 +18,7 @@ export const workerCommand: Command = daemonCommand("worker")
     const runtime = await startRuntime(daemon);
     // PORT alone opens nothing: a worker often shares its environment with a server.
     const [server, url] =
-      flags.port === undefined ? [] : await listen(daemon, runtime, runtime.monitoring);
+      flags.port === undefined ? [] : await listen(daemon, runtime, runtime.app);
     const worker = await runtime.startWorker(settings);
     runUntilSignal(daemon, runtime, server);
     const lines = [

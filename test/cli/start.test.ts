@@ -2,17 +2,27 @@ import { readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { tempFolder } from "../support/files.js";
-import { cli } from "../support/processes.js";
+import { cli, storageEnv, work } from "../support/processes.js";
+import { ROOT } from "../support/spawn.js";
 
-async function packagesOf(...args) {
-  const { stderr } = await cli(args, { env: { NODE_DEBUG: "esm" } });
+function packagesIn({ stderr }) {
   const loaded = stderr.matchAll(/Storing file:\S*node_modules\/((@[^/]+\/)?[^/]+)/g);
   return [...new Set([...loaded].map(([, name]) => name))].sort();
 }
 
+const packagesOf = (...args) => cli(args, { env: { NODE_DEBUG: "esm" } }).then(packagesIn);
+
 test("--help and ls load only the packages that they use", async () => {
   expect(await packagesOf("--help")).toEqual(["commander"]);
   expect(await packagesOf("ls", "--help")).toEqual(["commander", "jsonc-parser", "zod"]);
+});
+
+test("a worker starts without the packages that only servers, gateways and some tools need", async () => {
+  const env = { ...(await storageEnv()), NODE_DEBUG: "esm" };
+  const packages = packagesIn(await work(join(ROOT, "examples/tools"), env));
+  expect(packages).toContain("postgres");
+  for (const name of ["@modelcontextprotocol/server", "undici", "ajv", "zod-to-json-schema"])
+    expect(packages).not.toContain(name);
 });
 
 test("the help lists every command, and gives a command's own options", async () => {
