@@ -24,6 +24,10 @@ describeOnPostgres("a tree", () => {
     expect(size).toBeGreaterThan(190);
     expect(size).toBeLessThanOrEqual(200);
     expect((await ledger.list({ message: "TASKLEDGER_MAX_TREE_SIZE" })).tasks).not.toEqual([]);
+    // Children that are made and then refused would have used up about 2,000 ids of events.
+    const [{ wasted }] =
+      await sql`select (max(id) - count(*))::int as wasted from taskledger.task_events`;
+    expect(wasted).toBeLessThan(500);
   });
 
   test("is cancelled in batches, and nothing of it starts meanwhile", async () => {
