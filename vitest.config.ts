@@ -57,7 +57,13 @@ class LongFirst extends BaseSequencer {
 const shared = {
   // Importing the package and compiling PGlite cost seconds, so files share their processes.
   isolate: false,
-  execArgv: NO_OPTIMIZING,
+  // A larger heap from the start spares a twentieth of their CPU time.
+  execArgv: [
+    ...NO_OPTIMIZING,
+    "--min-semi-space-size=32",
+    "--max-semi-space-size=32",
+    "--initial-old-space-size=512",
+  ],
   // Every process that a test starts would parse these, and no test leaves this machine.
   env: { NODE_EXTRA_CA_CERTS: "" },
   unstubEnvs: true,
@@ -90,8 +96,8 @@ export default defineConfig({
           ...shared,
           name: "slow",
           include: SLOW,
-          // Fewer, and after the others, since a busy machine would let their short leases lapse.
-          maxWorkers: 4,
+          // They wait more, and so leave the machine less busy. Beside the others their short leases would lapse.
+          maxWorkers: 5,
           sequence: { groupOrder: 1 },
         },
       },

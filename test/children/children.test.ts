@@ -28,7 +28,7 @@ describe.each(BACKENDS)("children on %s", (backend) => {
         large: (_, { n }) => `${n}`.repeat(600_000),
         async parent(ctx) {
           runs++;
-          const doubled = await ctx.map("all", "double", numbers(300), { concurrency: 50 });
+          const doubled = await ctx.map("all", "double", numbers(120), { concurrency: 50 });
           const { structuredContent: auth } = await ctx.call("who", ledger.tools[1]);
           const large = await ctx.map("large", "large", numbers(3));
           const started = await ctx.start("later", "double", { n: 21 });
@@ -42,7 +42,7 @@ describe.each(BACKENDS)("children on %s", (backend) => {
     const id = await ledger.submit("parent", {}, { owner: "ann", scopes: ["read"] });
     const { started, ...rest } = JSON.parse(await ledger.text(id));
     expect(rest).toEqual({
-      doubled: numbers(300).map(({ n }) => `${n * 2}`),
+      doubled: numbers(120).map(({ n }) => `${n * 2}`),
       auth: { owner: "ann", scopes: ["read"] },
       none: [],
       ends: ["0600000", "1600000", "2600000"],

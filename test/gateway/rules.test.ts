@@ -3,7 +3,7 @@ import { defineTask } from "taskledger";
 import { expect, test } from "vitest";
 import { auditedDatabase } from "../audit/fixture.js";
 import { CLIENTS } from "../support/clients.js";
-import { tempFolder } from "../support/files.js";
+import { freshDataDir } from "../support/database.js";
 import { startLedger } from "../support/ledger.js";
 import { ADMIN, startWithPeople } from "../support/people.js";
 import { outcome, probe, questionOf, serversFile, toolNames } from "../support/servers.js";
@@ -421,7 +421,7 @@ test("ctx.call waits for a server that is not up, or whose tools a wrong rule ho
 
 test("on the embedded database, the file always has the rules", async () => {
   const server = await probe("2026", "http");
-  const dataDir = tempFolder();
+  const dataDir = freshDataDir();
   const tools = [defineTask({ name: "own", handler: () => "" })];
   for (const hide of [false, true, false]) {
     const taskledger = { tools: { effect: { hide } } };

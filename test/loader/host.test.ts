@@ -1,11 +1,10 @@
 // An application that embeds the ledger, in a process of its own so that no test runner is in the way.
-import { execFile } from "node:child_process";
 import { createRequire } from "node:module";
 import { pathToFileURL } from "node:url";
-import { promisify } from "node:util";
 import { expect, test } from "vitest";
+import { freshStorage } from "../support/database.js";
 import { tempFolder } from "../support/files.js";
-import { storageEnv } from "../support/processes.js";
+import { spawnProgram } from "../support/processes.js";
 
 const require = createRequire(import.meta.url);
 
@@ -24,7 +23,8 @@ const HOST = `import { createRequire } from "node:module";
   const shared = require("./lib/shared.cjs");
   const cached = { ...require.cache };
   const before = [await resolutions(), Object.keys(require.extensions)];
-  const ledger = await openLedger({ tools: "./tools", logLevel: "silent" });
+  const storage = JSON.parse(process.argv[2]);
+  const ledger = await openLedger({ ...storage, tools: "./tools", logLevel: "silent" });
   const after = [await resolutions(), Object.keys(require.extensions)];
   await ledger.close();
 
@@ -55,10 +55,10 @@ test.each(["module", "commonjs"])(
         shared.push(z.string().parse(word));
         export default defineTool({ name: "a", handler() {} });`,
     });
-    const env = { ...process.env, ...(await storageEnv()) };
-    const { stdout } = await promisify(execFile)(process.execPath, ["host.mjs"], { cwd, env });
+    const host = spawnProgram(["host.mjs", JSON.stringify(await freshStorage())], { cwd });
+    expect(await host.exited, host.stderr).toBe(0);
 
-    const { before, after, ...rest } = JSON.parse(stdout);
+    const { before, after, ...rest } = JSON.parse(host.stdout);
     expect(before[0]).not.toContain("found");
     expect(after).toEqual(before);
     expect(rest).toEqual({ shared: ["hi"], replaced: [], unasked: [], oneCopy: true });
