@@ -182,8 +182,10 @@ export async function openLedger(options: LedgerOptions = {}): Promise<Ledger> {
   const { tools: source = [], verifyToken, ...given } = options;
   const settings = parseSettings(given);
   const log = createLog(settings.logLevel ?? "warn");
+  // Before the tools: once their hooks are installed, every import is slower.
+  await import("./http/app.js");
   const tools = await loadTools(source, log);
-  const runtime = await openRuntime(settings, tools, log, verifyToken);
+  const runtime = await openRuntime(settings, tools, log, { verifyToken });
   const { db, tasks } = runtime;
   runtime.events.start(settings);
   const operator = new Operator(db, settings, ACTOR);

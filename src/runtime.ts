@@ -8,9 +8,7 @@ import { Events } from "./events/events.js";
 import { startChunkRemoval } from "./files/remover.js";
 import type { Gateway } from "./gateway/gateway.js";
 import type { Connecting } from "./gateway/identity/connecting.js";
-import { createApp } from "./http/app.js";
 import { healthRoutes } from "./http/health.js";
-import { createService } from "./http/mcp-routes.js";
 import { createMetrics, metricsRoutes } from "./http/metrics.js";
 import { addServerMetrics } from "./http/server-metrics.js";
 import type { LoadedTools } from "./loader/load.js";
@@ -19,6 +17,7 @@ import { Cancellations } from "./mcp/2025/cancellations.js";
 import { SessionStreams } from "./mcp/2025/session-streams.js";
 import { addBuiltinTools } from "./mcp/builtin-tools.js";
 import { ledgerRecords } from "./mcp/records.js";
+import { createService } from "./mcp/service.js";
 import { addTaskSend } from "./mcp/task-send.js";
 import type { Tasks } from "./mcp/tasks.js";
 import type { Periodic } from "./periodic.js";
@@ -37,9 +36,8 @@ const OWN_TOOLS = "your tools";
 
 /** One process's parts, put together. The CLI and the library are both thin layers over it. */
 export interface Runtime {
+  /** That of a lone worker has only health and metrics. */
   app: Hono;
-  /** The part of `app` that a lone worker serves: health and metrics. */
-  monitoring: Hono;
   auth: Auth;
   db: Database;
   tasks: Tasks;
@@ -63,8 +61,9 @@ export async function openRuntime(
   settings: Settings,
   ownTools: LoadedTools,
   log: Log,
-  verifyToken?: VerifyToken,
+  { verifyToken, isLoneWorker }: { verifyToken?: VerifyToken; isLoneWorker?: boolean } = {},
 ): Promise<Runtime> {
+  const http = isLoneWorker ? undefined : await import("./http/app.js");
   const db = await openDatabase(settings, log);
   const tools = new Catalog((added) => registerPolicies(db, added));
   const auth = new Auth(settings, db, log, verifyToken);
@@ -179,8 +178,7 @@ export async function openRuntime(
     );
     monitoring.route("/", metricsRoutes(metrics, service));
     return {
-      app: createApp({ service, db, sessions, monitoring, connecting }),
-      monitoring,
+      app: http?.createApp({ service, db, sessions, monitoring, connecting }) ?? monitoring,
       auth,
       db,
       tasks,

@@ -3,7 +3,8 @@
 import { createHash, randomBytes } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { and, eq, gt, isNull, lt, or, type SQL, sql } from "drizzle-orm";
-import { CompactEncrypt, compactDecrypt } from "jose";
+import { compactDecrypt } from "jose/jwe/compact/decrypt";
+import { CompactEncrypt } from "jose/jwe/compact/encrypt";
 import { build, type Database } from "../db/database.js";
 import { signIns } from "../db/schema/index.js";
 import { fromNow } from "../db/statement.js";

@@ -1,3 +1,4 @@
+import { setFlagsFromString } from "node:v8";
 import { type Database, openDatabase } from "../db/database.js";
 import { migrate, migrateUnlessBreaking } from "../db/migrate.js";
 import { createLog } from "../log.js";
@@ -13,11 +14,17 @@ export function readSettings(flags: Record<string, unknown> = {}): Settings {
   );
 }
 
+/** By default V8 optimizes much of PGlite that runs only at its start, which can double that start's CPU. */
+export function preparePglite({ databaseUrl }: Settings): void {
+  if (!databaseUrl) setFlagsFromString("--wasm-tiering-budget=100000000");
+}
+
 export async function withDatabase(
   work: (db: Database) => Promise<void>,
   flags?: Record<string, unknown>,
 ): Promise<void> {
   const settings = readSettings(flags);
+  preparePglite(settings);
   // Log while migrating, to show what it waits for. After that, a command reports its own errors.
   const log = createLog("warn");
   const db = await openDatabase(settings, log, flags?.migrate ? migrate : migrateUnlessBreaking);

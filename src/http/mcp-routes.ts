@@ -1,19 +1,12 @@
 import { Hono } from "hono";
-import type { Auth } from "../auth/auth.js";
 import { baseUrl, bearerToken, Challenge, METADATA_PATH } from "../auth/bearer.js";
 import { supportedScopes } from "../auth/scopes.js";
 import { LedgerError } from "../errors.js";
-import type { Log } from "../log.js";
 import { type Sessions, wire2025 } from "../mcp/2025/wire.js";
 import { wire2026 } from "../mcp/2026/wire.js";
-import type { TaskRecords } from "../mcp/records.js";
-import { Repeats } from "../mcp/repeats.js";
 import { refuse, type Service } from "../mcp/request.js";
 import { INVALID_REQUEST, isRequest, RpcError } from "../mcp/rpc.js";
-import { type Access, Streams } from "../mcp/streams.js";
-import { Tasks } from "../mcp/tasks.js";
-import type { Settings } from "../settings.js";
-import type { Catalog } from "../tools/catalog.js";
+import type { Access } from "../mcp/streams.js";
 import { InexactBody, readJson } from "./body.js";
 import { fileRoutes } from "./files.js";
 import { checkOrigins } from "./origins.js";
@@ -44,26 +37,6 @@ export function mcpRoutes(service: Service, sessions: Sessions): Hono {
     );
   }
   return app;
-}
-
-export function createService(
-  records: TaskRecords,
-  tools: Catalog,
-  auth: Auth,
-  settings: Settings,
-  log: Log,
-): Service {
-  const tasks = new Tasks(records, tools, !auth.anonymous, log);
-  return {
-    tools,
-    tasks,
-    auth,
-    streams: new Streams(auth, settings.maxOpenStreams, log),
-    settings,
-    log,
-    db: records.db,
-    repeats: records.db && new Repeats(records.db, log),
-  };
 }
 
 /** Both generations of MCP on one URL. */

@@ -8,10 +8,7 @@ begin
   insert into taskledger.trees as tree (task_id, size) values (id, 1 + added)
   on conflict (task_id) do update set size = tree.size + added
   returning tree.size into grown;
-  if grown > at_most then
-    raise exception '"%" would take the tree of the task % past the limit of % tasks. Does a tool call itself without end? TASKLEDGER_MAX_TREE_SIZE raises the limit.',
-      name, id, at_most using errcode = 'TL429';
-  end if;
+  perform taskledger._check_tree(id, name, grown, at_most);
 end $$;
 
 comment on function taskledger._grow_tree is

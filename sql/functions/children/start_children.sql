@@ -63,6 +63,10 @@ begin
     perform taskledger._adopt(parent, name, array_agg(s.index), array_agg(s.task))
     from unnest(failed, successors, finished) as s (index, task, is_finished)
     where not s.is_finished having count(*) > 0;
+  else
+    -- In a full tree every parent would otherwise make its children, and queue for the tree's row.
+    perform taskledger._check_tree(tree.task_id, name, tree.size + total, max_tree_size)
+    from taskledger.trees tree where tree.task_id = parent.tree_id;
   end if;
 
   with missing as (

@@ -1,19 +1,21 @@
 // The server for a tools folder with a `task-store.ts` beside it. It has no queue, worker, console
 // or operator API. Only the CLI imports this file, and nothing imports the rest of this folder.
+import type { TaskStore } from "@modelcontextprotocol/sdk/experimental/tasks/interfaces.js";
 import type { Hono } from "hono";
 import { Auth } from "../../auth/auth.js";
 import { openDatabase } from "../../db/database.js";
 import { LedgerError } from "../../errors.js";
 import { healthRoutes } from "../../http/health.js";
-import { createService, mcpRoutes } from "../../http/mcp-routes.js";
+import { mcpRoutes } from "../../http/mcp-routes.js";
 import { createMetrics, metricsRoutes } from "../../http/metrics.js";
 import type { Log } from "../../log.js";
 import { Cancellations } from "../../mcp/2025/cancellations.js";
 import { addBuiltinTools } from "../../mcp/builtin-tools.js";
+import { createService } from "../../mcp/service.js";
 import type { Settings } from "../../settings.js";
 import { Catalog } from "../../tools/catalog.js";
 import type { Tools } from "../../tools/tool.js";
-import { checkIsolation, loadCustomStore, needsQueue } from "./load.js";
+import { checkIsolation, needsQueue } from "./load.js";
 import { customStoreRecords } from "./records.js";
 
 export interface CustomStoreServer {
@@ -23,14 +25,11 @@ export interface CustomStoreServer {
   close(): Promise<void>;
 }
 
-/** Undefined when the folder has no task store beside it. */
 export async function openCustomStore(
   command: "serve" | "worker",
-  folder: string,
+  store: TaskStore,
   { settings, tools, log }: { settings: Settings; tools: Tools; log: Log },
-): Promise<CustomStoreServer | undefined> {
-  const store = await loadCustomStore(folder, tools);
-  if (!store) return undefined;
+): Promise<CustomStoreServer> {
   if (command === "worker") throw needsQueue("A worker");
   if (settings.servers) throw needsQueue("--servers");
 

@@ -1,12 +1,14 @@
 // Checks values against plain JSON Schema.
 
-import { Ajv, type ErrorObject } from "ajv";
-import { Ajv2019 } from "ajv/dist/2019.js";
-import { Ajv2020 } from "ajv/dist/2020.js";
-import formats from "ajv-formats";
+import { createRequire } from "node:module";
+import type { Ajv, ErrorObject } from "ajv";
+import type { FormatsPlugin } from "ajv-formats";
 import type { Issue } from "../../errors.js";
 import { compiles, isDraft7 } from "./portable.js";
 import type { JsonSchema } from "./subschemas.js";
+
+// Ajv is slow to load, and most tools have no use for it.
+const require = createRequire(import.meta.url);
 
 /** JSON Schema reads a pattern with the `u` flag, but many are written without it in mind. */
 export function regExpOf(pattern: string): RegExp {
@@ -25,13 +27,14 @@ export function validatorOf(schema: JsonSchema): (value: unknown) => Issue[] | u
     logger: false,
     code: { regExp: Object.assign((pattern: string) => regExpOf(pattern), { code: "regExpOf" }) },
   });
-  const validate = formats.default(ajv).compile(schema);
+  const addFormats: FormatsPlugin = require("ajv-formats");
+  const validate = addFormats(ajv).compile(schema);
   return (value) => (validate(value) ? undefined : validate.errors?.map(issueOf));
 }
 
-function dialectOf(schema: JsonSchema): typeof Ajv | typeof Ajv2019 | typeof Ajv2020 {
-  if (String(schema.$schema).includes("2019-09")) return Ajv2019;
-  return isDraft7(schema) ? Ajv : Ajv2020;
+function dialectOf(schema: JsonSchema): typeof Ajv {
+  if (String(schema.$schema).includes("2019-09")) return require("ajv/dist/2019.js");
+  return require(isDraft7(schema) ? "ajv" : "ajv/dist/2020.js");
 }
 
 function issueOf({ instancePath, params, message = "is invalid" }: ErrorObject): Issue {

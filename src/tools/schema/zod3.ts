@@ -1,6 +1,6 @@
 // Converts a zod 3 schema to the JSON Schema of its input.
+import { createRequire } from "node:module";
 import type { z } from "zod/v3";
-import { ignoreOverride, zodToJsonSchema } from "zod-to-json-schema";
 import { Publication, type Side } from "./publication.js";
 import { drop, type JsonSchema } from "./subschemas.js";
 
@@ -17,6 +17,10 @@ interface Def {
 const NOT_JSON = /^(date|bigint|map|set|symbol|function|nan)$/;
 
 export function fromZod3(schema: z.ZodType, side: Side): JsonSchema {
+  // Loaded late, since most tools are written with zod 4.
+  const { ignoreOverride, zodToJsonSchema }: typeof import("zod-to-json-schema") = createRequire(
+    import.meta.url,
+  )("zod-to-json-schema");
   const publication = new Publication(side);
   const json = zodToJsonSchema(schema, {
     pipeStrategy: "input",
