@@ -1,5 +1,6 @@
 // The filters of ls, which cancel, retry and proceed take too.
 import type { Command } from "commander";
+import { FATES } from "../db/schema/fates.js";
 import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError } from "../errors.js";
 import { countOf } from "../operator/count.js";
@@ -13,12 +14,21 @@ export function withFilters(command: Command): Command {
     .option("--tool <name>", "only this tool's tasks")
     .option("--owner <owner>", "only this owner's tasks")
     .option("--parent <id>", "only this task's children")
+    .option("--root <id>", "every task below this one, at any depth")
+    .option("--worker <id>", "only those that this worker holds or has held")
+    .option("--held-by <id>", "only those that this worker holds now")
+    .option("--left-behind <fate>", `a dead worker's last tasks: all, ${FATES.join(", ")}`)
     .option("--schedule <name>", "only those that this schedule started")
     .option("--message <text>", "text in the status message or the latest error")
     .option("--is-error", "only those that returned an error result")
+    .option("--cause <message>", "a message like this one, whatever ids and numbers it holds")
+    .option("--unresolved", "only failures and error results that nobody has run again")
+    .option("--refused <true|false>", "whether a rule or an approver refused the call")
     .option("--stuck-undo", "only undos that have failed or are held up")
     .option("--older-than <duration>", "created longer ago than this, such as 10m")
-    .option("--newer-than <duration>", "created within this, such as 2h");
+    .option("--newer-than <duration>", "created within this, such as 2h")
+    .option("--finished-since <time>", "finished at or after this, such as 2026-12-30T09:15Z")
+    .option("--finished-until <time>", "finished at or before this");
 }
 
 export interface BulkFlags extends RemoteFlags {

@@ -37,3 +37,29 @@ test("show prints a tree, and cancel and retry take the filters of ls and ask fi
   expect(JSON.parse(resumed.stdout)).toEqual({ count: 1 });
   expect(await count({ tool: "pair" })).toBe(2);
 });
+
+test("ls finds tasks by their root, their worker, their cause and when they finished", async () => {
+  const ledger = await startLedger({ backend: "pglite", tools: [...TOOLS, pair] });
+  const run = (...args) => cli(["ls", "--json", ...args], { env: { TASKLEDGER_URL: ledger.url } });
+  const count = async (filter) => (await ledger.list(filter)).tasks.length;
+  const root = await ledger.submit("pair");
+  const failed = await ledger.submit("throwing", { why: "Order 7 is gone" });
+  await expect.poll(() => count({ phase: "waiting" })).toBe(3);
+  await expect.poll(() => count({ unresolved: true })).toBe(1);
+  const [{ finishedAt }] = (await ledger.list({ status: "failed" })).tasks;
+  const worker = (await ledger.history(failed)).find(({ event }) => event === "started").actor;
+  const at = finishedAt.toISOString();
+
+  const listed = await Promise.all([
+    run("--root", root, "--worker", worker),
+    run("--cause", "Order 8 is gone", "--unresolved", "--refused", "false", "--finished-since", at),
+  ]);
+  expect(listed.map(({ stdout }) => JSON.parse(stdout).tasks.length)).toEqual([2, 1]);
+  for (const filter of [{ worker: "local" }, { heldBy: worker }, { leftBehind: "all" }])
+    expect(await count(filter)).toBe(0);
+  for (const finishedUntil of [finishedAt, at.slice(0, -1), "2999-01-01", "2999-01-01T00:00+02:00"])
+    expect(await count({ finishedUntil })).toBe(1);
+  for (const finishedSince of ["yesterday", "2026-02-30", "0000-01-01"])
+    await expect(count({ finishedSince })).rejects.toThrow(/finishedSince/);
+  expect((await fetch(`${ledger.url}/console`)).status).toBe(200);
+});

@@ -1,36 +1,48 @@
 import type { FC } from "hono/jsx";
+import { FATES } from "../../db/schema/fates.js";
 import { TASK_STATUSES } from "../../db/schema/statuses.js";
-import { PHASES } from "../../operator/filter.js";
+import { PHASE_CHOICES, type TaskFilter } from "../../operator/filter.js";
 import type { Mounted } from "../layout.js";
 
 /** A filter as the URL has it. */
 export type Query = Record<string, string>;
 
-export const LABELS: Query = {
-  search: "Search",
-  tool: "Tool",
-  status: "Status",
-  phase: "Phase",
-  owner: "Owner",
-  parent: "Parent",
-  schedule: "Schedule",
-  message: "Message",
-  isError: "Error result",
-  stuckUndo: "Stuck undo",
-  olderThan: "Older than",
-  newerThan: "Newer than",
+interface Field {
+  label: string;
+  /** A placeholder, or the choices. */
+  hint?: string | readonly string[];
+  /** Shown only while it is in force, as after a count's link. */
+  isRare?: boolean;
+}
+
+const YES_OR_NO = ["true", "false"];
+const FIRST = { search: "Search", tool: "Tool", status: "Status", phase: "Phase" };
+
+// The type asks for every filter, since one without a field would be lost at the next submit.
+const FOLDED: Record<Exclude<keyof TaskFilter, keyof typeof FIRST>, Field> = {
+  owner: { label: "Owner" },
+  parent: { label: "Parent", hint: "A task's id" },
+  root: { label: "Root", hint: "A task's id" },
+  schedule: { label: "Schedule" },
+  worker: { label: "Worker" },
+  heldBy: { label: "Held now by", isRare: true },
+  leftBehind: { label: "Left behind", hint: ["all", ...FATES], isRare: true },
+  message: { label: "Message" },
+  cause: { label: "Cause", isRare: true },
+  isError: { label: "Error result", hint: YES_OR_NO },
+  unresolved: { label: "Unresolved", hint: YES_OR_NO },
+  refused: { label: "Refused", hint: YES_OR_NO, isRare: true },
+  stuckUndo: { label: "Stuck undo", hint: YES_OR_NO },
+  olderThan: { label: "Older than", hint: "10m" },
+  newerThan: { label: "Newer than", hint: "2h" },
+  finishedSince: { label: "Finished since", hint: "2026-12-30T09:15Z" },
+  finishedUntil: { label: "Finished until", hint: "2026-12-30T10:15Z" },
 };
 
-const FOLDED = [
-  "owner",
-  "parent",
-  "schedule",
-  "message",
-  "isError",
-  "stuckUndo",
-  "olderThan",
-  "newerThan",
-];
+export const LABELS: Query = {
+  ...FIRST,
+  ...Object.fromEntries(Object.entries(FOLDED).map(([name, { label }]) => [name, label])),
+};
 
 export const FilterForm: FC<Mounted & { filter: Query; tools: string[] }> = ({
   base,
@@ -57,6 +69,10 @@ export const FilterForm: FC<Mounted & { filter: Query; tools: string[] }> = ({
       </select>
     </label>
   );
+  const field = ([name, { hint }]: [string, Field]) =>
+    typeof hint === "object" ? chosen(name, hint) : typed(name, hint);
+  const inForce = Object.entries(FOLDED).filter(([name]) => name in filter);
+  const others = Object.entries(FOLDED).filter(([name, { isRare }]) => !(name in filter || isRare));
   return (
     <search>
       <form method="get" action={`${base}/tasks`}>
@@ -64,22 +80,15 @@ export const FilterForm: FC<Mounted & { filter: Query; tools: string[] }> = ({
           {typed("search", "An id, its end, or text in the arguments")}
           {chosen("tool", tools)}
           {chosen("status", TASK_STATUSES)}
-          {chosen("phase", PHASES)}
+          {chosen("phase", PHASE_CHOICES)}
           <button type="submit">Filter</button>
         </div>
-        <details open={FOLDED.some((name) => name in filter)}>
+        {inForce.length > 0 && <div class="filters in-force">{inForce.map(field)}</div>}
+        <details>
           <summary>More filters</summary>
-          <div class="filters">
-            {typed("owner")}
-            {typed("parent", "A task's id")}
-            {typed("schedule")}
-            {typed("message")}
-            {chosen("isError", ["true", "false"])}
-            {chosen("stuckUndo", ["true", "false"])}
-            {typed("olderThan", "10m")}
-            {typed("newerThan", "2h")}
-          </div>
+          <div class="filters">{others.map(field)}</div>
         </details>
+        {filter.limit && <input type="hidden" name="limit" value={filter.limit} />}
       </form>
     </search>
   );
