@@ -7,11 +7,25 @@ import { readFailingWebhooks, readHooks } from "../events/overview.js";
 import { readServers, type ServerStatus } from "../gateway/status.js";
 import { countOf } from "../operator/count.js";
 import { ageOf, formatDuration } from "../operator/elapsed.js";
-import { readWorkers, type WorkerLoad } from "../operator/fleet.js";
+import {
+  type LeftBehind,
+  readLeftBehind,
+  readWorkers,
+  type WorkerLoad,
+} from "../operator/fleet.js";
+import { recounted } from "../operator/recount.js";
 import { FailingWebhooks, Hooks } from "./events.js";
+import type { Mounted } from "./layout.js";
+import { WhereTasksWent } from "./left-behind.js";
 import { type Env, page } from "./page.js";
+import { listUrl } from "./task-table.js";
 
 export function workersRoutes(db: Database): Hono<Env> {
+  const countLeftBehind = recounted(
+    () => readLeftBehind(db),
+    (left) => left.reduce((sum, { tasks }) => sum + tasks, 0),
+  );
+
   return new Hono<Env>().get("/workers", async (c) => {
     const [workers, servers, hooks, webhooks, lag] = await Promise.all([
       readWorkers(db),
@@ -20,10 +34,11 @@ export function workersRoutes(db: Database): Hono<Env> {
       readFailingWebhooks(db),
       readSealLag(db),
     ]);
+    const left = workers.every(({ alive }) => alive) ? [] : (await countLeftBehind()).value;
     const content = (
       <div id="fleet" data-live="2000">
         <h1>Workers</h1>
-        <Workers workers={workers} />
+        <Workers base={c.var.base} workers={workers} left={left} />
         <Servers servers={servers} />
         <Hooks base={c.var.base} hooks={hooks} />
         <FailingWebhooks webhooks={webhooks} />
@@ -34,7 +49,11 @@ export function workersRoutes(db: Database): Hono<Env> {
   });
 }
 
-const Workers: FC<{ workers: WorkerLoad[] }> = ({ workers }) => (
+const Workers: FC<Mounted & { workers: WorkerLoad[]; left: LeftBehind[] }> = ({
+  base,
+  workers,
+  left,
+}) => (
   <section id="workers">
     {workers.length === 0 ? (
       <p class="empty">
@@ -53,31 +72,54 @@ const Workers: FC<{ workers: WorkerLoad[] }> = ({ workers }) => (
           </tr>
         </thead>
         <tbody>
-          {workers.map(({ id, alive, running, concurrency, startedAt, seenAt, tools }) => (
-            <tr id={`worker-${id}`}>
-              <td class="name">{id}</td>
-              <td>
-                <span class={alive ? "state completed" : "state failed"}>
-                  {alive ? "alive" : "gone"}
-                </span>
-              </td>
-              <td class="load">
-                <meter value={running} max={concurrency} aria-label="Load" /> {running} of{" "}
-                {concurrency}
-              </td>
-              <td class="number" data-label="Started">
-                {ageOf(startedAt)} ago
-              </td>
-              <td class="number" data-label="Last seen">
-                {ageOf(seenAt)} ago
-              </td>
-              <td class="line muted">{tools.join(", ")}</td>
-            </tr>
+          {workers.map((worker) => (
+            <Worker
+              base={base}
+              worker={worker}
+              left={left.filter((each) => each.worker === worker.id)}
+            />
           ))}
         </tbody>
       </table>
     )}
   </section>
+);
+
+const Worker: FC<Mounted & { worker: WorkerLoad; left: LeftBehind[] }> = ({
+  base,
+  worker: { id, alive, running, concurrency, startedAt, seenAt, tools },
+  left,
+}) => (
+  <>
+    <tr id={`worker-${id}`}>
+      <td class="name">
+        <a href={listUrl(base, { worker: id })}>{id}</a>
+      </td>
+      <td>
+        <span class={alive ? "state completed" : "state failed"}>{alive ? "alive" : "gone"}</span>
+      </td>
+      <td class="load">
+        <meter value={running} max={concurrency} aria-label="Load" />{" "}
+        <a href={running > 0 ? listUrl(base, { heldBy: id }) : undefined}>
+          {running} of {concurrency}
+        </a>
+      </td>
+      <td class="number" data-label="Started">
+        {ageOf(startedAt)} ago
+      </td>
+      <td class="number" data-label="Last seen">
+        {ageOf(seenAt)} ago
+      </td>
+      <td class="line muted">{tools.join(", ")}</td>
+    </tr>
+    {left.length > 0 && (
+      <tr id={`left-by-${id}`} class="left-behind">
+        <td colspan={6}>
+          <WhereTasksWent base={base} worker={id} left={left} />
+        </td>
+      </tr>
+    )}
+  </>
 );
 
 const SERVER_TONES = {

@@ -2,6 +2,7 @@
 
 import { count, desc, eq, isNotNull, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
+import type { Fate } from "../db/schema/fates.js";
 import { tasks, tools, workers } from "../db/schema/index.js";
 
 export type WorkerLoad = Awaited<ReturnType<typeof readWorkers>>[number];
@@ -28,7 +29,20 @@ export function readWorkers(db: Database) {
       })
       .from(workers)
       .leftJoin(held, eq(held.worker, id))
-      .orderBy(desc(alive), startedAt),
+      .orderBy(desc(alive), startedAt, id),
+  );
+}
+
+export interface LeftBehind {
+  worker: string;
+  fate: Fate;
+  tasks: number;
+}
+
+/** What has become of the tasks that dead workers held. */
+export function readLeftBehind(db: Database): Promise<LeftBehind[]> {
+  return db.query(
+    "select worker, fate, count(*)::integer as tasks from taskledger.left_behind() group by 1, 2",
   );
 }
 

@@ -4,7 +4,7 @@ import type { Minute } from "../../operator/queue-stats.js";
 const HEIGHT = 100;
 const SLOT = 10;
 
-/** A bar for each minute of the last hour, with the failures at its foot. */
+/** A bar for each minute of the last hour and one for this minute, with the failures at its foot. */
 export const Chart: FC<{ minutes: Minute[] }> = ({ minutes }) => {
   const peak = Math.max(1, ...minutes.map(({ succeeded, failed }) => succeeded + failed));
   // One failure among thousands must still show.
@@ -12,7 +12,7 @@ export const Chart: FC<{ minutes: Minute[] }> = ({ minutes }) => {
   return (
     <figure>
       <svg
-        viewBox={`0 0 ${60 * SLOT} ${HEIGHT}`}
+        viewBox={`0 0 ${61 * SLOT} ${HEIGHT}`}
         preserveAspectRatio="none"
         role="img"
         aria-label={`Tasks finished each minute of the last hour, ${peak} at most`}
@@ -21,7 +21,7 @@ export const Chart: FC<{ minutes: Minute[] }> = ({ minutes }) => {
           const bar = (kind: string, height: number) => (
             <rect
               class={kind}
-              x={(59 - minutesAgo) * SLOT + 1}
+              x={(60 - minutesAgo) * SLOT + 1}
               y={HEIGHT - height}
               width={SLOT - 2}
               height={height}

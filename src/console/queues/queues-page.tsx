@@ -1,29 +1,27 @@
 import type { FC } from "hono/jsx";
-import type { ToolState } from "../../operator/fleet.js";
-import type { TaskSummary } from "../../operator/overview.js";
+import type { ListedTask, Shortlist } from "../../operator/attention.js";
 import type { Pause } from "../../operator/pauses.js";
-import type { CommonError, Minute, QueueStats } from "../../operator/queue-stats.js";
+import type { Minute } from "../../operator/queue-stats.js";
 import type { Mounted } from "../layout.js";
 import { Pauses } from "../pause.js";
-import { listUrl, TaskTable } from "../task-table.js";
 import { Time } from "../time.js";
 import { Chart } from "./chart.js";
-import { FIGURES, ToolsTable } from "./tools-table.js";
-import { Trouble } from "./trouble.js";
+import { Totals } from "./figures.js";
+import { FirstFew } from "./shortlist.js";
+import { ToolsTable } from "./tools-table.js";
+import { NeedsAttention, type Problems } from "./trouble.js";
 
-type Props = Mounted & {
-  queues: QueueStats[];
-  errors: CommonError[];
-  minutes: Minute[];
-  countedAt: Date | undefined;
-  tools: ToolState[];
-  pauses: Pause[];
-  asking: TaskSummary[];
-  failed: TaskSummary[];
-};
+type Props = Mounted &
+  Problems & {
+    minutes: Minute[];
+    countedAt: Date | undefined;
+    pauses: Pause[];
+    asking: Shortlist<ListedTask>;
+    failed: Shortlist<ListedTask>;
+  };
 
 export const QueuesPage: FC<Props> = (props) => {
-  const { base, queues, errors, minutes, countedAt, tools, pauses, asking, failed } = props;
+  const { base, queues, outcomes, minutes, countedAt, tools, pauses, asking, failed } = props;
   return (
     <div id="queues" data-live="5000">
       <div class="heading">
@@ -34,20 +32,10 @@ export const QueuesPage: FC<Props> = (props) => {
           </small>
         )}
       </div>
-      <dl class="totals">
-        {FIGURES.map(({ label, of, tone }) => {
-          const total = queues.reduce((sum, queue) => sum + of(queue), 0);
-          return (
-            <div>
-              <dt>{label}</dt>
-              <dd class={total > 0 ? tone : undefined}>{total.toLocaleString("en")}</dd>
-            </div>
-          );
-        })}
-      </dl>
+      <Totals {...{ base, queues, outcomes }} />
       <Pauses base={base} pauses={pauses.filter(({ kind }) => kind === "tool")} />
-      <Trouble base={base} queues={queues} errors={errors} />
-      <ToolsTable base={base} queues={queues} tools={tools} />
+      <NeedsAttention {...props} />
+      <ToolsTable {...{ base, queues, outcomes, tools }} />
       <section id="throughput">
         <h2>Throughput</h2>
         {minutes.length > 0 ? (
@@ -59,23 +47,14 @@ export const QueuesPage: FC<Props> = (props) => {
           </p>
         )}
       </section>
-      <Latest base={base} title="Waiting for an answer" status="input_required" tasks={asking} />
-      <Latest base={base} title="Latest failures" status="failed" tasks={failed} />
+      <FirstFew
+        base={base}
+        title="Waiting for an answer"
+        status="input_required"
+        when="Asked"
+        list={asking}
+      />
+      <FirstFew base={base} title="Latest failures" status="failed" when="Failed" list={failed} />
     </div>
   );
 };
-
-const Latest: FC<Mounted & { title: string; status: string; tasks: TaskSummary[] }> = ({
-  base,
-  title,
-  status,
-  tasks,
-}) =>
-  tasks.length === 0 ? null : (
-    <section id={`latest-${status}`}>
-      <h2>
-        <a href={listUrl(base, { status })}>{title}</a>
-      </h2>
-      <TaskTable base={base} tasks={tasks} />
-    </section>
-  );

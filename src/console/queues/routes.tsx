@@ -1,38 +1,48 @@
 import { Hono } from "hono";
 import type { Database } from "../../db/database.js";
+import { readServers } from "../../gateway/status.js";
+import { readAsking, readBrokenSchedules, readLatestFailures } from "../../operator/attention.js";
 import { readTools } from "../../operator/fleet.js";
 import { readPauses } from "../../operator/pauses.js";
 import {
-  readCommonErrors,
+  readOutcomes,
   readQueueStats,
-  readThroughput,
+  readTroubles,
   tasksCounted,
 } from "../../operator/queue-stats.js";
 import { recounted } from "../../operator/recount.js";
 import { type Env, page } from "../page.js";
 import { QueuesPage } from "./queues-page.js";
 
-const LATEST_TASKS = 5;
-
 export function queuesRoutes(db: Database): Hono<Env> {
   const readCounts = recounted(
-    () => Promise.all([readQueueStats(db), readCommonErrors(db), readThroughput(db)]),
+    () => Promise.all([readQueueStats(db), readTroubles(db), readOutcomes(db)]),
     ([queues]) => tasksCounted(queues),
+  );
+  // These read failures of any age, so their cost does not go with that of the last hour.
+  const readLists = recounted(
+    () => Promise.all([readAsking(db), readLatestFailures(db), readBrokenSchedules(db)]),
+    (lists) => lists.reduce((sum, list) => sum + list.total, 0),
   );
 
   return new Hono<Env>().get("/", async (c) => {
-    const { base, operator } = c.var;
-    const latest = async (status: string) =>
-      (await operator.list({ status, limit: LATEST_TASKS })).tasks;
-    const [{ value, countedAt }, tools, pauses, asking, failed] = await Promise.all([
+    const [counts, lists, tools, pauses, servers] = await Promise.all([
       readCounts(),
+      readLists(),
       readTools(db),
       readPauses(db),
-      latest("input_required"),
-      latest("failed"),
+      readServers(db),
     ]);
-    const [queues, errors, minutes] = value;
-    const parts = { base, queues, errors, minutes, countedAt, tools, pauses, asking, failed };
-    return page(c, "Queues", <QueuesPage {...parts} />);
+    const [queues, troubles, { outcomes, minutes }] = counts.value;
+    const [asking, failed, schedules] = lists.value;
+    const content = (
+      <QueuesPage
+        base={c.var.base}
+        countedAt={counts.countedAt ?? lists.countedAt}
+        {...{ queues, troubles, outcomes, minutes, asking, failed, schedules }}
+        {...{ tools, pauses, servers }}
+      />
+    );
+    return page(c, "Queues", content);
   });
 }

@@ -1,51 +1,16 @@
 import type { FC } from "hono/jsx";
+import { countOf } from "../../operator/count.js";
 import { formatDuration } from "../../operator/elapsed.js";
 import type { ToolLimit, ToolState } from "../../operator/fleet.js";
-import type { QueueStats } from "../../operator/queue-stats.js";
+import type { QueueStats, ToolOutcome } from "../../operator/queue-stats.js";
 import type { Mounted } from "../layout.js";
 import { PauseButton } from "../pause.js";
 import { listUrl } from "../task-table.js";
+import { type Counts, FIGURES } from "./figures.js";
 
-interface Figure {
-  label: string;
-  of(queue: QueueStats): number;
-  /** The filter that lists the tasks which this figure counts, if there is one. */
-  filter?: Record<string, string>;
-  tone?: string;
-}
+type Props = Mounted & Counts & { tools: ToolState[] };
 
-export const FIGURES: Figure[] = [
-  { label: "Queued", of: (queue) => queue.depth, filter: { phase: "queued" } },
-  { label: "Running", of: (queue) => queue.running, filter: { phase: "running" } },
-  { label: "Waiting", of: (queue) => queue.waiting - queue.backingOff },
-  {
-    label: "Backing off",
-    of: (queue) => queue.backingOff,
-    filter: { phase: "backing off" },
-    tone: "warning",
-  },
-  {
-    label: "Succeeded, 1h",
-    of: (queue) => queue.recentCompletions - queue.recentErrorResults,
-    filter: { status: "completed", isError: "false" },
-  },
-  {
-    label: "Error results, 1h",
-    of: (queue) => queue.recentErrorResults,
-    filter: { isError: "true" },
-    tone: "bad",
-  },
-  {
-    label: "Failed, 1h",
-    of: (queue) => queue.recentFailures,
-    filter: { status: "failed" },
-    tone: "bad",
-  },
-];
-
-type Props = Mounted & { queues: QueueStats[]; tools: ToolState[] };
-
-export const ToolsTable: FC<Props> = ({ base, queues, tools }) => (
+export const ToolsTable: FC<Props> = ({ base, queues, outcomes, tools }) => (
   <section id="tools" class="scrolls">
     <h2>Tools</h2>
     <table class="cards">
@@ -62,18 +27,30 @@ export const ToolsTable: FC<Props> = ({ base, queues, tools }) => (
       </thead>
       <tbody>
         {queues.map((queue) => (
-          <Row base={base} queue={queue} state={tools.find(({ name }) => name === queue.tool)} />
+          <Row
+            base={base}
+            queue={queue}
+            outcomes={outcomes.filter(({ tool }) => tool === queue.tool)}
+            state={tools.find(({ name }) => name === queue.tool)}
+          />
         ))}
       </tbody>
     </table>
+    <Removed tasks={outcomes.reduce((sum, { removed }) => sum + removed, 0)} />
   </section>
 );
 
-const Row: FC<Mounted & { queue: QueueStats; state: ToolState | undefined }> = ({
-  base,
-  queue,
-  state,
-}) => {
+const Removed: FC<{ tasks: number }> = ({ tasks }) =>
+  tasks === 0 ? null : (
+    <p id="removed" class="muted">
+      The figures leave out {countOf(tasks, "task")} of the last hour that retention or an operator
+      has removed.
+    </p>
+  );
+
+const Row: FC<
+  Mounted & { queue: QueueStats; outcomes: ToolOutcome[]; state: ToolState | undefined }
+> = ({ base, queue, outcomes, state }) => {
   const { tool, depth, liveWorkers, oldestWaitMs } = queue;
   return (
     <tr id={`tool-${encodeURIComponent(tool)}`}>
@@ -84,12 +61,12 @@ const Row: FC<Mounted & { queue: QueueStats; state: ToolState | undefined }> = (
           <small class="muted">{describeLimit(limit)}</small>
         ))}
       </td>
-      {FIGURES.map(({ label, of, filter, tone = "" }) => {
-        const count = of(queue).toLocaleString("en");
-        if (of(queue) === 0) return <td class="number muted nothing">0</td>;
+      {FIGURES.map(({ label, of, tone = "" }) => {
+        const { count, filter } = of({ queues: [queue], outcomes });
+        if (count === 0) return <td class="number muted nothing">0</td>;
         return (
           <td class={`number ${tone}`} data-label={label}>
-            {filter ? <a href={listUrl(base, { tool, ...filter })}>{count}</a> : count}
+            <a href={listUrl(base, { tool, ...filter })}>{count.toLocaleString("en")}</a>
           </td>
         );
       })}

@@ -1,102 +1,190 @@
-import type { FC } from "hono/jsx";
+// "Needs attention". Its rows keep their order as the counts change, so that no link moves for that.
+import type { Child, FC } from "hono/jsx";
+import type { ServerStatus } from "../../gateway/status.js";
+import type { BrokenSchedule, Shortlist } from "../../operator/attention.js";
 import { countOf } from "../../operator/count.js";
-import type { CommonError, QueueStats } from "../../operator/queue-stats.js";
+import { ageOf } from "../../operator/elapsed.js";
+import type { ToolState } from "../../operator/fleet.js";
+import type { Trouble } from "../../operator/queue-stats.js";
+import { fitText } from "../../text.js";
 import type { Mounted } from "../layout.js";
+import type { Query } from "../list/filter-form.js";
+import { PauseButton } from "../pause.js";
 import { listUrl } from "../task-table.js";
+import { type Counts, during, OUTCOME_FILTERS } from "./figures.js";
 
-interface Kind {
-  name: CommonError["kind"] | "no worker";
-  tone: string;
-  filter: Record<string, string>;
-  count(queue: QueueStats): number;
-  say(count: number, queue: QueueStats): string;
+export interface Problems extends Counts {
+  troubles: Trouble[];
+  tools: ToolState[];
+  servers: ServerStatus[];
+  schedules: Shortlist<BrokenSchedule>;
 }
 
-const ofRecent = (count: number, queue: QueueStats): string =>
-  `${count.toLocaleString("en")} of ${countOf(queue.recentCompletions + queue.recentFailures, "task")} in the last hour`;
+type Props = Mounted & Problems;
 
-const KINDS: Kind[] = [
-  {
-    name: "no worker",
-    tone: "failed",
-    filter: { phase: "queued" },
-    count: (queue) => (queue.liveWorkers === 0 ? queue.depth : 0),
-    say: (count) => `${countOf(count, "task")} queued, and no live worker serves the tool`,
-  },
-  {
-    name: "stuck undo",
-    tone: "failed",
+interface Kind {
+  tone?: string;
+  filter: Query;
+  /** Whether more of the tool's tasks may end so, which a pause would stop. */
+  offersPause?: boolean;
+  say(count: number, ended: number): string;
+}
+
+const ofRecent = (count: number, ended: number): string =>
+  `${count.toLocaleString("en")} of ${countOf(Math.max(count, ended), "task")} in the last hour`;
+
+const KINDS: Record<Trouble["kind"], Kind> = {
+  "stuck undo": {
     filter: { stuckUndo: "true" },
-    count: (queue) => queue.stuckUndos,
     say: (count) =>
       `${countOf(count, "undo")} failed or held up, so steps still have their effects`,
   },
-  {
-    name: "diverged",
-    tone: "failed",
+  diverged: {
     filter: { phase: "diverged" },
-    count: (queue) => queue.diverged,
     say: (count) =>
       `${countOf(count, "task")} stopped, since no worker's code fits what was stored`,
   },
-  {
-    name: "failed",
-    tone: "failed",
-    filter: { status: "failed" },
-    count: (queue) => queue.recentFailures,
+  failed: { filter: { status: "failed", unresolved: "true" }, offersPause: true, say: ofRecent },
+  "error result": {
+    filter: { ...OUTCOME_FILTERS["error result"], unresolved: "true" },
+    offersPause: true,
     say: ofRecent,
   },
-  {
-    name: "error result",
-    tone: "failed",
-    filter: { isError: "true" },
-    count: (queue) => queue.recentErrorResults,
-    say: ofRecent,
-  },
-  {
-    name: "backing off",
+  "backing off": {
     tone: "retrying",
     filter: { phase: "backing off" },
-    count: (queue) => queue.backingOff,
+    offersPause: true,
     say: (count) => `${countOf(count, "task")} to be tried again`,
   },
-];
+};
 
-type Props = Mounted & { queues: QueueStats[]; errors: CommonError[] };
+const MESSAGE_LENGTH = 200;
 
-/** Lists the queues' problems, with the one that affects most tasks first. */
-export const Trouble: FC<Props> = ({ base, queues, errors }) => {
-  const troubles = queues
-    .flatMap((queue) => KINDS.map((kind) => ({ queue, kind, count: kind.count(queue) })))
-    .filter(({ count }) => count > 0)
-    .sort((a, b) => b.count - a.count);
-  if (troubles.length === 0) return null;
-  return (
+export const NeedsAttention: FC<Props> = (props) => {
+  const rows = [serverRows, queueRows, troubleRows, scheduleRows].flatMap((of) => of(props));
+  return rows.length === 0 ? null : (
     <section id="trouble" class="trouble">
       <h2>Needs attention</h2>
-      {troubles.map(({ queue, kind, count }) => {
-        const filter = { tool: queue.tool, ...kind.filter };
-        const common = errors.filter((each) => each.tool === queue.tool && each.kind === kind.name);
-        return (
-          <article id={`trouble-${new URLSearchParams(filter)}`}>
-            <div>
-              <strong>{queue.tool}</strong> <span class={`state ${kind.tone}`}>{kind.name}</span>
-              <br />
-              <a href={listUrl(base, filter)}>{kind.say(count, queue)}</a>
-            </div>
-            <ul>
-              {common.map(({ message, tasks }) => (
-                <li>
-                  <span class="number muted">{tasks.toLocaleString("en")} ×</span>
-                  <a href={listUrl(base, { ...filter, message: message ?? "" })}>
-                    {message?.trim() || "No message"}
-                  </a>
-                </li>
-              ))}
-            </ul>
-          </article>
-        );
-      })}
+      {rows}
     </section>
   );
 };
+
+interface RowProps {
+  name: string;
+  kind: string;
+  tone?: string;
+  href?: string;
+  summary: string;
+  action?: Child;
+  children?: Child;
+}
+
+const Row: FC<RowProps> = ({ name, kind, tone = "failed", href, summary, action, children }) => (
+  <article id={`trouble-${new URLSearchParams({ kind, name })}`}>
+    <div>
+      <strong>{name}</strong> <span class={`state ${tone}`}>{kind}</span>
+      <br />
+      {href ? <a href={href}>{summary}</a> : summary}
+    </div>
+    <div>{children}</div>
+    <div class="action">{action}</div>
+  </article>
+);
+
+/** Each process has its own view of a server, so a server may be down for only some. */
+function serverRows({ base, servers }: Props): Child[] {
+  const isAiling = ({ state }: ServerStatus) => state === "down" || state === "unresponsive";
+  const ailing = servers.filter(isAiling).sort((a, b) => a.since.getTime() - b.since.getTime());
+  return [...new Set(servers.map(({ name }) => name))].flatMap((name) => {
+    const [first, ...others] = ailing.filter((each) => each.name === name);
+    if (!first) return [];
+    const all = servers.filter((each) => each.name === name).length;
+    const where = all > 1 ? ` ${others.length + 1} of ${all} processes` : "";
+    return (
+      <Row
+        name={name}
+        kind={`server ${first.state}`}
+        href={`${base}/workers#servers`}
+        summary={`It does not answer${where}`}
+      >
+        {fitText(first.message ?? "", MESSAGE_LENGTH)}{" "}
+        <span class="muted">({ageOf(first.since)} ago)</span>
+      </Row>
+    );
+  });
+}
+
+function queueRows({ base, queues, tools }: Props): Child[] {
+  return queues.flatMap(({ tool, depth, liveWorkers }) => {
+    const href = depth > 0 ? listUrl(base, { tool, phase: "queued" }) : undefined;
+    const queued = `${countOf(depth, "task")} queued`;
+    const rows: Child[] = [];
+    if (depth > 0 && liveWorkers === 0) {
+      const summary = `${queued}, and no live worker serves the tool`;
+      rows.push(<Row name={tool} kind="no worker" href={href} summary={summary} />);
+    }
+    if (tools.some(({ name, paused }) => name === tool && paused))
+      rows.push(<Row name={tool} kind="paused" tone="retrying" href={href} summary={queued} />);
+    return rows;
+  });
+}
+
+function troubleRows({ base, troubles, outcomes, tools }: Props): Child[] {
+  const canPause = new Set(tools.filter((t) => t.runsOnWorker && !t.paused).map((t) => t.name));
+  return Object.entries(KINDS).flatMap(([name, kind]) =>
+    troubles
+      .filter((trouble) => trouble.kind === name)
+      .map(({ tool, tasks, since, until, causes, commonest }) => {
+        const filter = { tool, ...kind.filter, ...(until && during({ since, until })) };
+        const ended = outcomes.reduce((sum, o) => (o.tool === tool ? sum + o.tasks : sum), 0);
+        // Only a tool's first row has the button.
+        const pausable = kind.offersPause && canPause.delete(tool);
+        return (
+          <Row
+            name={tool}
+            kind={name}
+            tone={kind.tone}
+            href={listUrl(base, filter)}
+            summary={kind.say(tasks, ended)}
+            action={pausable && <PauseButton base={base} kind="tool" name={tool} />}
+          >
+            <ul>
+              {commonest.map(({ cause, message, tasks }) => (
+                <li id={`cause-${new URLSearchParams({ kind: name, tool, cause })}`}>
+                  <span class="number muted">{tasks.toLocaleString("en")} ×</span>
+                  <a href={listUrl(base, { ...filter, cause })}>{message?.trim() || cause}</a>
+                </li>
+              ))}
+            </ul>
+            {causes > commonest.length && (
+              <small class="muted">and {countOf(causes - commonest.length, "other cause")}</small>
+            )}
+          </Row>
+        );
+      }),
+  );
+}
+
+function scheduleRows({ base, schedules: { rows, total } }: Props): Child[] {
+  const listed = rows.map(({ name, taskId, message }) => (
+    <Row
+      name={name}
+      kind={taskId ? "schedule failed" : "schedule broken"}
+      href={
+        taskId ? `${base}/tasks/${taskId}` : `${base}/schedules?${new URLSearchParams({ name })}`
+      }
+      summary={taskId ? "Its last run failed" : "It cannot start"}
+    >
+      {fitText(message ?? "", MESSAGE_LENGTH)}
+    </Row>
+  ));
+  if (total === rows.length) return listed;
+  return [
+    ...listed,
+    <p id="trouble-schedules" class="muted">
+      And {countOf(total - rows.length, "more schedule")}. See{" "}
+      <a href={`${base}/schedules`}>Schedules</a>.
+    </p>,
+  ];
+}
