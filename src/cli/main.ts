@@ -30,6 +30,8 @@ const COMMANDS = {
     "pause [name]": "pause a tool or a schedule, or list what is paused",
     "unpause <name>": "let a paused tool or schedule go on",
     schedules: "list schedules with their last and next run, or run one now",
+    hooks: "list hooks, with their last task and what is wrong",
+    subscriptions: "list webhook subscriptions, with what waits and what is wrong",
     approvals: "list the questions that wait for your approval",
     "send <id> <message>": "send a message to a task",
   },

@@ -1,3 +1,5 @@
+import { QUEUES_STYLE } from "./queues/style.js";
+
 export const STYLE = `
 :root {
   color-scheme: light dark;
@@ -204,4 +206,5 @@ html:has(.in-tasks, [data-steady]) { scrollbar-gutter: stable; }
   .cards td:first-child, .cards .line { flex-basis: 100%; }
   .cards td[data-label]::before { content: attr(data-label) ": "; color: var(--muted); font-weight: 400; }
 }
+${QUEUES_STYLE}
 `;

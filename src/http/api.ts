@@ -14,6 +14,7 @@ import { answerAs, inboxOf } from "../questions/approvals.js";
 import type { Settings } from "../settings.js";
 import type { Tools } from "../tools/tool.js";
 import { readJson } from "./body.js";
+import { eventRoutes } from "./event-routes.js";
 import { jsonErrors } from "./json-errors.js";
 import { scheduleRoutes } from "./schedule-routes.js";
 
@@ -139,6 +140,7 @@ export function apiRoutes(
   });
 
   api.route("/", scheduleRoutes(db, tools, settings));
+  api.route("/", eventRoutes(db));
 
   return api.all("*", (c) => {
     throw new LedgerError("not_found", `The operator API has no ${c.req.method} at this path.`);

@@ -118,14 +118,8 @@ export const commonErrors = taskledger
     }).notNull(),
     message: text("message"),
     tasks: count("tasks"),
+    cause: text("cause").notNull(),
   })
   .existing();
 
 export const stuckUndos = taskledger.view("_stuck_undos", { id: uuid("id").notNull() }).existing();
-
-export const recentOutcomes = taskledger
-  .view("_recent_outcomes", {
-    at: instant("at").notNull(),
-    outcome: text("outcome", { enum: ["succeeded", "error result", "failed"] }).notNull(),
-  })
-  .existing();
