@@ -1,6 +1,8 @@
 import type { Command } from "commander";
+import { outcomeOf } from "../operator/count.js";
 import { ageOf } from "../operator/elapsed.js";
 import type { TaskList } from "../operator/overview.js";
+import type { Match } from "../operator/search.js";
 import { fitText } from "../text.js";
 import { withFilters } from "./filter.js";
 import { Remote, type RemoteFlags, remoteCommand, type Sent } from "./remote.js";
@@ -16,12 +18,14 @@ export const lsCommand: Command = withFilters(remoteCommand("ls"))
       task.id,
       task.tool,
       task.owner,
-      task.status,
+      outcomeOf(task),
       task.phase,
       ageOf(task.createdAt),
+      ...(task.matched ? [whyMatched(task.matched)] : []),
       fitText(task.note ?? task.statusMessage ?? task.lastError ?? "", 80),
     ]);
-    const header = ["ID", "TOOL", "OWNER", "STATUS", "PHASE", "AGE", "MESSAGE"];
+    const matched = page.tasks[0]?.matched ? ["MATCHED"] : [];
+    const header = ["ID", "TOOL", "OWNER", "STATUS", "PHASE", "AGE", ...matched, "MESSAGE"];
     const none = page.searchedTo ? "No tasks match so far." : "No tasks match.";
     remote.print(page, rows.length > 0 ? table([header, ...rows]) : none);
     const more = page.searchedTo
@@ -29,3 +33,7 @@ export const lsCommand: Command = withFilters(remoteCommand("ls"))
       : "There are more";
     if (page.nextCursor && !json) console.error(`${more}: --cursor ${page.nextCursor}`);
   });
+
+function whyMatched(match: Match): string {
+  return match.in === "id" ? "id" : `${match.in}: ${match.excerpt}`;
+}

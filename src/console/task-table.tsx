@@ -1,7 +1,8 @@
 import type { FC } from "hono/jsx";
 import type { TaskStatus } from "../db/schema/statuses.js";
 import { ageOf } from "../operator/elapsed.js";
-import type { TaskSummary } from "../operator/overview.js";
+import type { TaskList, TaskSummary } from "../operator/overview.js";
+import type { Match } from "../operator/search.js";
 import { isFinal } from "../task/task.js";
 import { fitText } from "../text.js";
 import type { Mounted } from "./layout.js";
@@ -36,7 +37,24 @@ export function noteOf(task: TaskSummary): string | null {
   return task.isError && !task.undo && task.unreceivedMessages === 0 ? null : task.note;
 }
 
-export const TaskTable: FC<Mounted & { tasks: TaskSummary[] }> = ({ base, tasks }) => (
+const Matched: FC<{ match: Match; search: string }> = ({
+  match: { in: where, excerpt },
+  search,
+}) => {
+  const start = excerpt.toLowerCase().indexOf(search.toLowerCase());
+  const [from, to] = start < 0 ? [0, 0] : [start, start + search.length];
+  return (
+    <small class="matched">
+      Matched <code>{where}</code>: {excerpt.slice(0, from)}
+      <mark>{excerpt.slice(from, to)}</mark>
+      {excerpt.slice(to)}
+    </small>
+  );
+};
+
+type TableProps = Mounted & { tasks: TaskList["tasks"]; search?: string };
+
+export const TaskTable: FC<TableProps> = ({ base, tasks, search = "" }) => (
   <table class="tasks cards">
     <thead>
       <tr>
@@ -62,6 +80,7 @@ export const TaskTable: FC<Mounted & { tasks: TaskSummary[] }> = ({ base, tasks 
           </td>
           <td class={noteOf(task) ? "line warning" : "line muted"}>
             {fitText(noteOf(task) ?? task.statusMessage ?? task.lastError ?? "", 140)}
+            {task.matched && <Matched match={task.matched} search={search} />}
           </td>
         </tr>
       ))}

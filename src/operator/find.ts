@@ -1,9 +1,9 @@
-import { and, eq, type SQL, sql } from "drizzle-orm";
+import { and, type SQL, sql } from "drizzle-orm";
 import { alias } from "drizzle-orm/pg-core";
 import { build, type Database } from "../db/database.js";
 import { tasks } from "../db/schema/index.js";
-import { isTaskId } from "../task/id.js";
 import { byColumns, byText, type TaskFilter } from "./filter.js";
+import { readSearch } from "./search.js";
 
 interface Search {
   filter: TaskFilter;
@@ -27,8 +27,8 @@ const TIME_IS_UP = sql`clock_timestamp() > statement_timestamp() + interval '0.5
 /** The ids of the tasks that match, in order. A search through text stops after half a second. */
 export async function findTasks(db: Database, search: Search): Promise<Found> {
   const { filter, where, from, after, limit } = search;
-  const named = await taskNamed(db, filter.search);
-  const text = byText(named ? { ...filter, search: undefined } : filter);
+  const { byKey, byText: bySearch } = await readSearch(db, filter.search);
+  const text = and(bySearch, byText(filter));
   const [beyond, direction] = from === "newest" ? [sql`<`, sql`desc`] : [sql`>`, sql`asc`];
   // Ordering by an expression keeps the planner from scanning the primary key for a few children.
   const order = sql`${filter.parent ? sql`coalesce(t.id, t.id)` : sql`t.id`} ${direction}`;
@@ -40,7 +40,7 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
     : sql`true`;
   const conditions = and(
     after ? sql`t.id ${beyond} ${after}::uuid` : sql`true`,
-    named ? sql`t.id = ${named}::uuid` : undefined,
+    byKey,
     byColumns(filter),
     where,
   );
@@ -68,12 +68,4 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
     ids: rows.slice(0, unread && rows.indexOf(unread)).map((row) => row.id),
     stoppedAt: unread && { id: unread.previous, createdAt: unread.createdAt },
   };
-}
-
-/** A task's whole id finds that task alone. Any other UUID is text, such as an order's number. */
-async function taskNamed(db: Database, search = ""): Promise<string | undefined> {
-  const id = search.toLowerCase();
-  if (!isTaskId(id)) return undefined;
-  const [task] = await db.run(build.select({ id: tasks.id }).from(tasks).where(eq(tasks.id, id)));
-  return task?.id;
 }
