@@ -1,5 +1,6 @@
 import type { Command } from "commander";
-import { type BulkFlags, changeMatching, idOrFilters, withIdOrFilters } from "./filter.js";
+import { changeMatching } from "./bulk.js";
+import { type BulkFlags, idOrFilters, withIdOrFilters } from "./filter.js";
 import { Remote, remoteCommand } from "./remote.js";
 
 export const cancelCommand: Command = withIdOrFilters(remoteCommand("cancel")).action(

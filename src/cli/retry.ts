@@ -1,6 +1,7 @@
 import type { Command } from "commander";
 import { LedgerError } from "../errors.js";
-import { type BulkFlags, changeMatching, idOrFilters, withIdOrFilters } from "./filter.js";
+import { changeMatching } from "./bulk.js";
+import { type BulkFlags, idOrFilters, withIdOrFilters } from "./filter.js";
 import { Remote, remoteCommand } from "./remote.js";
 
 export const retryCommand: Command = withIdOrFilters(

@@ -9,6 +9,7 @@ import type { Database } from "../db/database.js";
 import { LedgerError, parseInput } from "../errors.js";
 import type { Log } from "../log.js";
 import type { Messages } from "../messages/messages.js";
+import type { BulkAction } from "../operator/bulk-words.js";
 import { Operator } from "../operator/operator.js";
 import { answerAs, inboxOf } from "../questions/approvals.js";
 import type { Settings } from "../settings.js";
@@ -21,7 +22,11 @@ import { scheduleRoutes } from "./schedule-routes.js";
 type Env = { Variables: { visitor: Visitor; operator: Operator } };
 
 const present = z.unknown().refine((value) => value !== undefined, "is required");
-const matching = z.strictObject({ filter: present, dryRun: z.boolean().optional() });
+const matching = z.strictObject({
+  filter: present,
+  dryRun: z.boolean().optional(),
+  selection: z.string().optional(),
+});
 const bodies = {
   matching,
   retryMatching: matching.extend({ resume: z.boolean().optional() }),
@@ -92,15 +97,13 @@ export function apiRoutes(
 
   api.get("/tasks", async (c) => c.json(await c.var.operator.list(c.req.query())));
   for (const action of ["cancel", "proceed"] as const) {
-    api.post(`/tasks/${action}`, async (c) => {
-      const { filter, dryRun } = await bodyOf(c, bodies.matching);
-      return c.json({ count: await c.var.operator.changeMatching(action, filter, { dryRun }) });
-    });
+    api.post(`/tasks/${action}`, async (c) =>
+      changeMany(c, action, await bodyOf(c, bodies.matching)),
+    );
   }
   api.post("/tasks/retry", async (c) => {
-    const { filter, dryRun, resume } = await bodyOf(c, bodies.retryMatching);
-    const action = resume ? "resume" : "retry";
-    return c.json({ count: await c.var.operator.changeMatching(action, filter, { dryRun }) });
+    const body = await bodyOf(c, bodies.retryMatching);
+    return changeMany(c, body.resume ? "resume" : "retry", body);
   });
   api.get("/tasks/:id", async (c) => c.json(await c.var.operator.show(c.req.param("id"))));
   api.post("/tasks/:id/retry", async (c) => {
@@ -145,4 +148,17 @@ export function apiRoutes(
   return api.all("*", (c) => {
     throw new LedgerError("not_found", `The operator API has no ${c.req.method} at this path.`);
   });
+}
+
+async function changeMany(
+  c: Context<Env>,
+  action: BulkAction,
+  { filter, dryRun, selection }: z.output<typeof matching>,
+): Promise<Response> {
+  const { operator } = c.var;
+  if (dryRun && selection !== undefined)
+    throw new LedgerError("invalid", "A dry run makes a selection, and takes none. Leave one out.");
+  if (dryRun) return c.json(await operator.select(action, filter));
+  const { counts, outcome } = await operator.changeMatching(action, filter, selection);
+  return c.json({ ...outcome, leftOut: counts.leftOut });
 }

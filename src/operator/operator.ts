@@ -17,7 +17,14 @@ import { encodePayload } from "../task/payload.js";
 import { toToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
 import { identifier } from "../text.js";
-import { type BulkAction, changeSelected, countSelected, readClock } from "./bulk.js";
+import {
+  changeSelection,
+  makeSelection,
+  type Progress,
+  readProgress,
+  type Selection,
+} from "./bulk.js";
+import type { BulkAction } from "./bulk-words.js";
 import { taskFilter } from "./filter.js";
 import {
   listOptions,
@@ -27,11 +34,17 @@ import {
   type TaskDetail,
   type TaskList,
 } from "./overview.js";
+import { withMatches } from "./search.js";
+import type { Change } from "./select.js";
 
 const narrowing = taskFilter.refine(
   (filter) => Object.keys(filter).length > 0,
   "it is empty, which would match every task. Narrow it, for example by tool or status",
 );
+
+function changeOf(action: BulkAction, filter: unknown): Change {
+  return { action, filter: parseInput(narrowing, filter, "filter") };
+}
 
 const retryOptions = z
   .strictObject({ resume: z.boolean().optional(), from: identifier.optional() })
@@ -50,7 +63,10 @@ export class Operator {
   ) {}
 
   async list(filter: unknown = {}): Promise<TaskList> {
-    return listSummaries(this.db, parseInput(listOptions, filter, "filter"));
+    const options = parseInput(listOptions, filter, "filter");
+    const list = await listSummaries(this.db, options);
+    if (options.search === undefined) return list;
+    return { ...list, tasks: await withMatches(this.db, list.tasks, options.search) };
   }
 
   async show(id: string): Promise<TaskDetail> {
@@ -110,17 +126,19 @@ export class Operator {
     return { id: retry, isNew: earlier.every((each) => each.id !== retry) };
   }
 
-  /** Acts on the tasks that match, and counts them. With `asOf`, only on those made by then. */
-  async changeMatching(
-    action: BulkAction,
-    given: unknown,
-    { dryRun, asOf }: { dryRun?: boolean; asOf?: number },
-  ): Promise<number> {
-    const filter = parseInput(narrowing, given, "filter");
-    const selection = { action, filter, asOf: asOf ?? (await readClock(this.db)) };
-    return dryRun
-      ? countSelected(this.db, selection)
-      : changeSelected(this.db, selection, this.actor);
+  /** Counts what a bulk change would take, and keeps those tasks as a selection. */
+  async select(action: BulkAction, filter: unknown): Promise<Selection> {
+    return makeSelection(this.db, changeOf(action, filter));
+  }
+
+  async progress(action: BulkAction, filter: unknown, selection: string): Promise<Progress> {
+    return readProgress(this.db, changeOf(action, filter), selection);
+  }
+
+  /** Acts on the tasks of a selection that still match. Without one, it selects them first. */
+  async changeMatching(action: BulkAction, filter: unknown, selection?: string): Promise<Progress> {
+    const token = selection ?? (await this.select(action, filter)).selection;
+    return changeSelection(this.db, changeOf(action, filter), token, this.actor);
   }
 
   /** The error for a change that returned false. `otherwise` is for an unfinished task. */

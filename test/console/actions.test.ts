@@ -146,13 +146,25 @@ describeInChromium("the console's actions", () => {
     await page.goto(`${ledger.url}/console/tasks?tool=throwing`);
     await link(page, "Retry all").click();
     await shows(page, "Retry 2 tasks?");
-    const asOf = await page.locator("[name=asOf]").inputValue();
+    const counted = page.url();
     await fail();
+    await page.reload();
+    await shows(page, "2 failed");
     await button(page, "Retry 2 tasks").click();
     await shows(page, "Retried 2 tasks.");
     await expect.poll(() => all(ledger, { status: "failed" })).toHaveLength(5);
-    await submitForm(ledger, "/bulk/retry?tool=throwing", { asOf });
-    expect(await all(ledger, { tool: "throwing" })).toHaveLength(5);
+    const again = await submitForm(ledger, counted.split("/console")[1]);
+    expect(decodeURIComponent(again.headers.get("set-cookie"))).toContain("Retried 2 tasks.");
+    await page.goBack();
+    await shows(page, "Retried 2 tasks.", "h1");
+    await link(page, "Count again").click();
+    await shows(page, "2 already retried or resumed");
+    await ledger.retry((await all(ledger, { tool: "throwing" }))[0].id).then(ledger.wait);
+    await button(page, "Retry 3 tasks").click();
+    await shows(page, "Retried 2 of 3 tasks.");
+    await shows(page, "1 already retried or resumed");
+    expect(await all(ledger, { tool: "throwing" })).toHaveLength(8);
+    await expect.poll(() => all(ledger, { status: "working" })).toHaveLength(1);
 
     await page.goto(`${ledger.url}/console/tasks?owner=local`);
     await link(page, "Cancel all").click();

@@ -75,9 +75,10 @@ describe.each(BACKENDS)("on %s", (backend) => {
     expect(await ids(ledger, { status: "cancelled" })).toEqual([]);
     expect(await post(ledger, "cancel", { filter })).toBe(11);
     expect(await ids(ledger, { status: "cancelled" })).toHaveLength(13);
-    expect(await post(ledger, "retry", { filter, resume: true })).toBe(1);
+    const cancelled = { status: "cancelled" };
+    expect(await post(ledger, "retry", { filter: cancelled, resume: true })).toBe(1);
     await expect.poll(() => ids(ledger, { phase: "waiting for a signal" })).toHaveLength(2);
-    expect(await post(ledger, "retry", { filter })).toBe(0);
+    expect(await post(ledger, "retry", { filter: cancelled })).toBe(0);
 
     for (const path of [
       "",
@@ -106,7 +107,7 @@ describeOnPostgres("among many tasks", () => {
     const { ledger, sql } = await setUp();
     await sql`select taskledger.submit('echo') from generate_series(1, 250)`;
     expect(await post(ledger, "cancel", { filter: { phase: "queued" } })).toBe(250);
-    const filter = { tool: "echo" };
+    const filter = { status: "cancelled" };
     const counts = await Promise.all(
       [false, true, false].map((resume) => post(ledger, "retry", { filter, resume })),
     );
@@ -122,6 +123,44 @@ describeOnPostgres("among many tasks", () => {
       ["cancelled", 250],
       ["created", 250],
     ]);
+  });
+
+  test("a search says why each task matched, and changes none for part of its id", async () => {
+    const { ledger, sql } = await setUp();
+    const id = "019b76da-a800-7abc-8def-00000a210467";
+    await sql`insert into taskledger.tasks (id, tool) values (${id}, 'echo')`;
+    const note = `${"x".repeat(99)} Order 210467 ${"y".repeat(99)}`;
+    const order = await ledger.submit("unserved", { a: null, lines: [{ n: 1 }, { note }] });
+    const matches = async (search) =>
+      (await ledger.list({ search })).tasks.map((task) => [task.id, task.matched.in]);
+
+    expect(await matches("10467")).toEqual([[order, "arguments.lines[1].note"]]);
+    expect((await ledger.list({ search: "ORDER 21" })).tasks[0].matched.excerpt).toMatch(
+      /^…x{29} Order 210467 y{25}…$/,
+    );
+    expect(await matches("lines")).toEqual([[order, "arguments.lines"]]);
+    expect(await matches("210467")).toContainEqual([id, "id"]);
+    for (const search of [
+      "019B76DA",
+      "019b76da-a8",
+      "a210467",
+      ` https://example.com/ops/console/tasks/${id}?utm_source=chat#steps `,
+      `<${ledger.url}/tasks/${id.toUpperCase()}>`,
+      `${ledger.url}/api/tasks/${id.slice(0, 9)} ${id.slice(9)}/`,
+    ])
+      expect(await matches(search), search).toEqual([[id, "id"]]);
+
+    expect(await post(ledger, "cancel", { filter: { search: "019b76da" } })).toBe(0);
+    expect(await post(ledger, "cancel", { filter: { search: "210467" } })).toBe(1);
+    expect(await ids(ledger, { status: "cancelled" })).toEqual([order]);
+    expect(await post(ledger, "cancel", { filter: { search: `/tasks/${id}` } })).toBe(1);
+
+    const status = async (path) => (await fetch(ledger.url + path)).status;
+    for (const path of ["tasks", "bulk/cancel", "schedules"]) {
+      expect(await status(`/console/${path}?tool=echo&utm_source=x&fbclid=y`), path).toBe(200);
+      expect(await status(`/console/${path}?tool=echo&ownr=ann`), path).toBe(400);
+    }
+    expect(await status("/api/tasks?utm_source=x")).toBe(400);
   });
 
   test("a search that runs out of time says how far it looked, and goes on from there", async () => {

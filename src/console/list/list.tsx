@@ -1,10 +1,10 @@
 import type { FC } from "hono/jsx";
-import { BULK_ACTIONS } from "../../operator/bulk.js";
+import { BULK_ACTIONS, VERBS } from "../../operator/bulk-words.js";
 import type { TaskList } from "../../operator/overview.js";
 import type { Mounted } from "../layout.js";
 import { listUrl, TaskTable } from "../task-table.js";
 import { Time } from "../time.js";
-import { WORDS } from "./confirmation.js";
+import { bulkUrl } from "./confirmation.js";
 import type { Query } from "./filter-form.js";
 
 type Props = Mounted & { query: Query; found: TaskList };
@@ -23,14 +23,12 @@ export const List: FC<Props> = ({ base, query, found: { tasks, nextCursor, searc
         <nav id="bulk" class="links" aria-label="Change all that match">
           <span class="muted">All that match:</span>
           {offered.map((action) => (
-            <a href={`${base}/bulk/${action}?${new URLSearchParams(filter)}`}>
-              {WORDS[action].verb} all…
-            </a>
+            <a href={bulkUrl(base, action, filter)}>{VERBS[action].verb} all…</a>
           ))}
         </nav>
       )}
       {tasks.length > 0 ? (
-        <TaskTable base={base} tasks={tasks} />
+        <TaskTable base={base} tasks={tasks} search={filter.search} />
       ) : filtered || cursor ? (
         <p class="empty">
           {searchedTo

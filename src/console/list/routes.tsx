@@ -1,22 +1,19 @@
-import { type Context, Hono } from "hono";
-import { z } from "zod";
+import { Hono } from "hono";
 import type { Database } from "../../db/database.js";
-import { LedgerError, parseInput } from "../../errors.js";
-import { BULK_ACTIONS, readClock } from "../../operator/bulk.js";
-import { countOf } from "../../operator/count.js";
+import { LedgerError } from "../../errors.js";
+import { BULK_ACTIONS, headline, VERBS } from "../../operator/bulk-words.js";
 import { readTools } from "../../operator/fleet.js";
 import { type Env, page, redirect } from "../page.js";
+import { queryOf } from "../query.js";
 import { listUrl } from "../task-table.js";
-import { Confirmation, WORDS } from "./confirmation.js";
-import { FilterForm, type Query } from "./filter-form.js";
+import { bulkUrl, Confirmation } from "./confirmation.js";
+import { FilterForm } from "./filter-form.js";
 import { List } from "./list.js";
 
-const confirmed = z.object({ asOf: z.coerce.number().positive().max(1e11) });
+const EXPIRED = "That count has expired, so nothing was changed just now. Here is a new one.";
 
-/** Drops empty values, since a form also submits the fields that were left blank. */
-function queryOf(c: Context): Query {
-  const given = Object.entries(c.req.query()).map(([name, value]) => [name, value.trim()]);
-  return Object.fromEntries(given.filter(([, value]) => value));
+function ifExpired(error: unknown): undefined {
+  if (!(error instanceof LedgerError && error.kind === "not_found")) throw error;
 }
 
 export function listRoutes(db: Database): Hono<Env> {
@@ -25,7 +22,8 @@ export function listRoutes(db: Database): Hono<Env> {
   app.get("/tasks", async (c) => {
     const { base, operator } = c.var;
     const query = queryOf(c);
-    if (Object.values(c.req.query()).includes("")) return c.redirect(listUrl(base, query));
+    if (Object.keys(c.req.query()).some((name) => !(name in query)))
+      return c.redirect(listUrl(base, query));
     const [tools, found] = await Promise.all([
       readTools(db),
       operator.list(query).catch((error) => {
@@ -51,24 +49,31 @@ export function listRoutes(db: Database): Hono<Env> {
   });
 
   for (const action of BULK_ACTIONS) {
+    // A count has an address of its own, so that a refresh or Back shows the same tasks.
     app.get(`/bulk/${action}`, async (c) => {
       const filter = queryOf(c);
-      const asOf = await readClock(db);
-      const count = await c.var.operator.changeMatching(action, filter, { asOf, dryRun: true });
-      const content = <Confirmation {...{ base: c.var.base, action, filter, count, asOf }} />;
-      return page(c, `${WORDS[action].verb} tasks`, content);
+      const { selection } = await c.var.operator.select(action, filter);
+      return c.redirect(bulkUrl(c.var.base, action, filter, selection), 303);
     });
 
-    app.post(`/bulk/${action}`, async (c) => {
-      const filter = queryOf(c);
-      const { asOf } = parseInput(confirmed, await c.req.parseBody(), "form");
-      const count = await c.var.operator.changeMatching(action, filter, { asOf });
-      const { verb, done } = WORDS[action];
-      const notice =
-        count > 0
-          ? `${done} ${countOf(count, "task")}.`
-          : `No task was left to ${verb.toLowerCase()}. They may already have been ${done.toLowerCase()}.`;
-      return redirect(c, listUrl(c.var.base, filter), notice);
+    app.get(`/bulk/${action}/:selection`, async (c) => {
+      const { base, operator } = c.var;
+      const [filter, selection] = [queryOf(c), c.req.param("selection")];
+      const progress = await operator.progress(action, filter, selection).catch(ifExpired);
+      if (!progress) return redirect(c, bulkUrl(base, action, filter), EXPIRED);
+      const content = <Confirmation {...{ base, action, filter, selection, ...progress }} />;
+      return page(c, `${VERBS[action].verb} tasks`, content);
+    });
+
+    app.post(`/bulk/${action}/:selection`, async (c) => {
+      const { base, operator } = c.var;
+      const [filter, selection] = [queryOf(c), c.req.param("selection")];
+      const progress = await operator.changeMatching(action, filter, selection).catch(ifExpired);
+      if (!progress) return redirect(c, bulkUrl(base, action, filter), EXPIRED);
+      // That page says which tasks were not changed, and why.
+      if (progress.outcome.count < progress.counts.count)
+        return c.redirect(bulkUrl(base, action, filter, selection), 303);
+      return redirect(c, listUrl(base, filter), headline(action, progress.outcome));
     });
   }
   return app;
