@@ -1,15 +1,31 @@
 import { Command } from "commander";
+import { countOf, outcomeOf } from "../operator/count.js";
+import { localTime } from "../schedules/local-time.js";
 import type { SchedulePage } from "../schedules/store.js";
 import { Remote, type RemoteFlags, type RemoteTask, remoteCommand, type Sent } from "./remote.js";
 import { oneLine, table } from "./terminal.js";
 
-const HEADER = ["NAME", "TOOL", "OWNER", "CRON", "ZONE", "STATE", "LAST", "STATUS", "NEXT", "NOTE"];
+const HEADER = [
+  "NAME",
+  "TOOL",
+  "OWNER",
+  "CRON",
+  "ZONE",
+  "STATE",
+  "LAST",
+  "STATUS",
+  "NEXT",
+  "LOCAL",
+  "NOTE",
+];
 
 const toSecond = (time: string | null): string => time?.replace(/\.\d+/, "") ?? "";
 const pathOf = (name: string): string => `/schedules/${encodeURIComponent(name.trim())}`;
 
 const list = remoteCommand("list")
   .description("list schedules, with their last and next run")
+  .option("--search <text>", "text in the name, the tool or the owner")
+  .option("--state <state>", "active, paused, retired or broken")
   .option("--tool <name>", "only this tool's schedules")
   .option("--owner <owner>", "only this owner's schedules")
   .option("--limit <n>", "at most 500 (default: 50)")
@@ -25,12 +41,18 @@ const list = remoteCommand("list")
       schedule.timeZone,
       schedule.state,
       toSecond(schedule.lastAt),
-      schedule.lastStatus ?? "",
+      schedule.lastStatus
+        ? outcomeOf({ status: schedule.lastStatus, isError: schedule.lastIsError })
+        : "",
       toSecond(schedule.nextAt),
+      (schedule.nextAt && localTime(new Date(schedule.nextAt), schedule.timeZone)) ?? "",
       schedule.note ?? "",
     ]);
     remote.print(page, rows.length > 0 ? table([HEADER, ...rows]) : "No schedules match.");
-    if (page.nextCursor && !json) console.error(`There are more: --cursor ${page.nextCursor}`);
+    if (page.nextCursor && !json)
+      console.error(
+        `${countOf(page.total, "schedule")} in all. There are more: --cursor ${page.nextCursor}`,
+      );
   });
 
 const run = remoteCommand("run")

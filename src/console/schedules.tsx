@@ -2,84 +2,132 @@ import { randomUUID } from "node:crypto";
 import { Hono } from "hono";
 import type { FC } from "hono/jsx";
 import type { Database } from "../db/database.js";
-import { readPauses } from "../operator/pauses.js";
-import { listSchedules, runSchedule, type ScheduleSummary } from "../schedules/store.js";
+import { scheduleOverview } from "../db/schema/views.js";
+import { countOf } from "../operator/count.js";
+import { ageOf } from "../operator/elapsed.js";
+import { type Pause, readPauses } from "../operator/pauses.js";
+import { localTime } from "../schedules/local-time.js";
+import { listSchedules, runScheduleOnce, type ScheduleSummary } from "../schedules/store.js";
 import type { Mounted } from "./layout.js";
-import { oncePerForm } from "./once.js";
 import { type Env, page, redirect } from "./page.js";
-import { PauseButton, Pauses } from "./pause.js";
-import { listUrl } from "./task-table.js";
+import { PauseButton } from "./pause.js";
+import { queryOf, withQuery } from "./query.js";
+import { listUrl, State } from "./task-table.js";
 import { Time } from "./time.js";
+
+/** The page's search and cursor, which its forms come back to. */
+type Place = Mounted & { query: Record<string, string> };
 
 export function scheduleRoutes(db: Database): Hono<Env> {
   const app = new Hono<Env>();
-  const once = oncePerForm();
 
   app.get("/schedules", async (c) => {
     const { base } = c.var;
-    const query = c.req.query();
-    const [{ schedules, nextCursor }, pauses] = await Promise.all([
+    const query = queryOf(c);
+    const { cursor, ...first } = query;
+    const { limit, ...filter } = first;
+    const filtered = Object.keys(filter).length > 0;
+    const [{ schedules, total, nextCursor }, pauses] = await Promise.all([
       listSchedules(db, query),
       readPauses(db),
     ]);
     const content = (
-      <div id="schedules" data-live="5000">
+      <>
         <h1>Schedules</h1>
-        <Pauses base={base} pauses={pauses.filter(({ kind }) => kind === "schedule")} />
-        <section id="list">
-          {schedules.length > 0 ? (
-            <Schedules base={base} schedules={schedules} />
-          ) : (
+        <SearchForm base={base} query={first} />
+        <section id="schedules" data-live="5000">
+          <h2>
+            {countOf(total, "schedule")}{" "}
+            {filtered && (
+              <span class="muted">
+                found · <a href={`${base}/schedules`}>Show all</a>
+              </span>
+            )}
+          </h2>
+          {schedules.length > 0 && <Schedules {...{ base, query, schedules, pauses }} />}
+          {total === 0 && !filtered && (
             <p class="empty">
               There are none. Export a <code>defineSchedule</code> from the tools folder.
             </p>
           )}
-          <nav class="links" aria-label="Pages">
-            {query.cursor && <a href={`${base}/schedules`}>First</a>}
+          <nav id="pages" class="links" aria-label="Pages">
+            {cursor && <a href={withQuery(`${base}/schedules`, first)}>First</a>}
             {nextCursor && (
-              <a href={`?${new URLSearchParams({ ...query, cursor: nextCursor })}`}>More</a>
+              <a href={withQuery(`${base}/schedules`, { ...first, cursor: nextCursor })}>More</a>
             )}
           </nav>
         </section>
-      </div>
+      </>
     );
     return page(c, "Schedules", content);
   });
 
   return app.post("/schedules/run", async (c) => {
-    const { name = "", token } = await c.req.parseBody();
-    const id = await once(token ? [name, token] : undefined, () =>
-      runSchedule(db, c.var.visitor.actor, String(name)),
-    );
-    return redirect(c, `${c.var.base}/tasks/${id}`, `You started this run of ${name}.`);
+    const form = await c.req.parseBody();
+    const notice = (await runScheduleOnce(db, c.var.visitor.actor, form))
+      ? `You started a run of ${form.name}.`
+      : `That run of ${form.name} had already been started. Press Run now for another.`;
+    return redirect(c, withQuery(`${c.var.base}/schedules`, queryOf(c)), notice);
   });
 }
 
+const SearchForm: FC<Place> = ({ base, query: { search, state, ...others } }) => (
+  <search>
+    <form method="get" action={`${base}/schedules`} class="schedule-search">
+      <input name="search" value={search} aria-label="Search" placeholder="A name, tool or owner" />
+      <select name="state" aria-label="State">
+        <option value="">any state</option>
+        {scheduleOverview.state.enumValues.map((choice) => (
+          <option value={choice} selected={choice === state}>
+            {choice}
+          </option>
+        ))}
+      </select>
+      {Object.entries(others).map(([name, value]) => (
+        <input type="hidden" name={name} value={value} />
+      ))}
+      <button type="submit">Search</button>
+    </form>
+  </search>
+);
+
 const TONES = { active: "completed", paused: "retrying", retired: "", broken: "failed" };
 
-const Schedules: FC<Mounted & { schedules: ScheduleSummary[] }> = ({ base, schedules }) => (
-  <table class="cards">
+const Schedules: FC<Place & { schedules: ScheduleSummary[]; pauses: Pause[] }> = ({
+  schedules,
+  pauses,
+  ...place
+}) => (
+  <table class="cards schedules">
     <thead>
       <tr>
         <th>Schedule</th>
-        <th>State</th>
         <th>When</th>
         <th>Next</th>
         <th>Last run</th>
-        <th aria-label="Actions" />
       </tr>
     </thead>
     <tbody>
       {schedules.map((schedule) => (
-        <Row base={base} schedule={schedule} />
+        <Row
+          {...place}
+          schedule={schedule}
+          pause={pauses.find(({ kind, name }) => kind === "schedule" && name === schedule.name)}
+        />
       ))}
     </tbody>
   </table>
 );
 
-const Row: FC<Mounted & { schedule: ScheduleSummary }> = ({ base, schedule }) => {
+const Row: FC<Place & { schedule: ScheduleSummary; pause: Pause | undefined }> = ({
+  base,
+  query,
+  schedule,
+  pause,
+}) => {
   const { name, tool, owner, state, note, cron, timeZone, nextAt, lastAt } = schedule;
-  const { lastTaskId, lastStatus } = schedule;
+  const { lastTaskId, lastStatus, lastIsError } = schedule;
+  const local = nextAt && localTime(nextAt, timeZone);
   return (
     <tr id={`schedule-${encodeURIComponent(name)}`}>
       <td class="name">
@@ -87,37 +135,52 @@ const Row: FC<Mounted & { schedule: ScheduleSummary }> = ({ base, schedule }) =>
         <small class="muted">
           {tool}, for {owner}
         </small>
-        {note && <small class="warning">{note}</small>}
-      </td>
-      <td>
-        <span class={`state ${TONES[state]}`}>{state}</span>
-      </td>
-      <td>
-        <code>{cron}</code> <small class="muted">{timeZone}</small>
-      </td>
-      <td data-label="Next">{nextAt && <Time at={nextAt} />}</td>
-      <td data-label="Last run">
-        {lastAt && <Time at={lastAt} />}
-        {lastStatus && (
-          <>
-            {" "}
-            <a class={`state ${lastStatus}`} href={`${base}/tasks/${lastTaskId}`}>
-              {lastStatus}
-            </a>
-          </>
-        )}
-      </td>
-      <td>
         <div class="buttons">
-          <form method="post" action={`${base}/schedules/run`}>
+          <form method="post" action={withQuery(`${base}/schedules/run`, query)}>
             <input type="hidden" name="name" value={name} />
             <input type="hidden" name="token" value={randomUUID()} />
             <button type="submit" class="small" aria-label={`Run now: ${name}`}>
               Run now
             </button>
           </form>
-          {state === "active" && <PauseButton base={base} kind="schedule" name={name} />}
+          {/* Each has a place of its own, so that a second tap cannot undo the first. */}
+          <div class={state === "active" ? undefined : "gone"}>
+            <PauseButton {...{ base, name, query }} kind="schedule" />
+          </div>
+          <div class={pause ? undefined : "gone"}>
+            <PauseButton {...{ base, name, query }} kind="schedule" undo />
+          </div>
         </div>
+      </td>
+      <td class="line">
+        <code>{cron}</code> <span class="muted">{timeZone}</span>
+        <small>
+          <span class={`state ${TONES[state]}`}>{state}</span>{" "}
+          <span class="muted">
+            {pause?.pausedAt && `for ${ageOf(pause.pausedAt)}`}
+            {pause?.pausedBy && `, by ${pause.pausedBy}`}
+          </span>
+        </small>
+        {note && <small class="warning">{note}</small>}
+      </td>
+      <td class="line" data-label="Next">
+        {local && `${local} ${timeZone}`}
+        {nextAt && local && (
+          <small class="muted">
+            <Time at={nextAt} />
+          </small>
+        )}
+        {nextAt && !local && <Time at={nextAt} />}
+      </td>
+      <td class="line" data-label="Last run">
+        {lastAt && <Time at={lastAt} />}
+        {lastStatus && (
+          <small>
+            <a href={`${base}/tasks/${lastTaskId}`}>
+              <State task={{ status: lastStatus, isError: lastIsError }} />
+            </a>
+          </small>
+        )}
       </td>
     </tr>
   );

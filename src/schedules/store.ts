@@ -14,10 +14,14 @@ export type ScheduleSummary = typeof scheduleOverview.$inferSelect;
 
 export interface SchedulePage {
   schedules: ScheduleSummary[];
+  /** How many match, on all pages. */
+  total: number;
   nextCursor?: string;
 }
 
 export const scheduleFilter = z.strictObject({
+  search: z.string().trim().pipe(identifier).optional(),
+  state: z.enum(scheduleOverview.state.enumValues).optional(),
   name: identifier.optional(),
   tool: identifier.optional(),
   owner: identifier.optional(),
@@ -31,25 +35,35 @@ export const scheduleFilter = z.strictObject({
 
 /** By name. */
 export async function listSchedules(db: Database, filter: unknown = {}): Promise<SchedulePage> {
-  const { name, tool, owner, limit, cursor } = parseInput(scheduleFilter, filter, "filter");
-  const rows = await db.run(
-    build
-      .select()
-      .from(scheduleOverview)
-      .where(
-        and(
-          gt(scheduleOverview.name, cursor ?? ""),
-          name ? eq(scheduleOverview.name, name) : undefined,
-          tool ? eq(scheduleOverview.tool, tool) : undefined,
-          owner ? eq(scheduleOverview.owner, owner) : undefined,
-        ),
-      )
-      .orderBy(scheduleOverview.name)
-      .limit(limit + 1),
+  const { limit, cursor = "", ...wanted } = parseInput(scheduleFilter, filter, "filter");
+  const { search, state, name, tool, owner } = wanted;
+  const view = scheduleOverview;
+  const names = sql`concat_ws(e'\n', ${view.name}, ${view.tool}, ${view.owner})`;
+  const matches = and(
+    search ? sql`strpos(lower(${names}), lower(${search})) > 0` : undefined,
+    state ? eq(view.state, state) : undefined,
+    name ? eq(view.name, name) : undefined,
+    tool ? eq(view.tool, tool) : undefined,
+    owner ? eq(view.owner, owner) : undefined,
   );
+  const [rows, total] = await Promise.all([
+    db.run(
+      build
+        .select()
+        .from(view)
+        .where(and(gt(view.name, cursor), matches))
+        .orderBy(view.name)
+        .limit(limit + 1),
+    ),
+    db.value(sql<number>`(select count(*)::integer from ${view} where ${matches ?? sql`true`})`),
+  ]);
   const schedules = rows.slice(0, limit);
   const last = rows.length > limit ? schedules.at(-1) : undefined;
-  return { schedules, ...(last && { nextCursor: Buffer.from(last.name).toString("base64url") }) };
+  return {
+    schedules,
+    total,
+    ...(last && { nextCursor: Buffer.from(last.name).toString("base64url") }),
+  };
 }
 
 /** With a `declaration`, they come from code, and run only while a process renews it. */
@@ -77,4 +91,18 @@ export async function unschedule(db: Database, actor: string, name: string): Pro
 export async function runSchedule(db: Database, actor: string, name: string): Promise<string> {
   const checked = parseInput(identifier, name, "name");
   return db.value(asActor<string>(actor, sql`taskledger.run_schedule(${checked})`));
+}
+
+/** Returns false if a call with this token has already run it. */
+export async function runScheduleOnce(
+  db: Database,
+  actor: string,
+  form: unknown,
+): Promise<boolean> {
+  const { name, token } = parseInput(
+    z.object({ name: identifier, token: identifier }),
+    form,
+    "form",
+  );
+  return db.value(asActor<boolean>(actor, sql`taskledger._run_schedule_once(${name}, ${token})`));
 }

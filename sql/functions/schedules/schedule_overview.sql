@@ -10,7 +10,7 @@ select
   case when present.state = 'active' then s.next_at end as next_at,
   s.last_at,
   s.last_task_id,
-  (select t.status from taskledger.tasks t where t.id = s.last_task_id) as last_status,
+  last.status as last_status,
   case
     when present.state = 'broken' then s.problem
     when present.state = 'retired' then 'no live process declares it'
@@ -22,9 +22,12 @@ select
       select from taskledger.workers w where s.tool = any (w.tools) and w.alive_until > now())
       then 'no live worker serves this tool'
     when s.skipped_at is not null then 'a time was skipped, since the last run had not finished'
+    when last.is_error then 'its last run returned an error result'
   end as note,
-  s.declared_in <> '{}' as declared
+  s.declared_in <> '{}' as declared,
+  coalesce(last.is_error, false) as last_is_error
 from taskledger.schedules s
+left join taskledger.tasks last on last.id = s.last_task_id
 cross join lateral (
   select case
     when s.problem is not null then 'broken'
@@ -50,6 +53,8 @@ comment on column taskledger.schedule_overview.state is 'active, paused, retired
 comment on column taskledger.schedule_overview.next_at is 'When it runs next, if it is active.';
 comment on column taskledger.schedule_overview.last_status is
   'The status of its last run, while that task is kept.';
+comment on column taskledger.schedule_overview.last_is_error is
+  'Its last run returned an error result. The status of such a run is completed.';
 comment on column taskledger.schedule_overview.note is 'Something that needs attention.';
 comment on column taskledger.schedule_overview.declared is
   'True if it comes from code, and false if it was made at run time.';
