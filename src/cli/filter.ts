@@ -3,12 +3,11 @@ import type { Command } from "commander";
 import { FATES } from "../db/schema/fates.js";
 import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError } from "../errors.js";
-import { countOf } from "../operator/count.js";
-import type { Remote, RemoteFlags } from "./remote.js";
+import type { RemoteFlags } from "./remote.js";
 
 export function withFilters(command: Command): Command {
   return command
-    .option("--search <text>", "an id, the end of one, or text in the arguments")
+    .option("--search <text>", "a task's id or URL, part of an id, or text in the arguments")
     .option("--status <status>", TASK_STATUSES.join(", "))
     .option("--phase <phase>", 'such as queued, running or "backing off"')
     .option("--tool <name>", "only this tool's tasks")
@@ -55,39 +54,6 @@ export function idOrFilters(id: string | undefined, flags: BulkFlags): string | 
   return id;
 }
 
-const WORDS = {
-  cancel: ["Cancel", "Cancelled"],
-  retry: ["Retry", "Retried"],
-  resume: ["Resume", "Resumed"],
-  proceed: ["Proceed with", "Proceeded with"],
-};
-
-export async function changeMatching(
-  remote: Remote,
-  route: "cancel" | "retry" | "proceed",
-  flags: BulkFlags,
-): Promise<void> {
-  const { resume, yes, dryRun } = flags;
-  const [verb, done] = WORDS[resume ? "resume" : route];
-  const send = (options: object) =>
-    remote.api<{ count: number }>(`/tasks/${route}`, {
-      filter: filterIn(flags),
-      resume,
-      ...options,
-    });
-  if (dryRun || !yes) {
-    const counted = await send({ dryRun: true });
-    const what = `${verb} ${countOf(counted.count, "task")}`;
-    if (dryRun || counted.count === 0)
-      return remote.print(counted, `This would ${what.toLowerCase()}.`);
-    // Imported lazily, since `ls` does not need the answer validator that it loads.
-    const { confirm } = await import("./prompt.js");
-    await confirm(`${what}?`, "Nothing was changed.");
-  }
-  const changed = await send({});
-  remote.print(changed, `${done} ${countOf(changed.count, "task")}.`);
-}
-
-function filterIn({ url, json, yes, dryRun, resume, from, ...filter }: BulkFlags): object {
+export function filterIn({ url, json, yes, dryRun, resume, from, ...filter }: BulkFlags): object {
   return filter;
 }

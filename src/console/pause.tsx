@@ -5,15 +5,13 @@ import { ageOf } from "../operator/elapsed.js";
 import { type Pause, setPaused } from "../operator/pauses.js";
 import type { Mounted } from "./layout.js";
 import { type Env, redirect } from "./page.js";
+import { queryOf, withQuery } from "./query.js";
 
 /** Unpause is elsewhere, in the list of pauses, so that a double click cannot undo a pause. */
-export const PauseButton: FC<Mounted & Pick<Pause, "kind" | "name"> & { undo?: boolean }> = ({
-  base,
-  kind,
-  name,
-  undo,
-}) => (
-  <form method="post" action={`${base}/${kind}s/${undo ? "unpause" : "pause"}`}>
+export const PauseButton: FC<
+  Mounted & Pick<Pause, "kind" | "name"> & { undo?: boolean; query?: Record<string, string> }
+> = ({ base, kind, name, undo, query }) => (
+  <form method="post" action={withQuery(`${base}/${kind}s/${undo ? "unpause" : "pause"}`, query)}>
     <input type="hidden" name="name" value={name} />
     <button type="submit" class="small" aria-label={`${undo ? "Unpause" : "Pause"} ${name}`}>
       {undo ? "Unpause" : "Pause"}
@@ -50,7 +48,11 @@ export function pauseRoutes(db: Database): Hono<Env> {
         const target = kind === "tool" ? { tool: name } : { schedule: name };
         const { changed } = await setPaused(db, visitor.actor, target, action === "pause");
         const notice = changed ? `You ${action}d ${name}.` : `${name} was already ${action}d.`;
-        return redirect(c, kind === "tool" ? base : `${base}/schedules`, notice);
+        return redirect(
+          c,
+          kind === "tool" ? base : withQuery(`${base}/schedules`, queryOf(c)),
+          notice,
+        );
       });
     }
   }

@@ -1,4 +1,5 @@
 import { QUEUES_STYLE } from "./queues/style.js";
+import { LIST_STYLE } from "./list/style.js";
 
 export const STYLE = `
 :root {
@@ -186,7 +187,7 @@ html:has(.in-tasks, [data-steady]) { scrollbar-gutter: stable; }
 .row { display: grid; grid-template: 1.7rem 1.3rem 1.3rem / minmax(0, 1fr) auto; align-items: center; gap: 0 .5rem; }
 .row > :nth-child(even) { justify-self: end; white-space: nowrap; }
 .row > :nth-child(5) { grid-column: 1 / -1; }
-
+${LIST_STYLE}
 @media (max-width: 46rem) {
   header nav { order: 1; flex-basis: 100%; }
   .in-tasks header { column-gap: .75rem; }

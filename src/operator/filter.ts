@@ -175,10 +175,22 @@ function byOwnColumns(filter: TaskFilter): SQL | undefined {
   );
 }
 
-/** The conditions that read through text, which no index helps. */
-export function byText({ search, message, cause }: TaskFilter): SQL | undefined {
+/** `byColumns` for a few known tasks. It goes up from each, where `root` would read a whole tree. */
+export function byColumnsOfFew({ root, ...filter }: TaskFilter): SQL | undefined {
+  const isBelow = (top: string): SQL => sql`${top}::uuid in (
+    with recursive above (id) as (
+      select t.parent_id
+      union all
+      select (select p.parent_id from taskledger.tasks p where p.id = above.id)
+      from above where above.id is not null
+    )
+    select id from above)`;
+  return and(byColumns(filter), when(root, isBelow));
+}
+
+/** The conditions that read through text, which no index helps. `search` is in search.ts. */
+export function byText({ message, cause }: TaskFilter): SQL | undefined {
   return and(
-    when(search, found),
     when(message, (part) => contains(sql`concat_ws(e'\n', t.last_error, t.status_message)`, part)),
     // A whole message may be given in place of its cause.
     when(
@@ -189,21 +201,7 @@ export function byText({ search, message, cause }: TaskFilter): SQL | undefined 
   );
 }
 
-function found(search: string): SQL {
-  // Some writers of JSON escape characters that need no escape. Reading it undoes that.
-  const json = sql`case when strpos(t.arguments::text, ${"\\u"}) > 0 or strpos(t.arguments::text, ${"\\/"}) > 0
-    then taskledger.readable(t.arguments)::text else t.arguments::text end`;
-  const exactly = contains(json, JSON.stringify(search).slice(1, -1));
-  // That is slow, and none escapes these characters, so most tasks are ruled out before it.
-  const inArguments = /^[\w .,:@%-]+$/.test(search)
-    ? sql`(${contains(sql`t.arguments::text`, search)} and ${exactly})`
-    : exactly;
-  // A shorter end would be that of too many ids.
-  if (!/^[\da-f-]{4,36}$/i.test(search)) return inArguments;
-  return sql`(t.id::text like ${`%${search.toLowerCase()}`} or ${inArguments})`;
-}
-
-function contains(whole: SQL, part: string): SQL {
+export function contains(whole: SQL, part: string): SQL {
   return sql`strpos(lower(${whole}), lower(${part})) > 0`;
 }
 

@@ -16,6 +16,7 @@ import { isFinal, type Page } from "../task/task.js";
 import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
 import { readUsage, type TokenUsage } from "./usage.js";
+import type { Match } from "./search.js";
 
 export type TaskSummary = typeof overview.$inferSelect;
 export type TaskEvent = typeof taskEvents.$inferSelect;
@@ -53,7 +54,7 @@ export const listOptions = taskFilter.extend({
   cursor: z.string().optional(),
 });
 
-export interface TaskList extends Page<TaskSummary> {
+export interface TaskList extends Page<TaskSummary & { matched?: Match }> {
   /** If a search timed out, the creation time that it had reached. `nextCursor` continues it. */
   searchedTo?: Date;
 }

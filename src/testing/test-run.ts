@@ -142,10 +142,8 @@ export function createTestRun(
       await engine.deploy(() => tools.replace(TOOLS, [...kept, ...changed.values()]));
     },
     async proceed() {
-      if (
-        (await operator.changeMatching("proceed", { phase: "diverged" }, { asOf: Infinity })) === 0
-      )
-        throw await refusal("The task has not diverged.");
+      const { outcome } = await operator.changeMatching("proceed", { phase: "diverged" });
+      if (outcome.count === 0) throw await refusal("The task has not diverged.");
       await engine.settle();
     },
 

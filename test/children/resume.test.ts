@@ -226,7 +226,7 @@ describeOnPostgres("the resume of a child", () => {
       headers: { "content-type": "application/json" },
       body: JSON.stringify({ filter: { status: "failed" }, resume: true }),
     });
-    expect(await bulk.json()).toEqual({ count: 0 });
+    expect(await bulk.json()).toMatchObject({ count: 0 });
 
     const { id } = await ledger.run("middle");
     const child = await newest();

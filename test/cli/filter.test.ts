@@ -34,7 +34,7 @@ test("show prints a tree, and cancel and retry take the filters of ls and ask fi
 
   expect((await run(["cancel", "--tool", "pair"], "yes\n")).stdout).toBe("Cancelled 1 task.\n");
   const resumed = await run(["retry", "--resume", "--status", "cancelled", "--yes", "--json"]);
-  expect(JSON.parse(resumed.stdout)).toEqual({ count: 1 });
+  expect(JSON.parse(resumed.stdout)).toMatchObject({ count: 1 });
   expect(await count({ tool: "pair" })).toBe(2);
 });
 

@@ -46,6 +46,7 @@ test("the API makes, pages, runs, pauses and removes schedules, for admins only"
   const [, page] = await api("/schedules?limit=1");
   expect(page.schedules).toMatchObject([{ name: "a" }]);
   expect((await api(`/schedules?cursor=${page.nextCursor}`))[1]).toEqual({
+    total: page.total,
     schedules: [expect.objectContaining({ name: NAME })],
   });
   expect((await api("/schedules?owner=ann"))[1].schedules).toMatchObject([{ name: "a" }]);

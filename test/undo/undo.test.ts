@@ -428,7 +428,7 @@ describe("an undo", () => {
       headers: { "content-type": "application/json" },
       body: JSON.stringify({ filter: { tool: "order" } }),
     });
-    expect(await all.json()).toEqual({ count: 0 });
+    expect(await all.json()).toMatchObject({ count: 0 });
     refund.open();
     await ledger.text(undo);
   });

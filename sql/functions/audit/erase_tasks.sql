@@ -1,7 +1,7 @@
 create or replace function taskledger._erase_tasks(ids uuid[], out tasks integer, out events integer)
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
-  perform taskledger._erase_keys(ids);
+  perform taskledger._erase_keys(ids), taskledger._erase_selected(ids);
   delete from taskledger.tasks where id = any (ids);
   get diagnostics tasks = row_count;
   -- follow_ups holds the names of steps, and no foreign key removes its rows.

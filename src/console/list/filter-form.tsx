@@ -77,7 +77,7 @@ export const FilterForm: FC<Mounted & { filter: Query; tools: string[] }> = ({
     <search>
       <form method="get" action={`${base}/tasks`}>
         <div class="filters first">
-          {typed("search", "An id, its end, or text in the arguments")}
+          {typed("search", "An id, a task's URL, or text in the arguments")}
           {chosen("tool", tools)}
           {chosen("status", TASK_STATUSES)}
           {chosen("phase", PHASE_CHOICES)}

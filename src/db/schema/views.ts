@@ -57,6 +57,7 @@ export const scheduleOverview = taskledger
     lastAt: instant("last_at"),
     lastTaskId: uuid("last_task_id"),
     lastStatus: text("last_status").$type<TaskStatus>(),
+    lastIsError: boolean("last_is_error").notNull(),
     note: text("note"),
     /** False for a schedule that was made at run time. */
     declared: boolean("declared").notNull(),

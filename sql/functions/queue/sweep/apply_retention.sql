@@ -31,6 +31,9 @@ begin
   delete from taskledger.rate_buckets where id = any (array(
     select id from taskledger.rate_buckets where next_at < now() - interval '1 minute'
     limit batch_size for update skip locked));
+  delete from taskledger.selections where id = any (array(
+    select id from taskledger.selections where expires_at < now()
+    order by expires_at limit 10 for update skip locked));
   return greatest(marked, removed, taskledger._remove_expired_keys(batch_size));
 end $$;
 

@@ -22,12 +22,3 @@ end $$;
 
 comment on function taskledger.proceed is
   'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. It also gives up an undo that has failed. Returns false for any other task.';
-
-create or replace function taskledger._proceed_all(ids uuid[]) returns integer
-language sql
-return (select count(*) filter (where taskledger.proceed(locked.id)) from (
-  select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
-) as locked);
-
-comment on function taskledger._proceed_all is
-  'Internal: lets a batch of tasks proceed, and returns how many had diverged.';
