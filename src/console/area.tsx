@@ -13,8 +13,8 @@ import type { Service } from "../mcp/request.js";
 import type { Messages } from "../messages/messages.js";
 import { refusalOf } from "../operator/refusal.js";
 import { type Area, Problem } from "./layout.js";
-import { type Env, enterArea, page } from "./page.js";
-import { SCRIPT } from "./script.js";
+import { cameFrom, type Env, enterArea, page, pagesOf, redirect } from "./page.js";
+import { pageScript } from "./script.js";
 import { challengePage } from "./sign-in/form.js";
 import { issuerRoutes } from "./sign-in/issuer-routes.js";
 import { requireSignIn, signInRoutes } from "./sign-in/routes.js";
@@ -62,7 +62,13 @@ export function areaApp(area: Area, pages: string[], parts: PageParts): Hono<Env
     if (thrown instanceof HTTPException) return thrown.getResponse();
     if (thrown instanceof Challenge) return challengePage(c, settings, thrown);
     const { status, message } = refusalOf(thrown, log);
-    return page(c, "Problem", <Problem area={area} base={c.var.base} message={message} />, status);
+    const from = cameFrom(c);
+    // A refused press is explained on the page where it was made. The script does that by itself.
+    const isPress = c.req.method === "POST" && !c.req.header("x-refresh");
+    if (from && isPress) return redirect(c, from, message, "problem");
+    const [home] = pagesOf(c);
+    const back = from ?? (home && c.var.base + home[1]);
+    return page(c, "Problem", <Problem message={message} back={back} />, status);
   });
 
   const locate: MiddlewareHandler<Env> = async (c, next) => {
@@ -71,6 +77,7 @@ export function areaApp(area: Area, pages: string[], parts: PageParts): Hono<Env
     c.set("root", prefix || mount.slice(0, -`/${area}`.length));
     enterArea(c, area);
     c.set("hasConnections", parts.connecting !== undefined);
+    c.set("canList", parts.tasks.canList);
     c.set("path", c.var.base + new URL(c.req.url).pathname.slice(mount.length));
     c.header("cache-control", "no-store");
     await next();
@@ -86,7 +93,9 @@ export function areaApp(area: Area, pages: string[], parts: PageParts): Hono<Env
     app.use(path, origins, locate, strictHeaders, ownForms, withinLimit);
 
   app.get("/style.css", (c) => c.body(STYLE, 200, { "content-type": "text/css" }));
-  app.get("/script.js", (c) => c.body(SCRIPT, 200, { "content-type": "text/javascript" }));
+  app.get("/script.js", async (c) =>
+    c.body(await pageScript(), 200, { "content-type": "text/javascript" }),
+  );
   app.route("/", signInRoutes(parts));
   if (settings.oauthClientId) app.route("/", issuerRoutes(area, parts));
   for (const path of pages) app.use(path, requireSignIn(parts));

@@ -1,4 +1,5 @@
 // The two ways in which a route answers: with a page, or with a redirect that says what happened.
+import { createHash } from "node:crypto";
 import type { Context } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import type { Child } from "hono/jsx";
@@ -7,7 +8,7 @@ import type { Visitor } from "../auth/visitor.js";
 import type { Operator } from "../operator/operator.js";
 import type { Caller } from "../task/task.js";
 import { fitText } from "../text.js";
-import { type Area, Layout } from "./layout.js";
+import { type Area, Layout, type Notice } from "./layout.js";
 
 export type Env = {
   Variables: {
@@ -21,6 +22,8 @@ export type Env = {
     /** Set while there is a sign-in that can be ended. */
     signedIn?: boolean;
     hasConnections: boolean;
+    /** Whether owners get a list of their tasks. */
+    canList: boolean;
     /** In the owner's area. */
     caller: Caller;
     /** In the console. */
@@ -34,40 +37,88 @@ export type Env = {
 // The notice goes in a cookie. In the URL it would stay in bookmarks, and any link could forge one.
 const NOTICE = "taskledger_notice";
 const NOTICE_SECONDS = 30;
-const NOTICE_LENGTH = 300;
+// As it is encoded. nginx takes 4 KiB for all of a response's headers.
+const NOTICE_BYTES = 2000;
+
+const PAGES = [
+  ["Queues", ""],
+  ["Tasks", "/tasks"],
+  ["Schedules", "/schedules"],
+  ["Workers", "/workers"],
+  ["Approvals", "/approvals"],
+];
 
 export function enterArea(c: Context<Env>, area: Area): void {
   c.set("area", area);
   c.set("base", `${c.var.root}/${area}`);
 }
 
-export function page(
+/** Only those that would let this person in. */
+export function pagesOf(c: Context<Env>): string[][] {
+  const { area, visitor, caller, hasConnections, canList } = c.var;
+  const more = hasConnections ? [["Connections", "/connections"]] : [];
+  if (!(visitor ?? caller)) return [];
+  if (area === "tasks") return [...(canList ? [["Your tasks", ""]] : []), ...more];
+  return [...PAGES, ...more].filter(
+    ([name]) => visitor.role !== "approver" || name === "Approvals",
+  );
+}
+
+/** The page of this area on which a link or a button was pressed. */
+export function cameFrom(c: Context<Env>): string | undefined {
+  const referer = c.req.header("referer");
+  if (!referer || !URL.canParse(referer)) return undefined;
+  const { pathname, search } = new URL(referer);
+  if (!`${pathname}/`.startsWith(`${c.var.base}/`)) return undefined;
+  // These show the page above them, and cannot be asked for again.
+  const above = pathname.replace(/\/(answer|send|callback|sign-in|signed-in)$/, "");
+  return above === pathname ? pathname + search : above;
+}
+
+export async function page(
   c: Context<Env>,
   title: string,
   content: Child,
   status: ContentfulStatusCode = 200,
-): Response | Promise<Response> {
-  const { area, base, signedIn, hasConnections } = c.var;
+): Promise<Response> {
+  const { area, base, signedIn } = c.var;
   // Nobody is signed in on the sign-in page.
-  const visitor = c.var.visitor as Visitor | undefined;
-  const owner = (visitor ?? (c.var.caller as Caller | undefined))?.owner;
-  const notice = c.req.header("x-refresh") ? undefined : getCookie(c, NOTICE);
-  if (notice) deleteCookie(c, NOTICE, { path: base });
-  return c.html(
-    <Layout
-      {...{ area, base, title, owner, signedIn, notice, hasConnections }}
-      role={visitor?.role}
-    >
+  const owner = ((c.var.visitor ?? c.var.caller) as Caller | undefined)?.owner;
+  const isRefresh = c.req.header("x-refresh") !== undefined;
+  const notice = isRefresh ? undefined : takeNotice(c);
+  const wasPressed = notice !== undefined || c.req.header("referer") !== undefined;
+  const html = await (
+    <Layout {...{ area, base, title, owner, signedIn, notice, wasPressed }} pages={pagesOf(c)}>
       {content}
-    </Layout>,
-    status,
-  );
+    </Layout>
+  ).toString();
+  if (!isRefresh || status !== 200) return c.html(html, status);
+  // A form's token is new each time, and the script keeps the one that it has.
+  const lasting = html.replace(/ name="token" value="[^"]*"/g, "");
+  const tag = `W/"${createHash("sha256").update(lasting).digest("base64url")}"`;
+  c.header("etag", tag);
+  return c.req.header("if-none-match") === tag ? c.body(null, 304) : c.html(html);
 }
 
-export function redirect(c: Context<Env>, url: string, notice: string): Response {
+function takeNotice(c: Context<Env>): Notice | undefined {
+  const kept = getCookie(c, NOTICE);
+  if (!kept) return undefined;
+  deleteCookie(c, NOTICE, { path: c.var.base });
+  const [kind, ...words] = kept.split(" ");
+  return { kind: kind === "problem" ? kind : "notice", text: words.join(" ") };
+}
+
+export function redirect(
+  c: Context<Env>,
+  url: string,
+  notice: string,
+  kind: Notice["kind"] = "notice",
+): Response {
   // The script sent the form, and shows the notice without leaving the page.
   if (c.req.header("x-refresh")) return c.text(notice);
-  setCookie(c, NOTICE, fitText(notice, NOTICE_LENGTH), {
+  let text = fitText(notice, NOTICE_BYTES);
+  while (encodeURIComponent(text).length > NOTICE_BYTES) text = fitText(text, text.length - 10);
+  setCookie(c, NOTICE, `${kind} ${text}`, {
     path: c.var.base,
     httpOnly: true,
     sameSite: "Strict",

@@ -1,5 +1,6 @@
 import { QUEUES_STYLE } from "./queues/style.js";
 import { LIST_STYLE } from "./list/style.js";
+import { SCRIPT_STYLE } from "./script-style.js";
 
 export const STYLE = `
 :root {
@@ -15,8 +16,9 @@ export const STYLE = `
   --wait: light-dark(#8a5a00, #f0b854);
 }
 * { box-sizing: border-box; }
-body { margin: 0; background: var(--page); color: var(--text); font: 15px/1.5 system-ui, sans-serif; }
-main { max-width: 72rem; margin: 0 auto; padding: 1.25rem 1rem 3rem; overflow-wrap: anywhere; }
+html { overflow-y: scroll; scroll-padding-block: 1rem 3.5rem; }
+body { display: flex; flex-direction: column; min-height: 100dvh; margin: 0; background: var(--page); color: var(--text); font: 15px/1.5 system-ui, sans-serif; }
+main { flex: 1; width: 100%; max-width: 72rem; margin: 0 auto; padding: 1.25rem 1rem 3rem; overflow-wrap: anywhere; }
 h1 { font-size: 1.4rem; margin: 0 0 1rem; }
 h2 { font-size: 1rem; margin: 0 0 .6rem; }
 h2 a { color: inherit; }
@@ -32,7 +34,6 @@ pre { margin: 0; white-space: pre-wrap; }
 summary { color: var(--muted); cursor: pointer; width: fit-content; }
 .notice { background: color-mix(in srgb, var(--accent) 12%, transparent); margin: 0 0 1rem; padding: .6rem .9rem; border-radius: 8px; }
 .gone { visibility: hidden; }
-.problem.banner { position: fixed; inset: 0 0 auto; z-index: 1; margin: 0; border-radius: 0; text-align: center; background: color-mix(in srgb, var(--bad) 12%, var(--card)); }
 .problem { color: var(--bad); background: color-mix(in srgb, var(--bad) 9%, transparent); padding: .6rem .9rem; border-radius: 8px; white-space: pre-wrap; }
 .empty { color: var(--muted); text-align: center; margin: 2rem 0; }
 .skip { position: absolute; top: -3rem; background: var(--card); padding: .5rem; }
@@ -157,12 +158,7 @@ search { display: block; margin-bottom: 1rem; }
 .filters input, .filters select { width: 100%; height: 2.3rem; }
 a.button { display: block; padding: .5rem .7rem; border-radius: 6px; background: var(--accent); color: var(--card); font-weight: 600; text-align: center; }
 button:disabled { opacity: .45; cursor: default; }
-.banner a { text-decoration: underline; }
 
-[data-steady] > * { position: relative; }
-.closed { border-color: var(--line); color: var(--muted); }
-.label { position: absolute; right: .75rem; bottom: -.7rem; max-width: calc(100% - 1.5rem); margin: 0; padding: .1rem .7rem; border: 1px solid var(--accent); border-radius: .8rem; background: var(--card); color: var(--text); font-size: .85rem; font-weight: 550; pointer-events: none; }
-html:has(.in-tasks, [data-steady]) { scrollbar-gutter: stable; }
 .own { max-width: 46rem; margin: 0 auto; }
 .own .heading { margin-bottom: .4rem; }
 .own #output .heading { min-height: 0; margin: 0; }
@@ -175,7 +171,6 @@ html:has(.in-tasks, [data-steady]) { scrollbar-gutter: stable; }
 .own #summary .one-line { height: 1.7rem; margin: 0; }
 .settled #summary .gone, .settled .jumps, .settled .status:empty { display: none; }
 .settled .status { height: auto; }
-#below { pointer-events: auto; cursor: pointer; position: fixed; z-index: 1; background: var(--accent); color: var(--card); inset: auto 50% 1rem auto; translate: 50%; white-space: nowrap; }
 .own .stack { max-width: none; }
 .one-line { display: block; overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }
 .status { height: 4.5em; overflow-y: auto; }
@@ -188,6 +183,7 @@ html:has(.in-tasks, [data-steady]) { scrollbar-gutter: stable; }
 .row > :nth-child(even) { justify-self: end; white-space: nowrap; }
 .row > :nth-child(5) { grid-column: 1 / -1; }
 ${LIST_STYLE}
+${SCRIPT_STYLE}
 @media (max-width: 46rem) {
   header nav { order: 1; flex-basis: 100%; }
   .in-tasks header { column-gap: .75rem; }

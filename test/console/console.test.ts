@@ -88,7 +88,7 @@ describeInChromium("the console", () => {
     await page.getByRole("checkbox").uncheck();
     await page.getByLabel("note").fill("");
     await ledger.answer(id, "other", { action: "decline" });
-    await expect.poll(() => button(page, "Answer").count()).toBe(1);
+    await page.locator(".question.closed").waitFor();
     await page.keyboard.press("Enter");
     expect((await ledger.wait(id)).result.structuredContent).toEqual({ note: "", tags: [] });
   });

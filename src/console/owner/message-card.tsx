@@ -9,6 +9,7 @@ import { type Field, fieldsOf } from "../../questions/fields.js";
 import { formOf } from "../../questions/form.js";
 import type { AnySchema } from "../../tools/schema/schema.js";
 import type { Refused } from "../question-form.js";
+import { typedIn } from "../task/message-form.js";
 
 /** None unless the schema is a flat object, as a question's is. */
 function fieldsIn(schema: Taken["schema"]): Field[] {
@@ -35,8 +36,7 @@ export function messageIn({ schema }: Taken, form: URLSearchParams): unknown {
       fields.map((field, index) => [field.name, valueIn(field, form.getAll(`field${index}`))]),
     );
   }
-  // Browsers send each line break as CRLF.
-  const typed = (form.get("message") ?? "").replaceAll("\r\n", "\n");
+  const typed = typedIn(form);
   if (schema.type === "string") return typed;
   return sole && !typed.startsWith("{") ? { [sole.name]: typed } : readMessage(typed);
 }
@@ -52,7 +52,14 @@ export const MessageCard: FC<Taken & { action: string; unsent?: Refused }> = ({
     {missingScopes.length > 0 ? (
       <p class="muted">That needs scopes which you lack: {missingScopes.join(", ")}</p>
     ) : (
-      <form id="message" method="post" action={action} class="stack" data-repeats>
+      <form
+        id="message"
+        method="post"
+        action={action}
+        class="stack"
+        autocomplete="off"
+        data-repeats
+      >
         <input type="hidden" name="token" value={randomUUID()} />
         {unsent && (
           <p class="problem" role="alert">

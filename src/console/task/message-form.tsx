@@ -8,7 +8,12 @@ export interface Unsent {
   problem: string;
 }
 
-/** The Back button restores a form's used token, so what was typed is part of its idempotency key. */
+/** Browsers send each line break as CRLF. */
+export function typedIn(form: URLSearchParams): string {
+  return (form.get("message") ?? "").replaceAll("\r\n", "\n");
+}
+
+/** A form whose reply was lost keeps its token, so what was typed is part of its idempotency key. */
 export function sendKeyOf(form: URLSearchParams): string | undefined {
   return form.get("token") ? createHash("sha256").update(form.toString()).digest("hex") : undefined;
 }
@@ -20,7 +25,7 @@ export const MessageForm: FC<{ action: string; steps: StepLine[]; unsent?: Unsen
   unsent,
 }) => (
   <section id="send">
-    <form id="message" method="post" action={action}>
+    <form id="message" method="post" action={action} autocomplete="off" data-repeats>
       <input type="hidden" name="token" value={randomUUID()} />
       <details open={unsent !== undefined || steps.some(({ kind }) => kind === "message")}>
         <summary>Send a message</summary>
@@ -32,7 +37,7 @@ export const MessageForm: FC<{ action: string; steps: StepLine[]; unsent?: Unsen
           )}
           <label>
             Message <small class="muted">JSON or plain text</small>
-            <input type="text" name="message" value={unsent?.typed} required />
+            <textarea name="message" rows={2} required>{`\n${unsent?.typed ?? ""}`}</textarea>
           </label>
           <div class="actions">
             <button type="submit">Send</button>
