@@ -93,8 +93,8 @@ export async function page(
     </Layout>
   ).toString();
   if (!isRefresh || status !== 200) return c.html(html, status);
-  // A form's token is new each time, and the script keeps the one that it has.
-  const lasting = html.replace(/ name="token" value="[^"]*"/g, "");
+  // A form's token and the address to refresh from may be new each time, and the old ones still work.
+  const lasting = html.replace(/ (name="token" value|data-from)="[^"]*"/g, "");
   const tag = `W/"${createHash("sha256").update(lasting).digest("base64url")}"`;
   c.header("etag", tag);
   return c.req.header("if-none-match") === tag ? c.body(null, 304) : c.html(html);

@@ -13,7 +13,7 @@ export const SCRIPT_STYLE = `
 #held { margin-left: auto; }
 #live { color: var(--muted); }
 #live::before { content: "●"; margin-right: .4rem; color: var(--good); }
-#bar:has(#held:not([hidden])) #live::after { content: ", with buttons kept in place"; }
+#bar:has(#held:not([hidden])) #live::after { content: ", buttons held still"; }
 
 .closed, :has(> .label):not(td, th) { position: relative; }
 .closed { border-color: var(--line); color: var(--muted); }
@@ -21,6 +21,7 @@ export const SCRIPT_STYLE = `
 .label.bad { border-color: var(--bad); color: var(--bad); }
 .problem[data-note] { display: block; margin-top: .75rem; }
 [data-gone] > :not(.label, td, th), [data-gone] > :is(td, th) > :not(.label) { opacity: .55; filter: grayscale(1); }
+section[data-gone] > .label { border-color: var(--line); color: var(--muted); }
 [data-gone]:not(section) > .label, [data-gone] > :is(td, th) > .label { right: 0; top: calc(100% - .6rem); padding: 0 .4rem; border-color: var(--line); color: var(--muted); font-size: .7rem; }
 tr[data-gone] > :is(td, th) > .label { top: auto; bottom: .2rem; }
 [data-gone="blank"] { visibility: hidden; }
@@ -28,11 +29,11 @@ tr[data-gone] > :is(td, th) > .label { top: auto; bottom: .2rem; }
 :is(tr, li, dt, article, p)[data-late] { box-shadow: -4px 0 0 var(--card), -7px 0 0 var(--accent); }
 dd[data-late] { box-shadow: none; }
 [data-held="old"] { opacity: .55; text-decoration: line-through; }
-[data-held="more"], [data-held="cut"] { outline: 1px dashed var(--accent); outline-offset: 2px; }
+[data-held="more"], [data-held="cut"] { outline: 1px dashed var(--accent); outline-offset: -1px; }
 td[data-held="cut"], td[data-held="more"] { outline: 0; }
 section[data-held="more"] { position: relative; outline: 0; }
 section[data-held="more"]::after { content: "Has more to show"; position: absolute; top: -.65rem; right: .75rem; padding: .05rem .6rem; border-radius: .8rem; background: var(--accent); color: var(--card); font-size: .75rem; font-weight: 550; pointer-events: none; }
-td form[data-gone]:not(section) > .label { inset: 0; width: auto; padding: 0; align-content: center; text-align: center; line-height: 1; }
+td form[data-gone]:not(section) > .label { inset: 0; width: auto; padding: 0; align-content: center; text-align: center; font-size: .62rem; line-height: 1; border-radius: 6px; }
 table[data-fixed] { table-layout: fixed; }
 [data-fixed="height"] { overflow: hidden auto; scrollbar-width: none; }
 [data-fixed="line"] { overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }

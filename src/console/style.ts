@@ -82,6 +82,7 @@ td.bad, td.warning.number { font-weight: 600; }
 .name small { display: block; }
 #workers .name { min-width: 14rem; }
 .load { white-space: nowrap; }
+#tools td { height: 2.6rem; }
 .links { display: flex; flex-wrap: wrap; justify-content: end; gap: 0 1.1rem; }
 .links > * { padding: .25rem 0; }
 
@@ -196,12 +197,20 @@ ${SCRIPT_STYLE}
   .totals div { padding: .4rem .5rem; }
   .totals dt { font-size: .75rem; }
   .totals dd { font-size: 1.2rem; }
-  .cards thead, .cards .nothing, .cards td:empty { display: none; }
+  .cards thead, .cards td:empty { display: none; }
   .cards tr { display: flex; flex-wrap: wrap; align-items: baseline; gap: .1rem .75rem; padding: .5rem 0; }
   .cards tbody tr:first-child { border: 0; }
   .cards th, .cards td { padding: 0; min-width: 0; }
   .cards td:first-child, .cards .line { flex-basis: 100%; }
   .cards td[data-label]::before { content: attr(data-label) ": "; color: var(--muted); font-weight: 400; }
+  /* Each figure has a place of its own, so that one that changes moves no other. */
+  #tools tbody tr { display: grid; grid-template-columns: repeat(3, minmax(0, 1fr)); gap: .1rem .4rem; }
+  #tools td { height: auto; }
+  #tools td:first-child { grid-area: 1 / 1 / 2 / 3; min-height: 1.9rem; }
+  #tools td:last-child { grid-area: 1 / 3; align-self: start; }
+  #tools td[data-label] { display: flex; gap: .3rem; font-size: .8rem; }
+  #tools td[data-label]:empty { visibility: hidden; }
+  #tools td[data-label]::before { content: attr(data-label); order: 1; overflow: hidden; text-overflow: ellipsis; }
 }
 ${QUEUES_STYLE}
 `;

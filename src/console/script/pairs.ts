@@ -23,7 +23,9 @@ function keysOf(node: Node): [string, string] {
   if (node.matches("dd")) return only(node.previousElementSibling?.textContent ?? "");
   if (node.matches("td, th")) return only("");
   const first = node.matches("li, tr, article") && node.querySelector("a, form");
-  return first ? keysOf(first) : [node.getAttribute("class") ?? "", ""];
+  if (first) return keysOf(first);
+  const form = node.querySelector("form");
+  return [form ? actionOf(form) : (node.getAttribute("class") ?? ""), ""];
 }
 
 /** Maps fresh nodes to old ones. What can be pressed is paired only with what does the same. */
