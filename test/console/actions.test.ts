@@ -82,14 +82,14 @@ describeInChromium("the console's actions", () => {
     }
 
     await repeat(asking, "Answer", () => page.getByLabel("colour").fill("red"));
-    await shows(page, "already answered", "#notice");
+    await shows(page, "already answered", ".label");
     expect((await ledger.wait(asking)).result.content[0].text).toBe("red");
 
     await repeat(held, "Send", async () => {
       await page.getByText("Send a message").click();
       await page.getByLabel("Message").fill("hello");
     });
-    await shows(page, "sent", "#notice");
+    await shows(page, "sent", "#send");
     expect(
       (await ledger.history(held)).filter(({ event }) => event === "message_sent"),
     ).toHaveLength(1);

@@ -85,7 +85,7 @@ test("an operator sends a message from a task's page, which keeps one that is re
   const send = (message) => visit(ledger, key, `/tasks/${id}/send`, { message });
   expect(await (await visit(ledger, key, `/tasks/${id}`)).text()).toContain(`${id}/send"`);
   const refused = await (await send(MARKUP)).text();
-  expect(refused).toMatch(/Invalid message for chat.*value="&lt;script&gt;/s);
+  expect(refused).toMatch(/Invalid message for chat.*&lt;script&gt;.*<\/textarea>/s);
   await send("go on");
   expect(await ledger.text(id)).toBe("go on");
 });

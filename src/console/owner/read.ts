@@ -10,6 +10,7 @@ export interface Label {
   id: string;
   tool: string;
   parentId: string | null;
+  undoOf: string | null;
   /** How they begin. Null for a child, whose arguments are a handler's and not the owner's. */
   arguments: string | null;
 }
@@ -26,10 +27,10 @@ export async function readLabels(
   const start = sql<string | null>`case
     when ${tasks.parentId} is null and pg_column_size(${tasks.arguments}) < ${MOST_STORED_BYTES}::int
     then nullif(left(${tasks.arguments}::text, ${ARGUMENTS_SHOWN + 1}::int), '{}') end`;
-  const { id, tool, parentId } = tasks;
+  const { id, tool, parentId, undoOf } = tasks;
   const rows = await db.run(
     build
-      .select({ id, tool, parentId, arguments: start.as("arguments") })
+      .select({ id, tool, parentId, undoOf, arguments: start.as("arguments") })
       .from(tasks)
       .where(and(anyOf(id, ids.filter(isTaskId)), eq(tasks.owner, owner))),
   );

@@ -105,7 +105,11 @@ const Summary: FC<Props & { url: string }> = ({ root, url, task, labels }) => {
           <State task={task} />
         </p>
         <form method="post" action={`${url}/cancel`}>
-          <button type="submit" class={final ? "gone" : undefined} disabled={final}>
+          <button
+            type="submit"
+            class={final || label?.undoOf ? "gone" : undefined}
+            disabled={final}
+          >
             Cancel task
           </button>
         </form>

@@ -63,7 +63,12 @@ const Row: FC<
       </td>
       {FIGURES.map(({ label, of, tone = "" }) => {
         const { count, filter } = of({ queues: [queue], outcomes });
-        if (count === 0) return <td class="number muted nothing">0</td>;
+        if (count === 0)
+          return (
+            <td class="number muted" data-label={label}>
+              0
+            </td>
+          );
         return (
           <td class={`number ${tone}`} data-label={label}>
             <a href={listUrl(base, { tool, ...filter })}>{count.toLocaleString("en")}</a>

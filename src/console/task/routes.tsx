@@ -14,7 +14,7 @@ import { takeAnswer } from "../answer.js";
 import { type Env, page, redirect } from "../page.js";
 import type { Refused } from "../question-form.js";
 import { OUTPUT_SHOWN } from "./files.js";
-import { sendKeyOf, type Unsent } from "./message-form.js";
+import { sendKeyOf, typedIn, type Unsent } from "./message-form.js";
 import { TaskPage } from "./task-page.js";
 
 const start = z.coerce.number().int().min(0).optional();
@@ -115,7 +115,7 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
   app.post("/tasks/:id/send", async (c) => {
     const id = c.req.param("id");
     const form = new URLSearchParams(await c.req.text());
-    const typed = form.get("message") ?? "";
+    const typed = typedIn(form);
     try {
       await messages.send(id, readMessage(typed), c.var.visitor.actor, sendKeyOf(form));
       return toTask(c, id, "Your message is sent.");

@@ -58,7 +58,7 @@ export const TaskPage: FC<Props> = (props) => {
             <Data value={task.arguments} download={`${url}/arguments.json`} />
             <RawJson value={task.arguments} download={`${url}/arguments.json`} />
           </section>
-          {(unsent || !final) && (
+          {(unsent || (!final && task.phase !== "waiting for an outside worker")) && (
             <MessageForm action={`${url}/send`} steps={props.steps.rows} unsent={unsent} />
           )}
           <Tree base={base} nodes={task.tree} />
