@@ -8,7 +8,7 @@ const INPUT_TYPES: Record<string, string> = {
   date: "date",
   "date-time": "datetime-local",
 };
-/** Text that may be longer than this gets several lines. */
+/** Text that may be longer than this starts with several lines. */
 const ONE_LINE = 200;
 const BOOLEANS = [
   ["true", "Yes"],
@@ -17,13 +17,23 @@ const BOOLEANS = [
 
 /** The field's default, as its control would send it. */
 export function defaultsOf(field: Field): string[] {
-  const values = [field.default ?? []].flat().map(String);
+  return sentFor(field, field.default);
+}
+
+/** What the field's control would send for this value. */
+export function sentFor(field: Field, value: unknown): string[] {
+  const values = [value ?? []].flat().map(String);
   if (field.format !== "date-time") return values;
   return values.map((value) => new Date(value).toJSON()?.slice(0, 19) ?? "");
 }
 
+/** What "Leave blank" sends: no choice's own value. */
+function blankOf({ choices }: Field): string {
+  return choices?.includes("") ? `${choices.join("")}-` : "";
+}
+
 export function valueIn(field: Field, sent: string[]): unknown {
-  if (field.choices) return readField(field, sent);
+  if (field.choices) return readField(field, sent[0] === blankOf(field) ? [] : sent);
   // Browsers send each line break as CRLF.
   const typed = (sent[0] ?? "").replaceAll("\r\n", "\n");
   // The picker knows no time zone, and leaves out seconds that are zero.
@@ -77,16 +87,20 @@ export const FieldInput: FC<Props> = ({ field, id, name, values, problem, autofo
       ? BOOLEANS
       : field.choices?.map((choice, index) => [choice, field.titles[index] ?? choice]);
   if (choices) {
+    // A browser cannot untick a radio button. Left blank, a field with a default would get that.
+    const canBeBlank = type !== "array" && !required && field.default === undefined;
+    const blank = blankOf(field);
+    const ticked = canBeBlank && values.length === 0 ? [blank] : values;
     return (
       <fieldset>
         <legend>{label}</legend>
-        {choices.map(([value = "", text]) => (
+        {[...choices, ...(canBeBlank ? [[blank, "Leave blank"]] : [])].map(([value = "", text]) => (
           <label>
             <input
               {...shared}
               type={type === "array" ? "checkbox" : "radio"}
               value={value}
-              checked={values.includes(value)}
+              checked={ticked.includes(value)}
             />
             {text}
           </label>
@@ -97,16 +111,19 @@ export const FieldInput: FC<Props> = ({ field, id, name, values, problem, autofo
   }
 
   const [value = ""] = values;
-  const long = Math.max(max ?? 0, min ?? 0, value.length) > ONE_LINE || value.includes("\n");
+  const long = Math.max(max ?? 0, min ?? 0, value.length) > ONE_LINE;
   // Lengths are left to the server: with maxlength, a browser silently cuts what is pasted.
   return (
     <div class="field">
       <label for={id}>{label}</label>
       {type !== "string" ? (
         <input {...shared} {...{ id, value, min, max }} type="number" step="any" />
-      ) : long && !format ? (
-        // HTML drops the first line break in a textarea, so add one to protect the value's own.
-        <textarea {...shared} id={id} rows={5}>{`\n${value}`}</textarea>
+      ) : !format ? (
+        // An input would turn pasted line breaks into spaces. Enter sends a `data-line` as it does an
+        // input. HTML drops the first line break in a textarea, so add one to protect the value's own.
+        <textarea {...shared} id={id} rows={long ? 5 : 1} data-line={long ? undefined : ""}>
+          {`\n${value}`}
+        </textarea>
       ) : (
         <input
           {...shared}

@@ -1,5 +1,5 @@
 // A question's schema as a person fills it in, at a prompt or in the console.
-import { checkNumber } from "../exact-numbers.js";
+import { isExact } from "../exact-numbers.js";
 import type { Form } from "../task/question.js";
 
 export interface Field {
@@ -74,10 +74,9 @@ export function readField(field: Field, given: string[]): unknown {
   const [typed = ""] = given;
   const word = typed.trim();
   if (type === "string" && !choices) return typed !== "" || required ? typed : undefined;
+  if (given.length > 0 && choices?.includes(typed)) return typed;
   if (word === "") return undefined;
   if (type === "boolean") return BOOLEANS.get(word.toLowerCase()) ?? word;
-  if (type === "string") return choices?.includes(typed) ? typed : word;
-  if (!Number.isFinite(Number(word))) return word;
-  checkNumber(word, field.name);
-  return Number(word);
+  if (type === "string") return word;
+  return Number.isFinite(Number(word)) && isExact(word) ? Number(word) : word;
 }

@@ -4,12 +4,11 @@ import { z } from "zod";
 import { describeIssues, LedgerError, NonRetryableError, parseInput } from "../errors.js";
 import type { Answer, Form, Question } from "../task/question.js";
 import type { ElicitRequest } from "../tools/context.js";
-import { regExpOf } from "../tools/schema/json-schema.js";
 import { type Parsed, toSchema } from "../tools/schema/schema.js";
 import { drop, type JsonSchema, mapValues } from "../tools/schema/subschemas.js";
+import type { CallRequest } from "./call.js";
 import type { LinkRequest } from "./link.js";
-
-const DATE_TIME = z.regexes.datetime({ offset: true });
+import { problemsIn } from "./problems.js";
 
 const answerSchema = z.object({
   action: z.enum(["accept", "decline", "cancel"]),
@@ -17,12 +16,12 @@ const answerSchema = z.object({
 });
 
 export function formOf(name: string, request: ElicitRequest): Form {
-  const { message, schema, link, isOpened } = request as LinkRequest;
+  const { message, schema, link, isOpened, call } = request as LinkRequest & CallRequest;
   const { properties = {}, required } = toSchema(schema, `question "${name}"`).json;
   const fields = mapValues(properties as object, (field) => formField(field as JsonSchema));
   const form = { message, requestedSchema: { type: "object", properties: fields, required } };
   const parsed = ElicitRequestFormParamsSchema.safeParse(form);
-  if (parsed.success) return { ...form, ...(link && { link, isOpened }) } as Form;
+  if (parsed.success) return { ...form, ...(link && { link, isOpened }), ...call } as Form;
   throw new NonRetryableError(
     `The question "${name}" is not a form that MCP can show. It needs a message and a flat object of strings, numbers, booleans and enums (${describeIssues(parsed.error)})`,
   );
@@ -40,29 +39,10 @@ export function checkAnswer(question: Question, given: unknown): Answer {
   const what = `answer to "${question.name}"`;
   const { action, content } = parseInput(answerSchema, given, what);
   if (action !== "accept") return { action };
-  parseInput(contentSchema(question), content ?? {}, what);
-  return { action, content: content ?? {} };
-}
-
-export function contentSchema({ requestedSchema: { properties, required = [] } }: Form): z.ZodType {
-  return z.object(
-    mapValues(properties, (field, name) => {
-      const checker = checkerOf(field as JsonSchema);
-      return required.includes(name) ? checker : checker.optional();
-    }),
-  );
-}
-
-/** Zod would read a pattern without the `u` flag, and a format by its own, narrower rule. */
-function checkerOf({ pattern, format, ...field }: JsonSchema): z.ZodType {
-  const checker = (schema: JsonSchema) => z.fromJSONSchema(schema as z.core.JSONSchema.JSONSchema);
-  if (format === "date-time") {
-    const example = "expected a date and time, such as 2026-12-26T10:00:00+01:00";
-    return checker(field).refine((value) => DATE_TIME.test(String(value).toUpperCase()), example);
-  }
-  if (typeof pattern !== "string") return checker({ ...field, format });
-  const expected = format ? `expected a valid ${format}` : `must match /${pattern}/`;
-  return checker(field).refine((value) => regExpOf(pattern).test(String(value)), expected);
+  const problems = problemsIn(question, content ?? {});
+  if (problems.length === 0) return { action, content: content ?? {} };
+  const each = problems.map(({ field, message }) => `${field}: ${message}`);
+  throw new LedgerError("invalid", `Invalid ${what}: ${each.join(" ")}`);
 }
 
 /**
