@@ -1,4 +1,5 @@
 import { formOf, parseAnswer } from "../questions/form.js";
+import { problemsOf } from "../questions/problems.js";
 import type { Answer } from "../task/question.js";
 import { scope } from "../text.js";
 import type { ElicitReply, ElicitRequest } from "../tools/context.js";
@@ -23,7 +24,12 @@ export function elicit(run: Run, name: string, request: ElicitRequest): Promise<
     if (action !== "accept") return { action, by };
     const parsed = await parseAnswer(request, content);
     if (parsed.issues === undefined) return { action, content: parsed.value, by };
-    form = { ...form, message: `${request.message} (${parsed.issues})` };
+    form = {
+      ...form,
+      message: `${request.message} (${parsed.issues})`,
+      prompt: form.prompt ?? request.message,
+      refused: { first: name, previous: entry.name, problems: problemsOf(parsed.each ?? []) },
+    };
     return AGAIN;
   }
 
@@ -31,7 +37,8 @@ export function elicit(run: Run, name: string, request: ElicitRequest): Promise<
   // put again, under a new name: MCP forbids reusing one.
   return waitUntilFit<Reply>(name, (key, interest) => {
     const stored = JSON.stringify({ name: key, ...form });
-    const { message } = form;
+    // A call's arguments would fill the task's status message.
+    const message = "arguments" in form ? (form.prompt as string) : form.message;
     return waitOn(
       run,
       { kind: "question", name: key, ms, message, request: stored, approvers },

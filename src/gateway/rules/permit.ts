@@ -2,6 +2,7 @@
 // refused is read from the database, and only what is still to be sent is judged.
 import { persist } from "../../db/persist.js";
 import { RetryAfterError } from "../../errors.js";
+import { callForm } from "../../questions/call.js";
 import type { Answer } from "../../task/question.js";
 import { RefusedError } from "../../task/refused-error.js";
 import type { TaskContext } from "../../tools/context.js";
@@ -85,11 +86,8 @@ export class Permit {
       await this.#refund();
       return { server, tool };
     });
-    const reply = await ctx.elicit(name, {
-      message: `Let ${ctx.auth.owner} call ${subject.tool} on the server "${subject.server}" with these arguments?\n${visibleJson(args)}`,
-      schema: { type: "object", properties: {} },
-      approvers,
-    });
+    const prompt = `Let ${ctx.auth.owner} call ${subject.tool} on the server "${subject.server}"?`;
+    const reply = await ctx.elicit(name, { ...callForm(prompt, args), approvers });
     if (reply.action === "timeout" || !isYes(reply as Answer))
       await this.#refuse(declinedBy(reply.by));
     // The task's name may since have come to stand for another server's tool.
@@ -129,11 +127,4 @@ function isYes({ action, content }: Answer): boolean {
 
 function declinedBy(by: string | null | undefined): string {
   return `The call was declined by ${by ?? "its approvers"}, so it was not sent.`;
-}
-
-/** Characters that hide or reorder text are spelt out, so that the approver reads what is sent. */
-function visibleJson(value: unknown): string {
-  return JSON.stringify(value, null, 2).replace(/[\p{Cf}\p{Zl}\p{Zp}\x7f-\x9f]/gu, (found) =>
-    found.replace(/[\s\S]/g, (unit) => `\\u${unit.charCodeAt(0).toString(16).padStart(4, "0")}`),
-  );
 }
