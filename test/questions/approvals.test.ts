@@ -138,7 +138,8 @@ test("an approval that times out, is cancelled or loses a race leaves the inbox"
   expect(await inbox(ledger, BOB)).toEqual([]);
   expect(await answer(ledger, BOB, late)).toMatchObject(refusal(409, /timed out/));
   expect(await answer(ledger, BOB, cancelled)).toMatchObject(refusal(409, /already cancelled/));
-  expect(await answer(ledger, BOB, raced)).toMatchObject(refusal(403, /No question/));
+  expect(await answer(ledger, BOB, raced)).toMatchObject(refusal(409, /no longer asks/));
+  expect(await answer(ledger, "carl,legal", raced)).toMatchObject(refusal(403, /No question/));
 });
 
 test("a child's approval shows on the root, and is answered on either", async () => {
