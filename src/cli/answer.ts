@@ -22,9 +22,16 @@ export const answerCommand: Command = remoteCommand("answer")
       throw new LedgerError("invalid", "Give an answer or --decline, not both.");
     const remote = new Remote(flags);
     const question = choose(await openQuestions(remote, id.trim()), flags.question);
+    if (!flags.decline && json === undefined) await checkApprover(remote, id.trim(), question);
     const answer = flags.decline ? { action: "decline" } : await readAnswer(question, json);
-    const task = await remote.task(id, "answer", { name: question.name, ...answer });
-    remote.print(task, `Answered "${oneLine(question.name)}".`);
+    const { name } = question;
+    const reply = await remote.task(id, "answer", { name, ...answer });
+    const { refused } = reply as { refused?: string };
+    if (refused !== undefined) {
+      const why = `The tool did not accept the answer, and asks again. ${refused}`;
+      throw new LedgerError("invalid", why);
+    }
+    remote.print(reply, `Your answer to "${oneLine(name)}" is sent.`);
   });
 
 async function openQuestions(remote: Remote, id: string): Promise<Question[]> {
@@ -40,11 +47,25 @@ async function openQuestions(remote: Remote, id: string): Promise<Question[]> {
         `No question of that task waits for your approval. Someone has already answered it, or it is for another scope, or the task is your own. Other questions need the scope ${ADMIN_SCOPE}.`,
       );
     }
-    return approvals.map(({ taskId, name, ...form }) => ({
-      ...form,
-      name: taskId === id.toLowerCase() ? name : `${taskId}/${name}`,
-    })) as Question[];
+    return approvals.map((each) => ({ ...each, name: nameOn(id, each) })) as Question[];
   }
+}
+
+/** An operator can read approvals that are not theirs to give, and is not prompted for those. */
+async function checkApprover(remote: Remote, id: string, question: Question): Promise<void> {
+  if (question.approvers === undefined) return;
+  const query = new URLSearchParams({ task: id, limit: "500" });
+  const { approvals, more } = await remote.api<Inbox>(`/approvals?${query}`);
+  if (more || approvals.some((each) => nameOn(id, each) === question.name)) return;
+  throw new LedgerError(
+    "forbidden",
+    `Only someone with the scope ${question.approvers}, who did not start the task, can answer.`,
+  );
+}
+
+/** A child's question has the child's id before its name. */
+function nameOn(id: string, { taskId, name }: { taskId: string; name: string }): string {
+  return taskId === id.toLowerCase() ? name : `${taskId}/${name}`;
 }
 
 function choose(open: Question[], name: string | undefined): Question {

@@ -1,9 +1,10 @@
 import { createInterface, type Interface } from "node:readline";
 import { LedgerError } from "../errors.js";
 import { type Field, fieldsOf, readField } from "../questions/fields.js";
-import { checkAnswer } from "../questions/form.js";
+import { describeProblems, problemsIn } from "../questions/problems.js";
 import type { Answer, Question } from "../task/question.js";
-import { oneLine, printable } from "./terminal.js";
+import { questionText } from "./question-text.js";
+import { oneLine } from "./terminal.js";
 
 /** Prints questions to stderr, and reads the answers from stdin, one line for each field. */
 export class Prompt {
@@ -12,7 +13,7 @@ export class Prompt {
 
   /** Undefined when the input has ended. */
   async ask(question: Question): Promise<Answer | undefined> {
-    console.error(`? ${printable(question.message)}`);
+    console.error(`? ${questionText(question)}`);
     const fields = fieldsOf(question);
     if (fields.length === 0) {
       const line = await this.#read("  Accept? (yes/no): ");
@@ -28,13 +29,12 @@ export class Prompt {
         const parts = field.type === "array" ? line.split(/\s*,\s*/).filter(Boolean) : [line];
         typed.push([field, parts]);
       }
-      try {
-        const content = typed.map(([field, parts]) => [field.name, readField(field, parts)]);
-        return checkAnswer(question, { action: "accept", content: Object.fromEntries(content) });
-      } catch (error) {
-        if (!(error instanceof LedgerError)) throw error;
-        console.error(oneLine(error.message));
-      }
+      const content = Object.fromEntries(
+        typed.map(([field, parts]) => [field.name, readField(field, parts)]),
+      );
+      const problems = problemsIn(question, content);
+      if (problems.length === 0) return { action: "accept", content };
+      console.error(oneLine(`Invalid answer. ${describeProblems(question, problems)}`));
     }
   }
 
