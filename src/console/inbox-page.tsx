@@ -1,10 +1,12 @@
 import type { FC } from "hono/jsx";
 import { ADMIN_SCOPE, type Visitor } from "../auth/visitor.js";
-import type { Approval } from "../questions/store.js";
+import type { GivenAnswer } from "../questions/answers.js";
 import { isTaskId } from "../task/id.js";
 import type { Mounted } from "./layout.js";
-import { QuestionForm, type Refused } from "./question-form.js";
-import { Time } from "./time.js";
+import type { Refused } from "./question-form.js";
+import { AnswerList } from "./questions/answers.js";
+import { CardList, MoreQuestions } from "./questions/cards.js";
+import type { Cards } from "./questions/read.js";
 
 interface Inbox extends Mounted {
   url: string;
@@ -15,8 +17,10 @@ interface Inbox extends Mounted {
   /** An approval has come since then, for a scope that was not asked for. */
   mayBeMissing: boolean;
   visitor: Visitor;
-  approvals: Approval[];
-  more: boolean;
+  cards: Cards;
+  /** What the next refresh fetches. */
+  from: string;
+  answers: GivenAnswer[];
   refused?: Refused;
 }
 
@@ -28,12 +32,16 @@ export const InboxPage: FC<Inbox> = ({
   signInAgain,
   mayBeMissing,
   visitor,
-  approvals,
-  more,
+  cards,
+  from,
+  answers,
   refused,
 }) => (
   <>
-    <h1>Approvals</h1>
+    <div class="heading">
+      <h1>Approvals</h1>
+      <a href={`${base}/answers`}>Your answers</a>
+    </div>
     {visitor.role === "host" ? (
       <p class="warning">
         Authentication is off, so anyone on this machine can answer these, their own tasks' too.
@@ -61,17 +69,9 @@ export const InboxPage: FC<Inbox> = ({
         Is a scope of yours missing? <a href={signInAgain}>Sign in again</a> to ask for it.
       </p>
     )}
-    <div id="approvals" data-live="2000">
+    <div id="approvals" data-live="2000" data-from={from}>
       <div id="cards" data-steady="No longer open">
-        {approvals.map((approval) => (
-          <QuestionForm
-            action={url}
-            question={{ ...approval, name: `${approval.taskId}/${approval.name}` }}
-            refused={refused}
-          >
-            <Origin base={base} approval={approval} linked={visitor.role !== "approver"} />
-          </QuestionForm>
-        ))}
+        <CardList cards={cards} action={url} refused={refused} />
       </div>
       {mayBeMissing && (
         <p class="warning" role="status">
@@ -79,31 +79,21 @@ export const InboxPage: FC<Inbox> = ({
           <a href={signInAgain}>See if it is for you</a>
         </p>
       )}
-      {approvals.length === 0 && !mayBeMissing && (
+      {cards.open.length === 0 && !mayBeMissing && (
         <p>
           Nothing waits for your approval.
           {task &&
             " This task's question may have been answered or closed. Or it is not for you: it needs the approvers' scope, and someone who did not start the task."}
         </p>
       )}
-      {more && <p class="muted">These are the oldest. More will show as they are answered.</p>}
+      <MoreQuestions cards={cards} />
+      {/* New cards push this down, so it has no links. */}
+      {answers.length > 0 && (
+        <section id="answers">
+          <h2>Your latest answers</h2>
+          <AnswerList answers={answers} />
+        </section>
+      )}
     </div>
   </>
-);
-
-const Origin: FC<Mounted & { approval: Approval; linked: boolean }> = ({
-  base,
-  approval: { taskId, tool, owner, askedAt, closesAt },
-  linked,
-}) => (
-  <p>
-    <strong>{owner}</strong> asked, with{" "}
-    {linked ? <a href={`${base}/tasks/${taskId}`}>{tool}</a> : <strong>{tool}</strong>}, on{" "}
-    <Time at={askedAt} />.{" "}
-    {closesAt && (
-      <>
-        It closes on <Time at={closesAt} />.
-      </>
-    )}
-  </p>
 );

@@ -1,8 +1,9 @@
 import type { FC, PropsWithChildren } from "hono/jsx";
-import { defaultsOf, FieldInput, valueIn } from "../questions/field-input.js";
+import { defaultsOf, FieldInput, sentFor, valueIn } from "../questions/field-input.js";
 import { fieldsOf } from "../questions/fields.js";
-import { contentSchema } from "../questions/form.js";
-import type { Question } from "../task/question.js";
+import { describeProblems, problemsIn } from "../questions/problems.js";
+import type { Form } from "../task/question.js";
+import type { Card } from "./questions/read.js";
 
 /** An answer that did not fit, to be shown again with the reason. */
 export interface Refused {
@@ -13,7 +14,7 @@ export interface Refused {
 // By position, so that no field's name can collide with the form's own.
 const inputName = (index: number): string => `field${index}`;
 
-function contentIn(question: Question, form: URLSearchParams): object {
+function contentIn(question: Form, form: URLSearchParams): Record<string, unknown> {
   return Object.fromEntries(
     fieldsOf(question).map((field, index) => [
       field.name,
@@ -22,79 +23,76 @@ function contentIn(question: Question, form: URLSearchParams): object {
   );
 }
 
-export function answerIn(question: Question, form: URLSearchParams): object {
-  return { action: form.get("reply"), content: contentIn(question, form) };
+export function answerIn(question: Form, form: URLSearchParams): object {
+  const action = form.get("reply");
+  return action === "accept" ? { action, content: contentIn(question, form) } : { action };
 }
 
-export function questionId({ name }: Question): string {
-  return `question-${encodeURIComponent(name)}`;
+/** Why the tool asks again, for someone who may answer. */
+export function refusalOf({ question, whoCan, earlier }: Card): string | undefined {
+  if (!question.refused || whoCan) return undefined;
+  const why = describeProblems(question, question.refused.problems);
+  return `${earlier ? "Your answer" : "An earlier answer"} was not accepted. ${why}`;
 }
 
+/** The children are inside the form, since the script leaves a form with an id as it is. */
 export const QuestionForm: FC<
-  PropsWithChildren<{ action: string; question: Question; refused?: Refused; root?: string }>
-> = ({ action, question, refused, root, children }) => {
-  const again = refused?.form.get("question") === question.name ? refused : undefined;
-  const checked = again && contentSchema(question).safeParse(contentIn(question, again.form));
-  const issues = checked?.error?.issues ?? [];
-  const fields = fieldsOf(question);
-  const id = questionId(question);
-  // A page of ours is only its owner's to open, and the task goes on by itself afterwards.
-  const isOurs = question.link?.startsWith("/");
-  return (
-    <section id={`about-${id}`} class="question">
-      <h2>{question.message}</h2>
-      {children}
-      {isOurs && root !== undefined && (
-        <p>
-          <a href={root + question.link}>Connect</a>
-        </p>
-      )}
-      {question.link && !isOurs && (
-        <p>
-          Open{" "}
-          <a href={question.link} target="_blank" rel="noreferrer">
-            {question.link}
-          </a>
-        </p>
-      )}
-      {question.approvers && (
-        <p class="muted">
-          For someone with the scope <code>{question.approvers}</code>, other than the task's owner.
-        </p>
-      )}
-      {/* After Back, a browser would restore values by position, into another question's form. */}
-      <form id={id} method="post" action={action} class="stack" autocomplete="off">
-        {again && (
-          <p class="problem" role="alert">
-            {issues.length > 0 ? "Invalid answer. Correct what is marked below." : again.problem}
-          </p>
-        )}
-        <input type="hidden" name="question" value={question.name} />
-        {fields.map((field, index) => (
-          <FieldInput
-            field={field}
-            id={`${id}-${index}`}
-            name={inputName(index)}
-            values={again?.form.getAll(inputName(index)) ?? defaultsOf(field)}
-            problem={issues.find(({ path }) => path[0] === field.name)?.message}
-            autofocus={issues[0]?.path[0] === field.name}
-          />
-        ))}
-        <div class="actions">
-          {!isOurs && (
-            <button type="submit" name="reply" value="accept" class="primary">
-              {question.link
-                ? "Done"
-                : question.approvers && fields.length === 0
-                  ? "Approve"
-                  : "Answer"}
-            </button>
-          )}
-          <button type="submit" name="reply" value="decline" formnovalidate>
-            Decline
-          </button>
-        </div>
+  PropsWithChildren<{ action: string; card: Card; refused?: Refused }>
+> = ({ action, card, refused, children }) => {
+  const { question, whoCan, earlier } = card;
+  const id = `form-${card.id}`;
+  if (whoCan) {
+    return (
+      <form id={id} class="stack">
+        {children}
+        <p class="muted">{whoCan}</p>
       </form>
-    </section>
+    );
+  }
+
+  const sent = refused?.form.get("question") === card.name ? refused.form : undefined;
+  const misfits = sent ? problemsIn(question, contentIn(question, sent)) : [];
+  const problems = misfits.length > 0 ? misfits : ((earlier && question.refused?.problems) ?? []);
+  const alert =
+    misfits.length > 0
+      ? "Invalid answer. Correct what is marked below."
+      : (refusalOf(card) ?? (sent && refused?.problem));
+  const fields = fieldsOf(question);
+  const accept = question.approvers && fields.length === 0 ? "Approve" : "Answer";
+  return (
+    // After Back, a browser would restore values by position, into another question's form.
+    <form id={id} method="post" action={action} class="stack" autocomplete="off">
+      {children}
+      {alert && (
+        <p class="problem" role="alert">
+          {alert}
+        </p>
+      )}
+      <input type="hidden" name="question" value={card.name} />
+      {fields.map((field, index) => (
+        <FieldInput
+          field={field}
+          id={`${id}-${index}`}
+          name={inputName(index)}
+          values={
+            sent?.getAll(inputName(index)) ??
+            (earlier ? sentFor(field, earlier[field.name]) : defaultsOf(field))
+          }
+          problem={problems.find((problem) => problem.field === field.name)?.message}
+          autofocus={sent !== undefined && problems[0]?.field === field.name}
+        />
+      ))}
+      <div class="actions">
+        {/* After a page of ours, the task goes on by itself. */}
+        {!question.link?.startsWith("/") && (
+          <button type="submit" name="reply" value="accept" class="primary">
+            {question.link ? "Done" : accept}
+          </button>
+        )}
+        <button type="submit" name="reply" value="decline" formnovalidate>
+          Decline
+        </button>
+      </div>
+    </form>
   );
 };

@@ -83,10 +83,10 @@ describeInChromium("the owner's pages", () => {
     await card("Third?").getByLabel("note").fill("because");
     unmoved = await pin(page);
     await ledger.answer(id, "one", { action: "decline" });
-    await shows(page, "No longer open");
+    await shows(page, "Declined by library");
     expect(await button(card("First?"), "Answer").isDisabled()).toBe(true);
     await button(card("Third?"), "Answer").click();
-    await shows(page, "Your answer is sent");
+    await shows(page, "Answered by ann");
     expect(await card("Second?").getByLabel("note").inputValue()).toBe("half done");
     await button(card("Second?"), "Answer").click();
     await button(page, "Send").click();

@@ -35,10 +35,10 @@ describeInChromium("the inbox", () => {
 
     const id = await ask(ledger, MARKUP);
     await shows(MARKUP);
-    await shows("ann asked, with pay");
+    await shows("ann asked with pay");
     for (const [note, reply] of [
       ["no", "Invalid answer"],
-      ["fine", "Your answer is recorded"],
+      ["fine", "Answered by bob"],
     ]) {
       await page.getByLabel("note").fill(note);
       await page.keyboard.press("Enter");

@@ -36,8 +36,3 @@ export async function readLabels(
   );
   return new Map(rows.map((row) => [row.id, row]));
 }
-
-/** A child's question is named by the child's id, a slash and its own name. */
-export function askerOf(questionName: string): string {
-  return questionName.split("/")[0] ?? "";
-}

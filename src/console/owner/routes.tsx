@@ -5,21 +5,20 @@ import { OUTPUT } from "../../files/names.js";
 import { openFile, readOutputTail } from "../../files/read.js";
 import { fileResponse } from "../../files/response.js";
 import { listFiles } from "../../files/store.js";
-import { checkAnswer } from "../../questions/form.js";
-import { findAsked } from "../../questions/store.js";
-import { answerQuestion } from "../../task/change.js";
 import { encodeCursor } from "../../task/cursor.js";
 import { isFinal } from "../../task/task.js";
+import { takeAnswer } from "../answer.js";
 import { areaApp, type PageParts } from "../area.js";
 import { CONNECTION_PATHS, connectionRoutes } from "../connections/routes.js";
 import { type Env, page, redirect } from "../page.js";
-import { answerIn, type Refused } from "../question-form.js";
+import type { Refused } from "../question-form.js";
+import { readTaskCards, viewerOf } from "../questions/read.js";
 import { sendContent, sendPayload } from "../task/downloads.js";
 import { OUTPUT_SHOWN } from "../task/files.js";
 import { sendKeyOf } from "../task/message-form.js";
 import { OwnerListPage } from "./list-page.js";
 import { messageIn } from "./message-card.js";
-import { askerOf, readLabels } from "./read.js";
+import { readLabels } from "./read.js";
 import { OwnerTaskPage } from "./task-page.js";
 
 // Only paths that start with an id are ours: a host application may have its own under /tasks.
@@ -44,16 +43,25 @@ export function ownerRoutes(parts: PageParts): Hono<Env> {
   ): Promise<Response> {
     const { root, caller } = c.var;
     const task = await tasks.get(idOf(c), caller, true);
-    const askers = task.questions.map(({ name }) => askerOf(name));
-    const [labels, files, taken] = await Promise.all([
-      readLabels(db, caller.owner, [task.id, ...askers]),
+    const [labels, questions, files, taken] = await Promise.all([
+      readLabels(db, caller.owner, [task.id]),
+      readTaskCards(db, c, task.id),
       listFiles(db, task.id),
       isFinal(task.status) && !again ? undefined : messages.takenFromOwner(task.id, caller),
     ]);
     const attached = files.filter(({ name }) => name !== OUTPUT);
     const output =
       attached.length < files.length ? await readOutputTail(db, task.id, OUTPUT_SHOWN) : undefined;
-    const shown = { root, task, labels, files: attached, output, messages: taken, ...again };
+    const shown = {
+      root,
+      task,
+      labels,
+      questions,
+      files: attached,
+      output,
+      messages: taken,
+      ...again,
+    };
     return page(c, task.tool, <OwnerTaskPage {...shown} />, again ? 400 : 200);
   }
 
@@ -89,22 +97,9 @@ export function ownerRoutes(parts: PageParts): Hono<Env> {
   app.post(`${TASK}/answer`, async (c) => {
     const form = new URLSearchParams(await c.req.text());
     const name = form.get("question") ?? "";
-    const { id, owner, questions } = await tasks.get(idOf(c), c.var.caller, false);
-    // A task as its owner reads it has no approvals among its questions.
-    const question = questions.find((each) => each.name === name);
-    try {
-      const answer = question && checkAnswer(question, answerIn(question, form));
-      if (answer && (await answerQuestion(db, { id, owner, actor: owner }, { name }, answer)))
-        return toTask(c, answer.action === "accept" ? "Your answer is sent." : "You declined.");
-    } catch (error) {
-      if (!(error instanceof LedgerError) || error.kind !== "invalid") throw error;
-      return show(c, { refused: { form, problem: error.message } });
-    }
-    const asked = await findAsked(db, id, name);
-    if (asked?.question.approvers)
-      throw new LedgerError("forbidden", "That is an approval, which someone else must give.");
-    const why = asked?.settledBy ? "has already been answered" : "is no longer open";
-    throw new LedgerError("conflict", `The question ${why}, so this answer does not count.`);
+    const { id } = await tasks.get(idOf(c), c.var.caller, false);
+    const taken = await takeAnswer(db, viewerOf(c), { id, name, form });
+    return typeof taken === "string" ? toTask(c, taken) : show(c, { refused: taken });
   });
 
   app.post(`${TASK}/send`, async (c) => {

@@ -6,19 +6,22 @@ import type { Taken } from "../../messages/messages.js";
 import { countOf } from "../../operator/count.js";
 import { failureOf, isFinal, type Task } from "../../task/task.js";
 import { fitText } from "../../text.js";
-import { QuestionForm, questionId, type Refused } from "../question-form.js";
+import type { Refused } from "../question-form.js";
+import { CardList, MoreQuestions } from "../questions/cards.js";
+import type { Cards } from "../questions/read.js";
 import { MOST_SHOWN } from "../task/data.js";
 import { fileUrl, type OutputTail } from "../task/files.js";
 import { Result } from "../task/result.js";
-import { State, TaskLink } from "../task-table.js";
+import { State } from "../task-table.js";
 import { Time } from "../time.js";
 import { MessageCard } from "./message-card.js";
-import { ARGUMENTS_SHOWN, askerOf, type Label } from "./read.js";
+import { ARGUMENTS_SHOWN, type Label } from "./read.js";
 
 interface Props {
   root: string;
   task: Task;
   labels: Map<string, Label>;
+  questions: Cards;
   files: FileSummary[];
   output: OutputTail | undefined;
   /** Undefined if the tool takes no messages from its owner. */
@@ -28,7 +31,7 @@ interface Props {
 }
 
 export const OwnerTaskPage: FC<Props> = (props) => {
-  const { root, task, labels, files, output, messages, refused, unsent } = props;
+  const { root, task, questions, files, output, messages, refused, unsent } = props;
   const url = `${root}/tasks/${task.id}`;
   const final = isFinal(task.status);
   const settled = final && task.undo?.state !== "undoing";
@@ -42,19 +45,7 @@ export const OwnerTaskPage: FC<Props> = (props) => {
       >
         <Summary url={url} {...props} />
         <div id="cards" data-steady="No longer open">
-          {task.questions.map((question) => {
-            const asker = labels.get(askerOf(question.name));
-            return (
-              <QuestionForm action={`${url}/answer`} {...{ question, refused, root }}>
-                {asker && asker.id !== task.id && (
-                  <p class="muted">
-                    Asked by <TaskLink base={root} id={asker.id} tool={asker.tool} />, a part of
-                    this task.
-                  </p>
-                )}
-              </QuestionForm>
-            );
-          })}
+          <CardList cards={questions} action={`${url}/answer`} refused={refused} />
           {task.status === "failed" && !task.result && (
             <section id="result" class="cause">
               <h2>Failed</h2>
@@ -74,16 +65,17 @@ export const OwnerTaskPage: FC<Props> = (props) => {
             <FileCard href={fileUrl(root, { taskId: task.id, name: file.name })} {...file} />
           ))}
         </div>
+        <MoreQuestions cards={questions} />
       </div>
     </div>
   );
 };
 
-const Summary: FC<Props & { url: string }> = ({ root, url, task, labels }) => {
-  const { tool, progress, total, questions } = task;
+const Summary: FC<Props & { url: string }> = ({ root, url, task, labels, questions }) => {
+  const { tool, progress, total } = task;
   const final = isFinal(task.status);
   const label = labels.get(task.id);
-  const [question] = questions;
+  const question = questions.open.find(({ whoCan }) => whoCan === undefined);
   return (
     <section id="summary">
       <h1>{tool}</h1>
@@ -129,8 +121,9 @@ const Summary: FC<Props & { url: string }> = ({ root, url, task, labels }) => {
       {/* What arrives goes to the end of the page, which may be out of sight. */}
       <nav class="jumps" aria-label="On this page">
         <a
+          id="to-question"
           class={question ? undefined : "gone"}
-          href={question && `#${encodeURIComponent(`about-${questionId(question)}`)}`}
+          href={question && `#${encodeURIComponent(question.id)}`}
         >
           Go to the question
         </a>
