@@ -28,17 +28,12 @@ export function findInexact(json: string, name?: string): string | undefined {
   return undefined;
 }
 
-/** Like `checkNumbers`, for one number as a person typed it. */
-export function checkNumber(written: string, field: string): void {
-  if (!isExact(written)) throw new LedgerError("invalid", inexact(field));
-}
-
 function inexact(field: string): string {
   return `The number in ${field} has more digits or a wider range than JavaScript can hold, and would be rounded. Give it as a string, or with at most 15 digits.`;
 }
 
 /** Whether it is the same number when it is written out again. */
-function isExact(written: string): boolean {
+export function isExact(written: string): boolean {
   if (written.length < 16 && !/e/i.test(written)) return true;
   const value = Number(written);
   if (!Number.isFinite(value)) return false;

@@ -68,9 +68,9 @@ function summary(task: RemoteTask): string {
     ...task.steps
       .filter(({ key, state }) => key !== null && state === "waiting" && !isFinal(task.status))
       .map(({ name, key }): [string, string] => ["Waits for key", `${key} (${name})`]),
-    ...task.questions.map(({ name, message }): [string, string] => [
+    ...task.questions.map(({ name, message, prompt }): [string, string] => [
       "Question",
-      `${name}: ${message}`,
+      `${name}: ${prompt ?? message}`,
     ]),
   ];
   return table(rows.filter((row): row is [string, string] => row[1] !== null));

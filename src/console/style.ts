@@ -1,6 +1,7 @@
 import { QUEUES_STYLE } from "./queues/style.js";
 import { LIST_STYLE } from "./list/style.js";
 import { SCRIPT_STYLE } from "./script-style.js";
+import { QUESTION_STYLE } from "./questions/style.js";
 
 export const STYLE = `
 :root {
@@ -185,6 +186,7 @@ button:disabled { opacity: .45; cursor: default; }
 .row > :nth-child(5) { grid-column: 1 / -1; }
 ${LIST_STYLE}
 ${SCRIPT_STYLE}
+${QUESTION_STYLE}
 @media (max-width: 46rem) {
   header nav { order: 1; flex-basis: 100%; }
   .in-tasks header { column-gap: .75rem; }

@@ -11,7 +11,9 @@ import type { Log } from "../log.js";
 import type { Messages } from "../messages/messages.js";
 import type { BulkAction } from "../operator/bulk-words.js";
 import { Operator } from "../operator/operator.js";
-import { answerAs, inboxOf } from "../questions/approvals.js";
+import { answersOf } from "../questions/answers.js";
+import { answerAndHear, inboxOf } from "../questions/approvals.js";
+import { reasonOf } from "../questions/asked-again.js";
 import type { Settings } from "../settings.js";
 import type { Tools } from "../tools/tool.js";
 import { readJson } from "./body.js";
@@ -77,6 +79,7 @@ export function apiRoutes(
   });
 
   api.get("/approvals", async (c) => c.json(await inboxOf(db, c.var.visitor, c.req.query())));
+  api.get("/answers", async (c) => c.json(await answersOf(db, c.var.visitor, c.req.query())));
   api.post("/tasks/:id/answer", async (c) => {
     const { visitor } = c.var;
     const id = c.req.param("id");
@@ -84,9 +87,10 @@ export function apiRoutes(
     const body = () => parseInput(bodies.answer, given, "body");
     // For an approver, permission is checked before the body is validated.
     const name = visitor.role === "approver" ? String(Object(given).name) : body().name;
-    await answerAs(db, visitor, id, name, body);
-    if (visitor.role === "approver") return c.json({ id, name, by: visitor.owner });
-    return c.json(await new Operator(db, settings, visitor.actor).show(id));
+    const again = await answerAndHear(db, visitor, id, name, body);
+    const refused = again && reasonOf(again);
+    if (visitor.role === "approver") return c.json({ id, name, by: visitor.owner, refused });
+    return c.json({ ...(await new Operator(db, settings, visitor.actor).show(id)), refused });
   });
 
   // The routes below are closed to approvers.

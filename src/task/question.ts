@@ -9,6 +9,25 @@ export interface Form {
   link?: string;
   /** The person has agreed to open the link, and has yet to finish there. */
   isOpened?: true;
+  /** The question alone. Set where `message` also spells out `arguments` or `refused`. */
+  prompt?: string;
+  /** Those of the call that is to be approved, as they will be sent. */
+  arguments?: unknown;
+  refused?: Refusal;
+}
+
+/** Why a question is asked again: the author's schema refused an answer that fitted the form. */
+export interface Refusal {
+  /** The question's name when it was first asked, and when it got that answer. */
+  first: string;
+  previous: string;
+  problems: Problem[];
+}
+
+export interface Problem {
+  /** Undefined if it is about the answer as a whole. */
+  field?: string;
+  message: string;
 }
 
 export interface Question extends Form {

@@ -16,7 +16,7 @@ test("an approver lists a child's question and answers it, which its owner canno
   await expect.poll(async () => (await ledger.get(id)).statusMessage).toContain("approval");
 
   const listed = await as(ledger, "bob,finance", ["approvals"]);
-  expect(listed.stdout).toMatch(/ +pay +ann +finance +ok: Pay\ufffd\[2J\?/);
+  expect(listed.stdout).toMatch(/pay\[0\] +asked by ann +for finance\s+ok: Pay\ufffd\[2J\?/);
   const own = await as(ledger, "ann,finance", ["answer", id, "{}"]);
   expect(own).toMatchObject({ code: 1, stderr: expect.stringContaining("the task is your own") });
   expect((await as(ledger, "bob,finance", ["answer", id], "yes\n")).code).toBe(0);

@@ -68,7 +68,7 @@ test("the API, a callback, the console and the command line refuse one too", asy
   );
   const env = { TASKLEDGER_URL: ledger.url };
   expect((await cli(["call", "ask", json], { env })).stderr).toContain("number in id ");
-  expect((await cli(["answer", id], { env, input: `${BIG}\n` })).stderr).toContain("number in id ");
+  expect((await cli(["answer", id], { env, input: `${BIG}\n` })).stderr).toContain("15 digits");
 });
 
 describeOnPostgres("a number from SQL that would be rounded", () => {

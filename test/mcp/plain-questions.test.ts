@@ -76,7 +76,7 @@ describe.each([
     expect(textOf(await call("picky"))).toBe("please");
     expect(asked).toEqual([
       "picky?",
-      expect.stringMatching(/^picky\? \(.*expected string/),
+      expect.stringMatching(/^picky\? \(.*word: Enter text/),
       "picky? (word: be polite)",
     ]);
 

@@ -236,9 +236,9 @@ test("a wrong answer is refused in words, and one that only the real schema refu
   const answer = (fields) =>
     ledger.answer(id, "q", { action: "accept", content: { ...ANSWER, ...fields } });
 
-  await expect(answer({ at: "tomorrow" })).rejects.toThrow(/at: expected a date and time, such as/);
-  await expect(answer({ mail: "anna" })).rejects.toThrow(/mail: expected a valid email$/);
-  await expect(answer({ name: "R2" })).rejects.toThrow(/name: must match/);
+  await expect(answer({ at: "tomorrow" })).rejects.toThrow(/at: Enter a date and time, such as/);
+  await expect(answer({ mail: "anna" })).rejects.toThrow(/mail: Enter an email address/);
+  await expect(answer({ name: "R2" })).rejects.toThrow(/name: Enter text that fits the pattern/);
   await answer({ code: "12" });
   await expect.poll(async () => (await ledger.get(id)).questions[0]?.message).toMatch(/code: /);
 });

@@ -13,6 +13,7 @@ import { readAttempts, readEvents, readStanding, readSteps } from "../../operato
 import { takeAnswer } from "../answer.js";
 import { type Env, page, redirect } from "../page.js";
 import type { Refused } from "../question-form.js";
+import { readTaskCards } from "../questions/read.js";
 import { OUTPUT_SHOWN } from "./files.js";
 import { sendKeyOf, typedIn, type Unsent } from "./message-form.js";
 import { TaskPage } from "./task-page.js";
@@ -53,6 +54,7 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
       history,
       logs,
       output,
+      questions: await readTaskCards(db, c, task.id),
       ...again,
     };
     return page(c, task.tool, <TaskPage base={c.var.base} {...parts} />, again ? 400 : 200);

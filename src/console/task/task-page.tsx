@@ -4,7 +4,9 @@ import type { CurrentTask } from "../../operator/overview.js";
 import type { AttemptLine, EventLine, Standing, StepLine, Stretch } from "../../operator/past.js";
 import { isFinal } from "../../task/task.js";
 import type { Mounted } from "../layout.js";
-import { QuestionForm, type Refused } from "../question-form.js";
+import type { Refused } from "../question-form.js";
+import { TaskQuestions } from "../questions/cards.js";
+import type { Cards } from "../questions/read.js";
 import { listUrl, noteOf, State } from "../task-table.js";
 import { Time } from "../time.js";
 import { Cause, causeOf, Diverged } from "./cause.js";
@@ -28,6 +30,7 @@ type Props = Mounted & {
   history: Stretch<EventLine>;
   logs: TaskLog[];
   output: OutputTail | undefined;
+  questions: Cards;
   refused?: Refused;
   unsent?: Unsent;
 };
@@ -43,11 +46,7 @@ export const TaskPage: FC<Props> = (props) => {
       <Cause url={url} task={task} step={standing.failedStep} logs={props.logs} />
       {task.phase === "diverged" && <Diverged url={url} task={task} />}
       {final && <Retries {...props} />}
-      <div id="questions">
-        {task.questions.map((question) => (
-          <QuestionForm action={`${url}/answer`} question={question} refused={refused} />
-        ))}
-      </div>
+      <TaskQuestions cards={props.questions} action={`${url}/answer`} refused={refused} />
       <div id="details" class="columns">
         <div>
           {task.result && <Result base={base} url={url} result={task.result} />}

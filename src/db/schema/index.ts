@@ -12,6 +12,7 @@ export { ledger } from "./ledger.js";
 export { taskLogs } from "./logs.js";
 export { manualRuns } from "./manual-runs.js";
 export { messageKeys, taskMessages } from "./messages.js";
+export { withdrawnQuestions } from "./questions.js";
 export { awaitedTools, hiddenTools, ruleVersions } from "./rules.js";
 export { scheduleDeclarations, schedules } from "./schedules.js";
 export { seals } from "./seals.js";

@@ -84,6 +84,15 @@ export const taskSteps = taskledger.table(
     index("task_steps_approvals")
       .on(step.approvers, step.createdAt)
       .where(sql`approvers is not null and state = 'waiting'`),
+    index("task_steps_closed_by_root")
+      .on(step.rootId, step.settledAt)
+      .where(sql`root_id is not null and state <> 'waiting'`),
+    index("task_steps_closed_approvals")
+      .on(step.settledAt)
+      .where(sql`approvers is not null and state <> 'waiting'`),
+    index("task_steps_by_approver")
+      .on(step.settledBy, step.settledAt)
+      .where(sql`approvers is not null and state = 'done'`),
     index("task_steps_by_key").on(step.key, step.state).where(sql`key is not null`),
     check("kind_is_known", sql`kind in (${listed(KINDS)})`),
     check("state_is_known", sql`state in (${listed(STATES)})`),

@@ -77,6 +77,25 @@ export const approvals = taskledger
     request: json("request")
       .$type<Pick<ElicitRequestFormParams, "message" | "requestedSchema">>()
       .notNull(),
+    parentStep: text("parent_step"),
+    parentIndex: integer("parent_index"),
+  })
+  .existing();
+
+export const closedQuestions = taskledger
+  .view("closed_questions", {
+    taskId: uuid("task_id").notNull(),
+    rootId: uuid("root_id"),
+    name: text("name").notNull(),
+    firstName: text("first_name").notNull(),
+    approvers: text("approvers"),
+    owner: text("owner").notNull(),
+    outcome: text("outcome")
+      .$type<"answered" | "timed_out" | "withdrawn" | "completed" | "failed" | "cancelled">()
+      .notNull(),
+    closedAt: instant("closed_at").notNull(),
+    answeredBy: text("answered_by"),
+    answer: json("answer"),
   })
   .existing();
 

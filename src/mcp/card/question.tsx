@@ -1,18 +1,20 @@
 // A question as a form in the card, and what was typed there as an answer.
 import { createHash } from "node:crypto";
-import { LedgerError } from "../../errors.js";
 import { defaultsOf, FieldInput, valueIn } from "../../questions/field-input.js";
 import { fieldsOf } from "../../questions/fields.js";
-import { contentSchema } from "../../questions/form.js";
+import { headingOf } from "../../questions/heading.js";
+import { describeProblems, problemsIn } from "../../questions/problems.js";
 import { linkIn, type Question } from "../../task/question.js";
 import type { AnswerReply, CardQuestion } from "./view/contract.js";
 
 export function toCardQuestion(question: Question, pageUrl: string): CardQuestion {
   const link = question.link && linkIn(question.link, { pageOf: () => pageUrl });
   const id = `q${createHash("sha256").update(question.name).digest("hex").slice(0, 12)}`;
+  const { heading, rest } = headingOf(question);
   const form = (
     <form aria-labelledby={id}>
-      <h2 id={id}>{question.message}</h2>
+      <h2 id={id}>{heading}</h2>
+      {rest && <p class="text">{rest}</p>}
       {link && (
         <button type="button" class="link" data-url={link}>
           Open {link}
@@ -28,7 +30,10 @@ export function toCardQuestion(question: Question, pageUrl: string): CardQuestio
           autofocus={false}
         />
       ))}
-      <p class="bad" role="alert" />
+      <p class="bad" role="alert">
+        {question.refused &&
+          `Not accepted. ${describeProblems(question, question.refused.problems)}`}
+      </p>
       <div class="actions">
         {!question.link?.startsWith("/") && (
           <button type="button" value="accept" class="primary">
@@ -51,17 +56,10 @@ export function readForm(
 ): AnswerReply & { content: Record<string, unknown> } {
   const fields = fieldsOf(question);
   const problems: AnswerReply["problems"] = {};
-  const entries = fields.map((field, index) => {
-    try {
-      return [field.name, valueIn(field, sent[index] ?? [])];
-    } catch (error) {
-      if (!(error instanceof LedgerError)) throw error;
-      problems[index] = error.message;
-      return [field.name, undefined];
-    }
-  });
-  const content = Object.fromEntries(entries);
-  for (const { path, message } of contentSchema(question).safeParse(content).error?.issues ?? [])
-    problems[fields.findIndex(({ name }) => name === path[0])] ??= message;
+  const content = Object.fromEntries(
+    fields.map((field, index) => [field.name, valueIn(field, sent[index] ?? [])]),
+  );
+  for (const { field, message } of problemsIn(question, content))
+    problems[fields.findIndex(({ name }) => name === field)] = message;
   return { content, problems };
 }

@@ -48,6 +48,7 @@ input, textarea, button { font: inherit; color: inherit; accent-color: var(--inf
   padding: 6px 10px; background: var(--paper); border: 1px solid var(--line); border-radius: 6px;
 }
 .field :is(input, textarea) { width: 100%; resize: vertical; }
+[data-line] { field-sizing: content; max-height: 12em; }
 .field [aria-invalid] { border-color: var(--bad); }
 button { cursor: pointer; }
 button:disabled { opacity: 0.5; cursor: default; }

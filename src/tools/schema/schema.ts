@@ -46,7 +46,8 @@ export type InputOf<Given> = Infer<Given, "input">;
 export type OutputOf<Given> = Infer<Given, "output">;
 
 /** The value, or its issues on one line. */
-export type Parsed = { value: unknown; issues?: undefined } | { issues: string };
+export type Parsed =
+  { value: unknown; issues?: undefined } | { issues: string; each?: readonly Issue[] };
 
 export interface Schema {
   /** As clients are shown it. */
@@ -146,7 +147,8 @@ function schemaOf(json: JsonSchema, check: StandardProps["validate"]): Schema {
     },
     async parse(value) {
       const checked = await check(value);
-      return checked.issues ? { issues: describeIssues(checked) } : { value: checked.value };
+      if (!checked.issues) return { value: checked.value };
+      return { issues: describeIssues(checked), each: checked.issues };
     },
   };
 }

@@ -57,7 +57,7 @@ function listen(form: HTMLFormElement, act: (action: string) => void): void {
   });
   form.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
-    if (!(event.target instanceof HTMLInputElement)) return;
+    if (event.shiftKey || !(event.target as Element).matches("input, [data-line]")) return;
     event.preventDefault();
     form.querySelector("button")?.click();
   });
