@@ -1,8 +1,10 @@
-// JSON exactly as it is stored, for downloading: parsing would round its large numbers.
+// JSON exactly as it is stored: the driver's parsing would round its large numbers.
 import { and, eq, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { taskSteps, tasks } from "../db/schema/index.js";
+import { parseExact } from "../exact-json.js";
 import { isTaskId } from "../task/id.js";
+import type { ToolResult } from "../task/result.js";
 
 type PayloadName = "arguments" | "result" | "error";
 
@@ -33,4 +35,8 @@ export async function readStepValue(
       ),
   );
   return row?.json ?? undefined;
+}
+
+export async function readExactResult(db: Database, id: string): Promise<ToolResult> {
+  return parseExact((await readPayload(db, id, "result")) ?? "null") as ToolResult;
 }
