@@ -1,9 +1,10 @@
 import type { FC } from "hono/jsx";
 import type { TaskLog } from "../../logs/store.js";
 import type { CurrentTask } from "../../operator/overview.js";
+import { describeCalls } from "../../operator/wording.js";
 import { fitText } from "../../text.js";
 import { Time } from "../time.js";
-import { MOST_SHOWN, RawJson } from "./data.js";
+import { Bounded, MOST_SHOWN, RawJson } from "./data.js";
 import { LogLines } from "./log.js";
 
 /** What went wrong, if the task ended badly or is waiting to try again. */
@@ -12,25 +13,28 @@ export function causeOf(task: CurrentTask): string | undefined {
   return task.lastError ?? task.statusMessage ?? task.error?.message ?? "No cause was given.";
 }
 
-type Props = { url: string; task: CurrentTask; step: string | null; logs: TaskLog[] };
+type Props = { url: string; task: CurrentTask; logs: TaskLog[] };
 
 const LINES_SHOWN = 5;
 
-export const Cause: FC<Props> = ({ url, task, step, logs }) => {
+export const Cause: FC<Props> = ({ url, task, logs }) => {
   const cause = causeOf(task);
   if (cause === undefined) return null;
   const ended = task.status === "failed" ? "Failed" : "Returned an error result";
   const lines = logs.filter(({ attempt }) => attempt === task.attempt);
   // The task may have survived the failure of another step.
-  const stack = lines.findLast((line) => line.stack && [null, step].includes(line.step))?.stack;
+  const steps = [null, ...task.failedIn.map(({ name }) => name)];
+  const stack = lines.findLast((line) => line.stack && steps.includes(line.step))?.stack;
   const last = lines.filter((line) => !line.stack).slice(-LINES_SHOWN);
   return (
     <section id="cause" class="cause">
       <h2>
         {task.finishedAt ? ended : "Backing off"}
-        {step !== null && ` in the step "${step}"`}
+        {task.failedIn.length > 0 && ` in ${describeCalls(task.failedIn)}`}
       </h2>
-      <p class="text">{fitText(cause, MOST_SHOWN)}</p>
+      <Bounded name="Cause">
+        <p class="text">{fitText(cause, MOST_SHOWN)}</p>
+      </Bounded>
       {task.wakeAt && (
         <p class="muted">
           It is tried again at <Time at={task.wakeAt} />.
@@ -45,7 +49,9 @@ export const Cause: FC<Props> = ({ url, task, step, logs }) => {
       {last.length > 0 && (
         <details open>
           <summary>What it logged last</summary>
-          <LogLines list="last" lines={last} />
+          <Bounded name="What it logged last" fromEnd>
+            <LogLines list="last" lines={last} />
+          </Bounded>
         </details>
       )}
       {task.error && <RawJson value={task.error} download={`${url}/error.json`} />}
