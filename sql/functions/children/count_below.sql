@@ -1,0 +1,34 @@
+-- Reads the tree a level at a time, and stops after `at_most` tasks. There is a row for the task
+-- itself, and for each descendant that has a failure or an error result below it.
+create or replace function taskledger._count_below(task_id uuid, at_most integer)
+returns table (id uuid, failed integer, error_results integer, counted_all boolean)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with recursive level as (
+    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors
+    union all
+    select next.* from level cross join lateral (
+      select array_agg(c.id), level.seen + count(*),
+        array_agg(c.parent_id) filter (where c.status = 'failed'),
+        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error)
+      from (
+        select t.id, t.parent_id, t.status, t.is_error from taskledger.tasks t
+        where t.parent_id = any (level.ids) limit at_most + 1 - level.seen
+      ) as c
+    ) as next
+    where level.ids is not null and level.seen <= at_most
+  ),
+  holder (id, failed, error_results) as (
+    select parent, sum(failed), sum(1 - failed) from (
+      select unnest(of_failed), 1 from level union all select unnest(of_errors), 0 from level
+    ) as bad (parent, failed) group by parent
+    union all
+    select (select t.parent_id from taskledger.tasks t where t.id = holder.id), failed, error_results
+    from holder where holder.id <> task_id
+  )
+  select id, sum(failed)::integer, sum(error_results)::integer, (select max(seen) <= at_most from level)
+  from (select * from holder union all select task_id, 0, 0) as each
+  group by id
+$$;
+
+comment on function taskledger._count_below is
+  'Internal: counts the failures and error results below a task, and below each branch that has any.';
