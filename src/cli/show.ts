@@ -1,51 +1,110 @@
 import { setTimeout as delay } from "node:timers/promises";
-import type { Command } from "commander";
-import { byStatus, countOf } from "../operator/count.js";
+import { type Command, Option } from "commander";
+import { LedgerError } from "../errors.js";
+import { stringifyExact } from "../exact-json.js";
+import { countOf } from "../operator/count.js";
+import { ageOf } from "../operator/elapsed.js";
+import { childrenByOutcome, describeCalls, troubleBelow } from "../operator/wording.js";
 import { resultText, type ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
-import {
-  outlastOutage,
-  POLL_MS,
-  Remote,
-  type RemoteFlags,
-  type RemoteTask,
-  remoteCommand,
-} from "./remote.js";
+import { fitText } from "../text.js";
+import { outlastOutage, POLL_MS, Remote, type RemoteTask, remoteCommand } from "./remote.js";
+import { LINES, type ListFlags, showList } from "./show-list.js";
 import { oneLine, printable, printJson, table } from "./terminal.js";
+
+const LATEST = "50";
+const ARGUMENTS_SHOWN = 2000;
+
+type Flags = ListFlags & { follow?: boolean; all?: boolean };
 
 export const showCommand: Command = remoteCommand("show")
   .argument("<id>")
   .option("-f, --follow", "go on until the task is final; with --json, print it only then")
-  .action(async (id: string, flags: RemoteFlags & { follow?: boolean }) => {
+  .option("--limit <count>", "how many entries of each list (default: 50, or with --json all)")
+  .addOption(new Option("--all", "leave nothing out").conflicts(["limit", "list"]))
+  .addOption(
+    new Option("--list <name>", "a page of one list, oldest first")
+      .choices(Object.keys(LINES))
+      .conflicts("follow"),
+  )
+  .option("--cursor <cursor>", "with --list, where the last page ended")
+  .action(async (id: string, flags: Flags) => {
     const remote = new Remote(flags);
+    const path = `/tasks/${encodeURIComponent(id.trim())}`;
+    if (flags.list) return showList(remote, path, flags.list, flags);
+    if (flags.cursor) throw new LedgerError("invalid", "--cursor needs --list");
+
     const say = (lines: string[]): void => {
       if (!flags.json) for (const line of lines) console.log(line);
     };
-    let task = await remote.task(id);
-    say([summary(task), ...tree(task), "", ...timeline(task)]);
+    const read = (limit?: string): Promise<RemoteTask> =>
+      remote.api(limit === undefined ? path : `${path}?${new URLSearchParams({ limit })}`);
+    const limit = flags.limit ?? (flags.all || flags.json ? undefined : LATEST);
+    let task = await read(limit);
+    say([summary(task, flags), ...tree(task), "", ...leftOut(task), ...timeline(task)]);
 
     const followed = flags.follow && !isFinal(task.status);
     while (followed && !isFinal(task.status)) {
       await delay(POLL_MS);
       const before = task;
-      task = await outlastOutage(() => remote.task(id));
+      task = await outlastOutage(async () => {
+        const latest = await read(LATEST);
+        return flags.json || joinsUp(latest, before) ? latest : read();
+      });
       say(timeline(task, before));
       if (task.phase === "running" && task.statusMessage !== before.statusMessage)
         say(task.statusMessage ? [`  ${oneLine(task.statusMessage)}`] : []);
+      const known = new Set(before.runningSteps.map(({ name }) => name));
+      const entered = task.runningSteps.filter(({ name }) => !known.has(name));
+      say(entered.map(({ name }) => oneLine(`  In the step "${name}"`)));
     }
 
-    if (followed) say(tree(task));
-    if (flags.json) printJson(task);
+    if (followed) say([...below(task).map((row) => row.join(": ")), ...tree(task)]);
+    if (flags.json) printJson(followed ? await outlastOutage(() => read(limit)) : task);
     if (task.result) say(["", printable(resultText(task.result as ToolResult))]);
     if (task.error) say(["", `Error: ${printable(task.error.message)}`]);
   });
 
-function summary(task: RemoteTask): string {
+/** Whether the latest entries are all that is new. */
+function joinsUp(task: RemoteTask, before: RemoteTask): boolean {
+  return (["history", "logs"] as const).every(
+    (list) => task.totals[list] - before.totals[list] <= task[list].length,
+  );
+}
+
+function leftOut(task: RemoteTask): string[] {
+  const lists = { history: "event", logs: "log line", files: "file" } as const;
+  return (Object.keys(lists) as (keyof typeof lists)[]).flatMap((list) => {
+    const count = task.totals[list] - task[list].length;
+    const earlier = countOf(count, `earlier ${lists[list]}`);
+    return count > 0 ? `Left out: ${earlier}. See --list ${list}, or --all.` : [];
+  });
+}
+
+function below({ tree: [top] }: RemoteTask): [string, string][] {
+  if (!top) return [];
+  const rows = troubleBelow(top).map(({ text, filter }): [string, string] => {
+    const flags = `--root ${top.id} --status ${filter.status}${filter.isError ? " --is-error" : ""}`;
+    return ["Below it", `${text}. See taskledger ls ${flags}`];
+  });
+  if (top.below.countedAll || rows.length > 0) return rows;
+  return [["Below it", `Too many to count. See taskledger ls --root ${top.id} --status failed`]];
+}
+
+function summary(task: RemoteTask, { all }: Flags): string {
+  const args = stringifyExact(task.arguments);
+  const isCut = !all && args.length > ARGUMENTS_SHOWN;
   const rows: [string, string | null][] = [
     ["Task", task.id],
     ["Tool", task.tool],
     ["Owner", task.owner],
     ["Status", `${task.status} (${task.phase})`],
+    ...below(task),
+    ...task.runningSteps.map(({ name, since }): [string, string] => [
+      "In step",
+      `${name}, since ${since} (${ageOf(since)})`,
+    ]),
+    [task.finishedAt ? "Failed in" : "Backing off in", describeCalls(task.failedIn) || null],
     ["Note", task.note],
     ["Message", task.statusMessage],
     ["Worker", task.worker],
@@ -60,14 +119,15 @@ function summary(task: RemoteTask): string {
       resumed ? "Resumed as" : "Retried as",
       `${id} (${status})`,
     ]),
-    ["Arguments", JSON.stringify(task.arguments)],
+    ["Arguments", isCut ? `${fitText(args, ARGUMENTS_SHOWN)} (--all shows the rest)` : args],
     ...task.files.map(({ name, size, whole }): [string, string] => [
       "File",
       `${name} (${countOf(size, "byte")}${whole ? "" : " so far"})`,
     ]),
-    ...task.steps
-      .filter(({ key, state }) => key !== null && state === "waiting" && !isFinal(task.status))
-      .map(({ name, key }): [string, string] => ["Waits for key", `${key} (${name})`]),
+    ...task.awaitedKeys.map(({ name, key }): [string, string] => [
+      "Waits for key",
+      `${key} (${name})`,
+    ]),
     ...task.questions.map(({ name, message, prompt }): [string, string] => [
       "Question",
       `${name}: ${prompt ?? message}`,
@@ -78,14 +138,18 @@ function summary(task: RemoteTask): string {
 
 function tree({ tree: nodes }: RemoteTask): string[] {
   if (nodes.length === 0) return [];
-  const rows = nodes.map(({ level, id, tool, step, index, status, statusMessage, counts }) => {
-    const children = byStatus(counts).map(([, text]) => text);
+  const rows = nodes.map((node) => {
+    const { level, id, tool, step, index, status, isError, statusMessage } = node;
+    const children = childrenByOutcome(node).map(({ text }) => text);
+    const trouble = troubleBelow(node)
+      .map(({ text }) => `; ${text} below`)
+      .join("");
     return [
       "  ".repeat(level) + tool,
       step === null ? "" : `${step}[${index}]`,
       id,
-      status,
-      children.length > 0 ? `children: ${children.join(", ")}` : (statusMessage ?? ""),
+      status === "completed" && isError ? "error result" : status,
+      children.length > 0 ? `children: ${children.join(", ")}${trouble}` : (statusMessage ?? ""),
     ];
   });
   const all = nodes.flatMap((node) => Object.values(node.counts)).reduce((sum, n) => sum + n);
@@ -95,27 +159,15 @@ function tree({ tree: nodes }: RemoteTask): string[] {
 
 /** The events and then the log lines that `before` did not have. */
 function timeline(task: RemoteTask, before?: RemoteTask): string[] {
-  const events = new Set(before?.history.map(({ id }) => id));
-  const logs = new Set(before?.logs.map(({ id }) => id));
-  const lines = task.logs.filter(({ id }) => !logs.has(id)).flatMap(logLines);
+  const lines = LINES.logs(added(task.logs, before?.logs));
   return [
-    ...task.history.filter(({ id }) => !events.has(id)).map(eventLine),
+    ...LINES.history(added(task.history, before?.history)),
     ...(before || lines.length === 0 ? lines : ["", "Log", ...lines]),
   ];
 }
 
-function logLines(line: RemoteTask["logs"][number]): string[] {
-  const { at, level, message, fields, attempt, step, stack } = line;
-  const said = fields ? `${message} ${JSON.stringify(fields)}` : message;
-  const where = step === null ? `attempt ${attempt}` : `attempt ${attempt}, step ${step}`;
-  const frames = stack ? printable(stack).split("\n") : [];
-  return [
-    oneLine(`${at}  ${level.padEnd(14)}  ${said}  (${where})`),
-    ...frames.map((frame) => `    ${frame}`),
-  ];
-}
-
-function eventLine({ at, event, attempt, actor, message }: RemoteTask["history"][number]): string {
-  const who = attempt ? `attempt ${attempt}, ${actor}` : actor;
-  return oneLine(`${at}  ${event.padEnd(14)}  ${message ? `${message}  ` : ""}(${who})`);
+/** `earlier` may have been only the end of the list. */
+function added<Row extends { id: number }>(rows: Row[], earlier: Row[] = []): Row[] {
+  const known = new Set(earlier.map(({ id }) => id));
+  return rows.filter(({ id }) => id > (earlier[0]?.id ?? -1) && !known.has(id));
 }

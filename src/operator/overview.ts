@@ -1,14 +1,12 @@
 // What an operator reads. The same views answer in psql.
 
-import { and, desc, eq, notInArray, sql } from "drizzle-orm";
+import { and, desc, eq, isNotNull, sql } from "drizzle-orm";
 import { z } from "zod";
 import { readTree, type TreeNode } from "../children/tree.js";
 import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps, tasks } from "../db/schema/index.js";
-import { BOOKKEEPING } from "../db/schema/steps.js";
-import { taskOverview as overview } from "../db/schema/views.js";
-import { type FileSummary, listFiles } from "../files/store.js";
-import { readLogs, type TaskLog } from "../logs/store.js";
+import { taskOverview as overview, runningSteps } from "../db/schema/views.js";
+import { parseExact } from "../exact-json.js";
 import { decodeCursor, encodeCursor } from "../task/cursor.js";
 import { isTaskId } from "../task/id.js";
 import type { Question } from "../task/question.js";
@@ -17,10 +15,11 @@ import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
 import { readUsage, type TokenUsage } from "./usage.js";
 import type { Match } from "./search.js";
+import { type ListName, pageLimit, readLists, type TaskEvent, type TaskLists } from "./lists.js";
+import { type NamedCall, readFailedIn } from "./standing.js";
 
 export type TaskSummary = typeof overview.$inferSelect;
-export type TaskEvent = typeof taskEvents.$inferSelect;
-export type TaskStep = typeof taskSteps.$inferSelect;
+export type { TaskEvent, TaskStep } from "./lists.js";
 
 const RETRIES_LISTED = 100;
 
@@ -28,7 +27,7 @@ export interface TaskRetry extends Pick<typeof tasks.$inferSelect, "id" | "statu
   resumed: boolean;
 }
 
-/** A task without its steps and history, which have no limit in length. */
+/** A task without its lists, which have no limit in length. */
 export interface CurrentTask
   extends TaskSummary,
     Pick<
@@ -39,15 +38,22 @@ export interface CurrentTask
   questions: Question[];
   retries: TaskRetry[];
   tree: TreeNode[];
-  files: FileSummary[];
+  /** The steps that it has been in for about a second or more. */
+  runningSteps: { name: string; since: Date }[];
+  /** The calls whose failure ended it, or that it is backing off from. */
+  failedIn: NamedCall[];
+  /** Its open waits for a signal by key. */
+  awaitedKeys: { name: string; key: string | null }[];
+  /** The tokens that its model calls have used. */
   usage: TokenUsage | null;
 }
 
-export interface TaskDetail extends CurrentTask {
-  steps: TaskStep[];
-  history: TaskEvent[];
-  logs: TaskLog[];
+export interface TaskDetail extends CurrentTask, TaskLists {
+  /** The whole length of each list. */
+  totals: Record<ListName, number>;
 }
+
+export const detailOptions = z.strictObject({ limit: pageLimit.optional() });
 
 export const listOptions = taskFilter.extend({
   limit: z.coerce.number<number | string>().int().min(1).max(500).optional(),
@@ -80,49 +86,68 @@ export async function readCurrent(db: Database, id: string): Promise<CurrentTask
   // The summary is read first, so that the other fields are never older than its status.
   const [summary] = await db.run(build.select().from(overview).where(eq(overview.id, id)));
   if (!summary) return undefined;
-  const { result, error, priority, expiresAt, undoClosed } = tasks;
+  const { priority, expiresAt, undoClosed } = tasks;
   const deadlineAt = sql<Date | null>`taskledger._present_deadline(tasks)`.as("deadline_at");
-  const [[payloads], questions, retries, tree, files, usage] = await Promise.all([
+  // As text, so that their numbers stay as they are stored.
+  const json = {
+    argumentsJson: sql<string>`${tasks.arguments}::text`.as("arguments_json"),
+    resultJson: sql<string | null>`${tasks.result}::text`.as("result_json"),
+    errorJson: sql<string | null>`${tasks.error}::text`.as("error_json"),
+  };
+  const isOver = isFinal(summary.status);
+  const hasFailed = summary.status === "failed" || summary.phase === "backing off";
+  const [[row], questions, retries, tree, running, failedIn, awaitedKeys, usage] = await Promise.all([
     db.runLarge(
       build
-        .select({
-          arguments: tasks.arguments,
-          result,
-          error,
-          priority,
-          deadlineAt,
-          expiresAt,
-          undoClosed,
-        })
+        .select({ ...json, priority, deadlineAt, expiresAt, undoClosed })
         .from(tasks)
         .where(eq(tasks.id, id)),
     ),
-    isFinal(summary.status)
-      ? []
-      : db.value<Question[]>("taskledger._question_forms($1, true)", [id]),
+    isOver ? [] : db.value<Question[]>("taskledger._question_forms($1, true)", [id]),
     readRetries(db, id),
     readTree(db, id),
-    listFiles(db, id),
+    summary.worker ? readRunningSteps(db, id) : [],
+    hasFailed ? readFailedIn(db, id) : [],
+    isOver ? [] : readAwaitedKeys(db, id),
     readUsage(db, id),
   ]);
-  return payloads && { ...summary, ...payloads, questions, retries, tree, files, usage };
+  if (!row) return undefined;
+  const { argumentsJson, resultJson, errorJson, ...rest } = row;
+  const payloads = {
+    arguments: parseExact(argumentsJson),
+    result: parseExact(resultJson ?? "null") as CurrentTask["result"],
+    error: parseExact(errorJson ?? "null") as CurrentTask["error"],
+  };
+  const related = { questions, retries, tree, runningSteps: running, failedIn, awaitedKeys };
+  return { ...summary, ...payloads, ...rest, ...related, usage };
 }
 
-export async function readDetail(db: Database, id: string): Promise<TaskDetail | undefined> {
+function readRunningSteps(db: Database, id: string): Promise<CurrentTask["runningSteps"]> {
+  const { taskId, name, since } = runningSteps;
+  return db.run(
+    build.select({ name, since }).from(runningSteps).where(eq(taskId, id)).orderBy(since, name),
+  );
+}
+
+function readAwaitedKeys(db: Database, id: string): Promise<CurrentTask["awaitedKeys"]> {
+  const { taskId, kind, name, key, state, createdAt } = taskSteps;
+  return db.run(
+    build
+      .select({ name, key })
+      .from(taskSteps)
+      .where(and(eq(taskId, id), eq(kind, "signal"), eq(state, "waiting"), isNotNull(key)))
+      .orderBy(createdAt),
+  );
+}
+
+/** Without a `limit`, its lists are whole. */
+export async function readDetail(
+  db: Database,
+  id: string,
+  { limit }: z.output<typeof detailOptions>,
+): Promise<TaskDetail | undefined> {
   const task = await readCurrent(db, id);
-  if (!task) return undefined;
-  const [steps, history, logs] = await Promise.all([
-    db.runLarge(
-      build
-        .select()
-        .from(taskSteps)
-        .where(and(eq(taskSteps.taskId, id), notInArray(taskSteps.kind, [...BOOKKEEPING])))
-        .orderBy(taskSteps.createdAt),
-    ),
-    readHistory(db, id),
-    readLogs(db, id),
-  ]);
-  return { ...task, steps, history, logs };
+  return task && { ...task, ...(await readLists(db, id, limit)) };
 }
 
 export async function readRetries(db: Database, id: string): Promise<TaskRetry[]> {

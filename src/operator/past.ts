@@ -1,4 +1,4 @@
-// A task's steps and events, a page at a time: a task can have a hundred thousand of each.
+// A task's long lists as its page shows them: a stretch at a time, from any offset.
 
 import {
   and,
@@ -8,6 +8,7 @@ import {
   gt,
   inArray,
   notInArray,
+  type SQL,
   type Subquery,
   sql,
 } from "drizzle-orm";
@@ -15,7 +16,10 @@ import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps } from "../db/schema/index.js";
 import { BOOKKEEPING } from "../db/schema/steps.js";
 import type { Statement } from "../db/statement.js";
-import type { TaskEvent, TaskStep } from "./overview.js";
+import { type FileSummary, filesOf } from "../files/store.js";
+
+type TaskEvent = typeof taskEvents.$inferSelect;
+type TaskStep = typeof taskSteps.$inferSelect;
 
 export const STRETCH = 50;
 
@@ -49,28 +53,54 @@ export const VALUE_SHOWN = 200;
 export interface StepLine extends Pick<TaskStep, "kind" | "name" | "state" | "message"> {
   /** The start of its JSON. It is longer than VALUE_SHOWN if there is more. */
   value: string | null;
+  /** It is the failure of a step that then succeeded. */
+  overcome: boolean;
+  /** Why a resume cannot start from it. */
+  refusal: string | null;
+}
+
+export function stepsOf(id: string) {
+  return build
+    .select()
+    .from(taskSteps)
+    .where(and(eq(taskSteps.taskId, id), notInArray(taskSteps.kind, [...BOOKKEEPING])));
+}
+
+/** Whether the step that an entry is named after has a value. A failed try keeps its entry even so. */
+export function hasSucceeded(entries: string): SQL {
+  return sql.raw(`exists (select from taskledger.task_steps done
+    where (done.task_id, done.kind, done.name) = (${entries}.task_id, 'step', ${entries}.name))`);
 }
 
 export function readSteps(db: Database, id: string, from?: number): Promise<Stretch<StepLine>> {
-  const steps = () =>
-    build
-      .select()
-      .from(taskSteps)
-      .where(and(eq(taskSteps.taskId, id), notInArray(taskSteps.kind, [...BOOKKEEPING])));
-  return readStretch(db, steps().as("steps"), from, (offset) => {
+  return readStretch(db, stepsOf(id).as("steps"), from, (offset) => {
     // Paged first, so that the values of skipped rows are never read.
-    const page = steps()
+    const page = stepsOf(id)
       .orderBy(taskSteps.createdAt, taskSteps.kind, taskSteps.name)
       .offset(offset)
       .limit(STRETCH)
       .as("page");
-    const { kind, name, state, message } = page;
+    const { kind, name, state, inside } = page;
+    // The stored message may promise another try, which has since been made or never will be.
+    const message = sql<string | null>`coalesce(case when ${kind} = 'failure' and ${state} <> 'done'
+      then taskledger.readable(${page.value}) #>> '{error,message}' end, ${page.message})`.as(
+      "message",
+    );
     const value = sql<string | null>`left(${page.value}::text, ${VALUE_SHOWN + 1})`.as("value");
+    const overcome = sql<boolean>`${kind} = 'failure' and ${hasSucceeded("page")}`.as("overcome");
+    const refusal = sql<string | null>`taskledger._from_refusal(${name}, ${inside})`.as("refusal");
     return build
-      .select({ kind, name, state, message, value })
+      .select({ kind, name, state, message, value, overcome, refusal })
       .from(page)
       .orderBy(page.createdAt, kind, name);
   });
+}
+
+export function readFiles(db: Database, id: string, from?: number): Promise<Stretch<FileSummary>> {
+  const files = filesOf(id).as("files");
+  return readStretch(db, files, from, (offset) =>
+    build.select().from(files).orderBy(files.createdAt, files.name).offset(offset).limit(STRETCH),
+  );
 }
 
 export type EventLine = Pick<TaskEvent, "id" | "event" | "at" | "actor" | "dbUser" | "message">;
@@ -89,24 +119,21 @@ export function readEvents(db: Database, id: string, from?: number): Promise<Str
 
 const ATTEMPT_EVENTS = ["started", "completed", "failed", "cancelled", "retrying", "lease_lapsed"];
 
-export interface AttemptLine {
+export interface TaskAttempt {
   attempt: number;
   startedAt: Date;
   endedAt: Date | null;
+  /** The event that ended it. */
   ending: string | null;
   message: string | null;
 }
 
-export function readAttempts(
-  db: Database,
-  id: string,
-  from?: number,
-): Promise<Stretch<AttemptLine>> {
+export function attemptsOf(id: string) {
   const { attempt, at, event, message } = taskEvents;
   const ofEnd = sql`filter (where ${event} <> 'started')`;
   const atEnd = (column: Column) =>
     sql<string | null>`(array_agg(${column} order by ${taskEvents.id}) ${ofEnd})[1]`;
-  const attempts = build
+  return build
     .select({
       attempt: sql<number>`${attempt}`.as("attempt"),
       startedAt: sql<Date>`min(${at})`.as("started_at"),
@@ -116,36 +143,16 @@ export function readAttempts(
     })
     .from(taskEvents)
     .where(and(eq(taskEvents.taskId, id), gt(attempt, 0), inArray(event, ATTEMPT_EVENTS)))
-    .groupBy(attempt)
-    .as("attempts");
+    .groupBy(attempt);
+}
+
+export function readAttempts(
+  db: Database,
+  id: string,
+  from?: number,
+): Promise<Stretch<TaskAttempt>> {
+  const attempts = attemptsOf(id).as("attempts");
   return readStretch(db, attempts, from, (offset) =>
     build.select().from(attempts).orderBy(sql`${attempts.attempt}`).offset(offset).limit(STRETCH),
   );
-}
-
-export interface Standing {
-  stepsDone: number;
-  /** The step whose failure ended the latest attempt, or that waits for another try. */
-  failedStep: string | null;
-  /** Why a resume needs a step to start from, if it does. */
-  refusal: string | null;
-}
-
-export async function readStanding(db: Database, id: string): Promise<Standing> {
-  const { kind, name, state, blamed, settledAt } = taskSteps;
-  const stepsDone = sql<number>`count(*) filter (where ${kind} = 'step')`;
-  const failedStep = sql<string | null>`
-    (array_agg(${name} order by ${blamed} desc, ${settledAt} desc)
-      filter (where ${kind} = 'failure' and (${blamed} or ${state} in ('again', 'waiting'))))[1]`;
-  const [standing] = await db.run(
-    build
-      .select({
-        stepsDone: stepsDone.as("steps_done"),
-        failedStep: failedStep.as("failed_step"),
-        refusal: sql<string | null>`taskledger._resume_refusal(${id}::uuid)`.as("refusal"),
-      })
-      .from(taskSteps)
-      .where(eq(taskSteps.taskId, id)),
-  );
-  return standing as Standing;
 }
