@@ -14,3 +14,13 @@ export function formatDuration(ms: number): string {
 export function ageOf(time: Date | string): string {
   return formatDuration(Date.now() - new Date(time).getTime());
 }
+
+/** With the next unit too, for comparing lengths: "1.9s", "3d 4h". */
+export function formatPrecisely(ms: number): string {
+  if (ms < 1) return "<1ms";
+  if (ms >= 1000 && ms < 60_000) return `${Math.floor(ms / 100) / 10}s`;
+  const index = UNITS.findIndex(([, size]) => ms >= size);
+  const [[, size = 1] = [], [unit, part = Infinity] = []] = index < 0 ? [] : UNITS.slice(index);
+  const rest = Math.floor((ms % size) / part);
+  return rest > 0 ? `${formatDuration(ms)} ${rest}${unit}` : formatDuration(ms);
+}

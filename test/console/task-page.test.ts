@@ -118,12 +118,12 @@ describeInChromium("a task's page", () => {
       async (_, ctx) => (await ctx.map("parts", part, items, { settled: true })).length,
       [part, ...TOOLS],
     );
-    expect(await page.locator("#children > .counts a").allInnerTexts()).toEqual([
+    expect(await page.locator("#children > * > .counts a").allInnerTexts()).toEqual([
       "29 completed",
       "1 failed",
       "List all 30",
     ]);
-    expect(await page.locator("#children > ul > li").count()).toBe(20);
+    expect(await page.locator("#children > * > ul > li").count()).toBe(20);
     await shows(page, "The disk is full", "#children li li");
     await link(page, "29 completed").click();
     await expect.poll(() => page.locator("tbody tr").count()).toBe(29);

@@ -2,7 +2,10 @@ import type { FC } from "hono/jsx";
 import { type FileKey, OUTPUT } from "../../files/names.js";
 import type { FileSummary } from "../../files/store.js";
 import { countOf } from "../../operator/count.js";
+import type { Stretch } from "../../operator/past.js";
 import type { Mounted } from "../layout.js";
+import { Bounded } from "./data.js";
+import { Paged, type Place } from "./pager.js";
 
 export const OUTPUT_SHOWN = 4096;
 
@@ -28,19 +31,18 @@ export const Output: FC<Mounted & { taskId: string; tail: OutputTail }> = ({
         <a href={fileUrl(base, { taskId, name: OUTPUT })}>Open all of it</a>
       </p>
     )}
-    <p class="text">{text}</p>
+    <Bounded name="Output" fromEnd>
+      <p class="text">{text}</p>
+    </Bounded>
   </section>
 );
 
-export const Files: FC<Mounted & { taskId: string; files: FileSummary[] }> = ({
-  base,
-  taskId,
-  files,
-}) =>
-  files.length === 0 ? null : (
-    <section id="files">
-      <h2>Files</h2>
-      {files.map(({ name, mimeType, size, whole }) => (
+export const Files: FC<
+  Mounted & { taskId: string; place: Place; stretch: Stretch<FileSummary> }
+> = ({ base, taskId, place, stretch }) => (
+  <Paged place={place} list="files" title="Files" stretch={stretch}>
+    <div>
+      {stretch.rows.map(({ name, mimeType, size, whole }) => (
         <div id={`file-${encodeURIComponent(name)}`}>
           {whole || name === OUTPUT ? <a href={fileUrl(base, { taskId, name })}>{name}</a> : name}{" "}
           <small class="muted">
@@ -48,5 +50,6 @@ export const Files: FC<Mounted & { taskId: string; files: FileSummary[] }> = ({
           </small>
         </div>
       ))}
-    </section>
-  );
+    </div>
+  </Paged>
+);

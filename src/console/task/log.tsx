@@ -3,21 +3,18 @@ import type { TaskLog } from "../../logs/store.js";
 import { STRETCH, startOfStretch } from "../../operator/past.js";
 import { fitText } from "../../text.js";
 import { Time } from "../time.js";
-import { Pager, type Place } from "./pager.js";
+import { Paged, type Place } from "./pager.js";
 
 const TONES = { debug: "muted", info: "", warn: "warning", error: "bad" };
 const FIELDS_SHOWN = 2000;
 
 export const Log: FC<{ place: Place; logs: TaskLog[] }> = ({ place, logs }) => {
-  if (logs.length === 0) return null;
   const from = startOfStretch(logs.length, place.starts.log);
   const rows = logs.slice(from, from + STRETCH);
   return (
-    <section id="log">
-      <h2>Log</h2>
-      <Pager place={place} list="log" stretch={{ rows, from, total: logs.length }} />
+    <Paged place={place} list="log" title="Log" stretch={{ rows, from, total: logs.length }}>
       <LogLines list="log" lines={rows} />
-    </section>
+    </Paged>
   );
 };
 

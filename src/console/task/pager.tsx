@@ -1,5 +1,6 @@
-import type { FC } from "hono/jsx";
+import type { FC, PropsWithChildren } from "hono/jsx";
 import { STRETCH, type Stretch } from "../../operator/past.js";
+import { Bounded } from "./data.js";
 
 /** A task's page, and where each of its long lists starts, by the list's name. */
 export interface Place {
@@ -7,7 +8,7 @@ export interface Place {
   starts: Record<string, number>;
 }
 
-export const Pager: FC<{ place: Place; list: string; stretch: Stretch<unknown> }> = ({
+const Pager: FC<{ place: Place; list: string; stretch: Stretch<unknown> }> = ({
   place: { url, starts },
   list,
   stretch: { rows, from, total },
@@ -29,3 +30,17 @@ export const Pager: FC<{ place: Place; list: string; stretch: Stretch<unknown> }
     </nav>
   );
 };
+
+/** A list opens at its end, unless the reader has turned to another page of it. */
+export const Paged: FC<
+  PropsWithChildren<{ place: Place; list: string; title: string; stretch: Stretch<unknown> }>
+> = ({ place, list, title, stretch, children }) =>
+  stretch.total === 0 ? null : (
+    <section id={list}>
+      <h2>{title}</h2>
+      <Pager place={place} list={list} stretch={stretch} />
+      <Bounded name={title} fromEnd={place.starts[list] === undefined}>
+        {children}
+      </Bounded>
+    </section>
+  );

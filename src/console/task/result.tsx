@@ -1,7 +1,8 @@
 import type { FC } from "hono/jsx";
+import { stringifyExact } from "../../exact-json.js";
 import { parseFileUri } from "../../files/names.js";
 import type { Mounted } from "../layout.js";
-import { Data, Link, MOST_SHOWN, RawJson, Text } from "./data.js";
+import { Bounded, Data, Link, MOST_SHOWN, RawJson, Text } from "./data.js";
 import { fileUrl } from "./files.js";
 
 /** A part of a result. SQL can store one with fields missing, or of the wrong type. */
@@ -39,7 +40,7 @@ export function blocksOf(result: unknown): Block[] {
 /** `url` is the task's page. */
 export const Result: FC<Mounted & { url: string; result: unknown }> = ({ base, url, result }) => {
   const { structuredContent } = Object(result);
-  const asText = JSON.stringify(structuredContent);
+  const asText = structuredContent === undefined ? undefined : stringifyExact(structuredContent);
   const blocks = blocksOf(result);
   const most = Math.max(1000, Math.floor(MOST_SHOWN / blocks.length));
   const download = `${url}/result.json`;
@@ -47,18 +48,20 @@ export const Result: FC<Mounted & { url: string; result: unknown }> = ({ base, u
     <section id="result" class="content">
       <h2>Result</h2>
       {blocks.length === 0 && asText === undefined && <p class="muted">It has no content.</p>}
-      {blocks.slice(0, MOST_BLOCKS).map((block, index) =>
-        // A tool repeats its structured content as text, for clients that know only text.
-        asText !== undefined && block.text === asText ? null : (
-          <Content base={base} block={block} most={most} download={`${url}/content/${index}`} />
-        ),
-      )}
-      {blocks.length > MOST_BLOCKS && (
-        <p>
-          <a href={download}>Download all {blocks.length.toLocaleString("en")} parts</a>
-        </p>
-      )}
-      {asText !== undefined && <Data value={structuredContent} download={download} />}
+      <Bounded name="Result">
+        {blocks.slice(0, MOST_BLOCKS).map((block, index) =>
+          // A tool repeats its structured content as text, for clients that know only text.
+          asText !== undefined && block.text === asText ? null : (
+            <Content base={base} block={block} most={most} download={`${url}/content/${index}`} />
+          ),
+        )}
+        {blocks.length > MOST_BLOCKS && (
+          <p>
+            <a href={download}>Download all {blocks.length.toLocaleString("en")} parts</a>
+          </p>
+        )}
+        {asText !== undefined && <Data value={structuredContent} download={download} />}
+      </Bounded>
       <RawJson value={result} download={download} />
     </section>
   );

@@ -2,14 +2,14 @@ import { type Context, Hono } from "hono";
 import { z } from "zod";
 import type { Database } from "../../db/database.js";
 import { LedgerError, parseInput, taskNotFound } from "../../errors.js";
-import { OUTPUT } from "../../files/names.js";
 import { readOutputTail } from "../../files/read.js";
 import { readLogs } from "../../logs/store.js";
 import type { Messages } from "../../messages/messages.js";
 import { readMessage } from "../../messages/typed.js";
-import { readTools } from "../../operator/fleet.js";
 import { readCurrent } from "../../operator/overview.js";
-import { readAttempts, readEvents, readStanding, readSteps } from "../../operator/past.js";
+import { readAttempts, readEvents, readFiles, readSteps } from "../../operator/past.js";
+import { readStanding } from "../../operator/standing.js";
+import { readTimeline } from "../../operator/timeline.js";
 import { takeAnswer } from "../answer.js";
 import { type Env, page, redirect } from "../page.js";
 import type { Refused } from "../question-form.js";
@@ -19,7 +19,13 @@ import { sendKeyOf, typedIn, type Unsent } from "./message-form.js";
 import { TaskPage } from "./task-page.js";
 
 const start = z.coerce.number().int().min(0).optional();
-const startsOfLists = z.object({ attempts: start, steps: start, history: start, log: start });
+const startsOfLists = z.object({
+  attempts: start,
+  steps: start,
+  history: start,
+  log: start,
+  files: start,
+});
 
 export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
   const app = new Hono<Env>();
@@ -32,22 +38,21 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
     const starts = parseInput(startsOfLists, c.req.query(), "address");
     const task = await readCurrent(db, id);
     if (!task) throw taskNotFound();
-    const [standing, tools, attempts, steps, history, logs, output] = await Promise.all([
-      readStanding(db, id),
-      readTools(db),
+    const [standing, timeline, files, attempts, steps, history, logs, output] = await Promise.all([
+      task.finishedAt ? readStanding(db, id) : undefined,
+      readTimeline(db, id),
+      readFiles(db, id, starts.files),
       readAttempts(db, id, starts.attempts),
       readSteps(db, id, starts.steps),
       readEvents(db, id, starts.history),
       readLogs(db, id),
-      task.files.some(({ name }) => name === OUTPUT)
-        ? readOutputTail(db, id, OUTPUT_SHOWN)
-        : undefined,
+      readOutputTail(db, id, OUTPUT_SHOWN),
     ]);
-    const runsOnWorker = tools.some((tool) => tool.name === task.tool && tool.runsOnWorker);
     const parts = {
       task,
       standing,
-      runsOnWorker,
+      timeline,
+      files,
       starts,
       attempts,
       steps,
@@ -76,7 +81,7 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
     const id = c.req.param("id");
     const { operator } = c.var;
     if (await operator.proceed(id)) {
-      const { finishedAt } = await operator.show(id);
+      const { finishedAt } = await operator.show(id, { limit: 1 });
       return toTask(
         c,
         id,

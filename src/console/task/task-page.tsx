@@ -1,40 +1,49 @@
 import type { Child, FC } from "hono/jsx";
+import type { FileSummary } from "../../files/store.js";
 import type { TaskLog } from "../../logs/store.js";
 import type { CurrentTask } from "../../operator/overview.js";
-import type { AttemptLine, EventLine, Standing, StepLine, Stretch } from "../../operator/past.js";
+import type { EventLine, StepLine, Stretch, TaskAttempt } from "../../operator/past.js";
+import type { Standing } from "../../operator/standing.js";
+import type { TaskTimeline } from "../../operator/timeline.js";
+import { describeUsage } from "../../operator/usage.js";
 import { isFinal } from "../../task/task.js";
 import type { Mounted } from "../layout.js";
 import type { Refused } from "../question-form.js";
 import { TaskQuestions } from "../questions/cards.js";
 import type { Cards } from "../questions/read.js";
-import { listUrl, noteOf, State } from "../task-table.js";
+import { listUrl, State } from "../task-table.js";
 import { Time } from "../time.js";
-import { Cause, causeOf, Diverged } from "./cause.js";
-import { Data, RawJson } from "./data.js";
+import { Cause, Diverged } from "./cause.js";
+import { Bounded, Data, RawJson } from "./data.js";
 import { Files, Output, type OutputTail } from "./files.js";
 import { Log } from "./log.js";
 import { MessageForm, type Unsent } from "./message-form.js";
 import type { Place } from "./pager.js";
-import { Attempts, Steps, Timeline } from "./past.js";
+import { Attempts, History, Steps } from "./past.js";
 import { Result } from "./result.js";
 import { Retries } from "./retries.js";
-import { Tree } from "./tree.js";
+import { Status } from "./status.js";
+import { Timeline } from "./timeline.js";
+import { Descendants, Tree } from "./tree.js";
 
 type Props = Mounted & {
   task: CurrentTask;
-  standing: Standing;
-  runsOnWorker: boolean;
+  /** Once the task is final. */
+  standing: Standing | undefined;
+  timeline: TaskTimeline;
+  files: Stretch<FileSummary>;
   starts: Place["starts"];
-  attempts: Stretch<AttemptLine>;
+  attempts: Stretch<TaskAttempt>;
   steps: Stretch<StepLine>;
   history: Stretch<EventLine>;
   logs: TaskLog[];
-  output: OutputTail | undefined;
+  output: OutputTail;
   questions: Cards;
   refused?: Refused;
   unsent?: Unsent;
 };
 
+/** What can be pressed comes first. A finished task's cause may precede it, since that never changes. */
 export const TaskPage: FC<Props> = (props) => {
   const { base, task, standing, starts, refused, unsent } = props;
   const url = `${base}/tasks/${task.id}`;
@@ -43,32 +52,40 @@ export const TaskPage: FC<Props> = (props) => {
   return (
     <div id="task" data-live={final ? "5000" : "1000"} data-source={(refused ?? unsent) && url}>
       <Heading url={url} task={task} />
-      <Cause url={url} task={task} step={standing.failedStep} logs={props.logs} />
-      {task.phase === "diverged" && <Diverged url={url} task={task} />}
-      {final && <Retries {...props} />}
+      {(!final || task.tree[0]) && <Descendants base={base} top={task.tree[0]} />}
+      {final && <Cause url={url} task={task} logs={props.logs} />}
+      {standing && <Retries base={base} task={task} standing={standing} steps={props.steps} />}
+      {(unsent || (!final && task.phase !== "waiting for an outside worker")) && (
+        <MessageForm action={`${url}/send`} steps={props.steps.rows} unsent={unsent} />
+      )}
       <TaskQuestions cards={props.questions} action={`${url}/answer`} refused={refused} />
+      {task.phase === "diverged" && <Diverged url={url} task={task} />}
+      <Status task={task} />
+      {!final && <Cause url={url} task={task} logs={props.logs} />}
       <div id="details" class="columns">
         <div>
           {task.result && <Result base={base} url={url} result={task.result} />}
-          {props.output && <Output base={base} taskId={task.id} tail={props.output} />}
-          <Files base={base} taskId={task.id} files={task.files} />
           <section id="arguments" class="content">
             <h2>Arguments</h2>
-            <Data value={task.arguments} download={`${url}/arguments.json`} />
+            <Bounded name="Arguments">
+              <Data value={task.arguments} download={`${url}/arguments.json`} />
+            </Bounded>
             <RawJson value={task.arguments} download={`${url}/arguments.json`} />
           </section>
-          {(unsent || (!final && task.phase !== "waiting for an outside worker")) && (
-            <MessageForm action={`${url}/send`} steps={props.steps.rows} unsent={unsent} />
-          )}
+          <Files base={base} taskId={task.id} place={place} stretch={props.files} />
+          {props.output.text && <Output base={base} taskId={task.id} tail={props.output} />}
+        </div>
+        <Facts base={base} task={task} />
+      </div>
+      <Timeline base={base} task={task} timeline={props.timeline} />
+      <div id="lists" class="columns">
+        <div>
           <Tree base={base} nodes={task.tree} />
           <Log place={place} logs={props.logs} />
-          <Attempts place={place} stretch={props.attempts} />
+          <Attempts place={place} stretch={props.attempts} isError={task.isError} />
           <Steps place={place} stretch={props.steps} final={final} />
         </div>
-        <div>
-          <Facts base={base} task={task} />
-          <Timeline place={place} stretch={props.history} />
-        </div>
+        <History place={place} stretch={props.history} />
       </div>
     </div>
   );
@@ -87,24 +104,7 @@ const Heading: FC<{ url: string; task: CurrentTask }> = ({ url, task }) => (
         </form>
       )}
     </div>
-    {task.phase !== "diverged" && <Message task={task} />}
-    {!task.finishedAt && task.progress !== null && (
-      <progress
-        aria-label="Progress"
-        value={task.total ? task.progress : undefined}
-        max={task.total ?? undefined}
-      />
-    )}
   </div>
-);
-
-const Message: FC<{ task: CurrentTask }> = ({ task }) => (
-  <>
-    {noteOf(task) && <p class="warning">{noteOf(task)}</p>}
-    {task.questions.length === 0 && causeOf(task) === undefined && task.statusMessage && (
-      <p class="text">{task.statusMessage}</p>
-    )}
-  </>
 );
 
 const Facts: FC<Mounted & { task: CurrentTask }> = ({ base, task }) => {
@@ -120,6 +120,7 @@ const Facts: FC<Mounted & { task: CurrentTask }> = ({ base, task }) => {
     ["Undo", other(task.undoId)],
     ["Schedule", schedule && <a href={listUrl(base, { schedule })}>{schedule}</a>],
     ["Worker", task.worker],
+    ["Tokens", task.usage && describeUsage(task.usage)],
     ["Created", time(task.createdAt)],
     ["Wakes", time(task.wakeAt)],
     ["Finished", time(task.finishedAt)],
