@@ -24,6 +24,7 @@ export {
 } from "./ledger.js";
 export type { ToolSource } from "./loader/load.js";
 export type { TaskLog } from "./logs/store.js";
+export type { ListName, ListPage } from "./operator/lists.js";
 export type {
   TaskDetail,
   TaskEvent,
@@ -32,6 +33,7 @@ export type {
   TaskStep,
   TaskSummary,
 } from "./operator/overview.js";
+export type { TaskAttempt } from "./operator/past.js";
 export { defineSchedule, type ScheduleDefinition } from "./schedules/define.js";
 export type { SchedulePage, ScheduleSummary } from "./schedules/store.js";
 export type { SettingsInput } from "./settings.js";

@@ -6,13 +6,16 @@ import type { Transaction } from "./db/host-transaction.js";
 import { outsideTransaction } from "./db/outside-transaction.js";
 import { LedgerError, parseInput, taskNotFound } from "./errors.js";
 import { runningTask } from "./events/running-task.js";
+import { withPlainNumbers } from "./exact-json.js";
 import { loadTools, type ToolSource } from "./loader/load.js";
 import { createLog } from "./log.js";
 import { Messages } from "./messages/messages.js";
+import { type ListName, type ListPage, readListPage } from "./operator/lists.js";
 import { Operator } from "./operator/operator.js";
 import {
   type listOptions,
   readHistory,
+  type TaskDetail,
   type TaskEvent,
   type TaskList,
 } from "./operator/overview.js";
@@ -109,6 +112,14 @@ export interface Ledger {
   ): Promise<FinalTask<ResultOf<Tool>>>;
   list(filter?: TaskFilter): Promise<TaskList>;
   history(id: string): Promise<TaskEvent[]>;
+  /** The task as the API gives it. With `limit`, each of its lists has only its latest entries. */
+  show(id: string, options?: { limit?: number }): Promise<TaskDetail>;
+  /** A page of one of those lists, oldest first. */
+  page<Name extends ListName>(
+    id: string,
+    list: Name,
+    options?: { limit?: number; cursor?: string },
+  ): Promise<ListPage<Name>>;
   cancel(id: string): Promise<boolean>;
   complete(id: string, result: ToolResult | string | number): Promise<boolean>;
   fail(id: string, message: string): Promise<boolean>;
@@ -261,6 +272,8 @@ export async function openLedger(options: LedgerOptions = {}): Promise<Ledger> {
         : wait(first as string, second)) as Promise<never>,
     list: (filter) => operator.list(filter),
     history: (id) => readHistory(db, id),
+    show: (id, options) => operator.show(id, options).then(withPlainNumbers),
+    page: (id, list, options) => readListPage(db, id, list, options).then(withPlainNumbers),
     cancel: (id) => operator.cancel(id),
     complete: (id, result) => operator.complete(id, result),
     fail: (id, message) => operator.fail(id, message),

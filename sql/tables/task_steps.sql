@@ -45,3 +45,9 @@ comment on column taskledger.task_steps.input_tokens is
   'For an agent''s model call, the tokens of its prompt. A resume does not copy them, so each is counted once.';
 comment on column taskledger.task_steps.output_tokens is
   'For an agent''s model call, the tokens of its reply.';
+comment on column taskledger.task_steps.started_at is
+  'When the try began that ended at created_at. Null for a wait, and for a step that took under a millisecond. A transaction began at settled_at.';
+comment on column taskledger.task_steps.later_tries is
+  'On a failure, the start and the end of each further try that failed, for the latest 50.';
+comment on column taskledger.task_steps.thrown_in is
+  'The latest of the task''s runs whose handler threw this failure, or an error that it caused.';

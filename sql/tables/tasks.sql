@@ -130,3 +130,5 @@ comment on column taskledger.tasks.clock_stopped_at is
   'While it is parked: since when that time is left out of its deadline.';
 comment on column taskledger.tasks.tree_id is
   'Its topmost ancestor, whether or not that waits for it.';
+comment on column taskledger.tasks.reported_steps is
+  'The steps that a run was last seen in. The view running_steps has those that it is still in.';

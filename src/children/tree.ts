@@ -13,20 +13,26 @@ export interface TreeNode
   index: number | null;
   /** All its children by status, whether they are listed or not. */
   counts: Partial<Record<TaskStatus, number>>;
+  /** How many of its completed children returned an error result. */
+  errorResults: number;
+  /** Of its descendants at any depth. Without `countedAll`, the tree was too large to read whole. */
+  below: { failed: number; errorResults: number; countedAll: boolean };
 }
 
 const CHILDREN_LISTED = 20;
 const MOST_NODES = 200;
+const MOST_COUNTED = 200_000;
 
 /**
  * A task and its descendants, each after its parent, or nothing if it has no children. Of many
- * children, those that need attention are listed. The upper levels fill the limit first.
+ * children, those that failed or hold a failure come first. The upper levels fill the limit first.
  */
 export async function readTree(db: Database, id: string): Promise<TreeNode[]> {
-  const nodes = await db.query<TreeNode>("select * from taskledger._tree_summary($1, $2, $3)", [
+  const nodes = await db.query<TreeNode>("select * from taskledger._tree_summary($1, $2, $3, $4)", [
     id,
     CHILDREN_LISTED,
     MOST_NODES,
+    MOST_COUNTED,
   ]);
   return nodes.length > 1 ? nodes : [];
 }

@@ -3,6 +3,7 @@ import { setTimeout as delay } from "node:timers/promises";
 import { Command } from "commander";
 import { z } from "zod";
 import { isOutage, LedgerError, messageOf, parseInput, type RefusalKind } from "../errors.js";
+import { parseExact } from "../exact-json.js";
 import { checkNumbers } from "../exact-numbers.js";
 import type { TaskDetail } from "../operator/overview.js";
 import { oneLine, printJson } from "./terminal.js";
@@ -69,12 +70,15 @@ export class Remote {
       body: JSON.stringify(body),
       headers: { "content-type": "application/json" },
     });
-    const answer = await response.json().catch(() => {
-      throw new LedgerError(
-        response.status >= 500 ? "unavailable" : "invalid",
-        `${url} answered with HTTP ${response.status} and no JSON.`,
-      );
-    });
+    const answer = await response
+      .text()
+      .then(parseExact)
+      .catch(() => {
+        throw new LedgerError(
+          response.status >= 500 ? "unavailable" : "invalid",
+          `${url} answered with HTTP ${response.status} and no JSON.`,
+        );
+      });
     const { id, error } = answer as { id?: string; error?: { kind: RefusalKind; message: string } };
     // A failed task also has an `error`, so the missing `id` is what marks a refused request.
     if (error && !id) throw new LedgerError(error.kind, error.message);

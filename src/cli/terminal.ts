@@ -1,3 +1,5 @@
+import { stringifyExact } from "../exact-json.js";
+
 // Tabs and line breaks are left out: they are harmless in a block of text.
 const CONTROLS = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -15,7 +17,7 @@ export function oneLine(text: string): string {
 export function printJson(value: unknown): void {
   const escaped = (control: string): string =>
     `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  console.log(JSON.stringify(value, null, 2).replace(CONTROLS, escaped));
+  console.log(stringifyExact(value, 2).replace(CONTROLS, escaped));
 }
 
 /** Columns as wide as their widest cell. */

@@ -3,7 +3,7 @@ import { readFile } from "node:fs/promises";
 /** The compiled files of script/, each after those that it imports. */
 const MODULES = [
   ...["sight", "pairs", "seats", "cards", "changes", "sizes", "update"],
-  ...["drafts", "bar", "forms", "refresh", "main"],
+  ...["drafts", "bar", "forms", "questions", "refresh", "main"],
 ];
 
 let script: string | undefined;

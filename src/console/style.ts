@@ -1,7 +1,8 @@
-import { QUEUES_STYLE } from "./queues/style.js";
 import { LIST_STYLE } from "./list/style.js";
-import { SCRIPT_STYLE } from "./script-style.js";
 import { QUESTION_STYLE } from "./questions/style.js";
+import { QUEUES_STYLE } from "./queues/style.js";
+import { SCRIPT_STYLE } from "./script-style.js";
+import { TASK_STYLE } from "./task/style.js";
 
 export const STYLE = `
 :root {
@@ -128,12 +129,6 @@ rect { fill: var(--tone); }
 figcaption { display: flex; justify-content: space-between; gap: 1rem; margin-top: .4rem; color: var(--muted); font-size: .85rem; }
 .key { display: inline-block; width: .6rem; height: .6rem; margin-left: .5rem; border-radius: 2px; background: var(--tone); }
 
-.timeline { list-style: none; margin: 0; padding: 0 0 0 .3rem; }
-.timeline li { position: relative; padding: 0 0 .7rem 1.1rem; border-left: 1px solid var(--line); }
-.timeline li:last-child { border-color: transparent; padding-bottom: 0; }
-.timeline li::before { content: ""; position: absolute; left: -5px; top: .45rem; width: 9px; height: 9px; border-radius: 50%; background: var(--tone, var(--muted)); }
-.timeline small { display: block; }
-
 input, select, textarea, button { font: inherit; color: inherit; background: var(--card); border: 1px solid color-mix(in srgb, var(--muted) 55%, transparent); border-radius: 6px; padding: .35rem .7rem; }
 button { cursor: pointer; }
 button.small { padding: .1rem .6rem; font-size: .85rem; white-space: nowrap; }
@@ -215,4 +210,4 @@ ${QUESTION_STYLE}
   #tools td[data-label]::before { content: attr(data-label); order: 1; overflow: hidden; text-overflow: ellipsis; }
 }
 ${QUEUES_STYLE}
-`;
+${TASK_STYLE}`;

@@ -47,17 +47,20 @@ export async function hasTask(db: Database, reach: Reach, id: string): Promise<b
   return isTaskId(id) && db.value(exists, [id, reach.owner ?? null, reach.expired ?? false]);
 }
 
-export function listFiles(db: Database, taskId: string): Promise<FileSummary[]> {
+export function filesOf(taskId: string) {
   const [f, t] = [alias(taskFiles, "f"), alias(tasks, "t")];
   const whole = sql<boolean>`${sql.raw(IS_WHOLE)}`.as("whole");
-  return db.run(
-    build
-      .select({ name: f.name, mimeType: f.mimeType, size: f.size, whole })
-      .from(f)
-      .innerJoin(t, eq(t.id, f.taskId))
-      .where(and(eq(f.taskId, taskId), or(gt(f.size, 0), ne(f.name, OUTPUT))))
-      .orderBy(f.createdAt, f.name),
-  );
+  return build
+    .select({ name: f.name, mimeType: f.mimeType, size: f.size, whole, createdAt: f.createdAt })
+    .from(f)
+    .innerJoin(t, eq(t.id, f.taskId))
+    .where(and(eq(f.taskId, taskId), or(gt(f.size, 0), ne(f.name, OUTPUT))));
+}
+
+export function listFiles(db: Database, taskId: string): Promise<FileSummary[]> {
+  const files = filesOf(taskId).as("files");
+  const { name, mimeType, size, whole, createdAt } = files;
+  return db.run(build.select({ name, mimeType, size, whole }).from(files).orderBy(createdAt, name));
 }
 
 /** `taskId` is the task that attached the file. The file is also found in a resume of that task. */

@@ -10,6 +10,7 @@ import { LedgerError, parseInput } from "../errors.js";
 import type { Log } from "../log.js";
 import type { Messages } from "../messages/messages.js";
 import type { BulkAction } from "../operator/bulk-words.js";
+import { LIST_NAMES, readListPage } from "../operator/lists.js";
 import { Operator } from "../operator/operator.js";
 import { answersOf } from "../questions/answers.js";
 import { answerAndHear, inboxOf } from "../questions/approvals.js";
@@ -18,6 +19,7 @@ import type { Settings } from "../settings.js";
 import type { Tools } from "../tools/tool.js";
 import { readJson } from "./body.js";
 import { eventRoutes } from "./event-routes.js";
+import { sendExact } from "./exact-response.js";
 import { jsonErrors } from "./json-errors.js";
 import { scheduleRoutes } from "./schedule-routes.js";
 
@@ -68,7 +70,7 @@ export function apiRoutes(
       const { operator } = c.var;
       const id = c.req.param("id") ?? "";
       if (!(await apply(operator, id, c))) throw await operator.whyTooLate(id, tooLate);
-      return c.json(await operator.show(id));
+      return sendExact(c, await operator.show(id));
     });
   }
 
@@ -90,7 +92,8 @@ export function apiRoutes(
     const again = await answerAndHear(db, visitor, id, name, body);
     const refused = again && reasonOf(again);
     if (visitor.role === "approver") return c.json({ id, name, by: visitor.owner, refused });
-    return c.json({ ...(await new Operator(db, settings, visitor.actor).show(id)), refused });
+    const task = await new Operator(db, settings, visitor.actor).show(id);
+    return sendExact(c, { ...task, refused });
   });
 
   // The routes below are closed to approvers.
@@ -109,11 +112,18 @@ export function apiRoutes(
     const body = await bodyOf(c, bodies.retryMatching);
     return changeMany(c, body.resume ? "resume" : "retry", body);
   });
-  api.get("/tasks/:id", async (c) => c.json(await c.var.operator.show(c.req.param("id"))));
+  api.get("/tasks/:id", async (c) =>
+    sendExact(c, await c.var.operator.show(c.req.param("id"), { limit: c.req.query("limit") })),
+  );
+  for (const list of LIST_NAMES) {
+    api.get(`/tasks/:id/${list}`, async (c) =>
+      sendExact(c, await readListPage(db, c.req.param("id"), list, c.req.query())),
+    );
+  }
   api.post("/tasks/:id/retry", async (c) => {
     const { operator } = c.var;
     const options = await readJson(c.req.raw, settings, {});
-    return c.json(await operator.show(await operator.retry(c.req.param("id"), options)), 201);
+    return sendExact(c, await operator.show(await operator.retry(c.req.param("id"), options)), 201);
   });
 
   change("cancel", (operator, id) => operator.cancel(id));

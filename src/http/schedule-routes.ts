@@ -9,6 +9,7 @@ import { listSchedules, runSchedule, saveSchedules, unschedule } from "../schedu
 import type { Settings } from "../settings.js";
 import type { Tools } from "../tools/tool.js";
 import { readJson } from "./body.js";
+import { sendExact } from "./exact-response.js";
 
 type Env = { Variables: { operator: Operator } };
 
@@ -29,7 +30,7 @@ export function scheduleRoutes(db: Database, tools: Tools, settings: Settings): 
   api.post("/schedules/:name/run", async (c) => {
     const { operator } = c.var;
     const id = await runSchedule(db, operator.actor, c.req.param("name"));
-    return c.json(await operator.show(id), 201);
+    return sendExact(c, await operator.show(id), 201);
   });
 
   api.get("/pauses", async (c) => c.json({ pauses: await readPauses(db) }));

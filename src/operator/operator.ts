@@ -27,6 +27,7 @@ import {
 import type { BulkAction } from "./bulk-words.js";
 import { taskFilter } from "./filter.js";
 import {
+  detailOptions,
   listOptions,
   listSummaries,
   readDetail,
@@ -69,8 +70,9 @@ export class Operator {
     return { ...list, tasks: await withMatches(this.db, list.tasks, options.search) };
   }
 
-  async show(id: string): Promise<TaskDetail> {
-    return (await readDetail(this.db, id)) ?? Promise.reject(taskNotFound());
+  async show(id: string, given: unknown = {}): Promise<TaskDetail> {
+    const options = parseInput(detailOptions, given, "options");
+    return (await readDetail(this.db, id, options)) ?? Promise.reject(taskNotFound());
   }
 
   cancel(id: string): Promise<boolean> {
@@ -143,7 +145,7 @@ export class Operator {
 
   /** The error for a change that returned false. `otherwise` is for an unfinished task. */
   async whyTooLate(id: string, otherwise = "The task has moved on."): Promise<LedgerError> {
-    const { status } = await this.show(id);
+    const { status } = await this.show(id, { limit: 1 });
     return new LedgerError(
       "conflict",
       isFinal(status) ? `The task is already ${status}.` : otherwise,

@@ -13,10 +13,10 @@ import type { Question } from "../task/question.js";
 import { isFinal, type Page } from "../task/task.js";
 import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
-import { readUsage, type TokenUsage } from "./usage.js";
-import type { Match } from "./search.js";
 import { type ListName, pageLimit, readLists, type TaskEvent, type TaskLists } from "./lists.js";
+import type { Match } from "./search.js";
 import { type NamedCall, readFailedIn } from "./standing.js";
+import { readUsage, type TokenUsage } from "./usage.js";
 
 export type TaskSummary = typeof overview.$inferSelect;
 export type { TaskEvent, TaskStep } from "./lists.js";
@@ -96,21 +96,22 @@ export async function readCurrent(db: Database, id: string): Promise<CurrentTask
   };
   const isOver = isFinal(summary.status);
   const hasFailed = summary.status === "failed" || summary.phase === "backing off";
-  const [[row], questions, retries, tree, running, failedIn, awaitedKeys, usage] = await Promise.all([
-    db.runLarge(
-      build
-        .select({ ...json, priority, deadlineAt, expiresAt, undoClosed })
-        .from(tasks)
-        .where(eq(tasks.id, id)),
-    ),
-    isOver ? [] : db.value<Question[]>("taskledger._question_forms($1, true)", [id]),
-    readRetries(db, id),
-    readTree(db, id),
-    summary.worker ? readRunningSteps(db, id) : [],
-    hasFailed ? readFailedIn(db, id) : [],
-    isOver ? [] : readAwaitedKeys(db, id),
-    readUsage(db, id),
-  ]);
+  const [[row], questions, retries, tree, running, failedIn, awaitedKeys, usage] =
+    await Promise.all([
+      db.runLarge(
+        build
+          .select({ ...json, priority, deadlineAt, expiresAt, undoClosed })
+          .from(tasks)
+          .where(eq(tasks.id, id)),
+      ),
+      isOver ? [] : db.value<Question[]>("taskledger._question_forms($1, true)", [id]),
+      readRetries(db, id),
+      readTree(db, id),
+      summary.worker ? readRunningSteps(db, id) : [],
+      hasFailed ? readFailedIn(db, id) : [],
+      isOver ? [] : readAwaitedKeys(db, id),
+      readUsage(db, id),
+    ]);
   if (!row) return undefined;
   const { argumentsJson, resultJson, errorJson, ...rest } = row;
   const payloads = {

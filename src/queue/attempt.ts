@@ -28,9 +28,17 @@ export interface Host {
   ended(attempt: Attempt, outcome: Outcome): void;
 }
 
+export interface RunningStep {
+  name: string;
+  /** When its present try began, by this process's monotonic clock. */
+  readonly startedAt: number;
+  readonly inner: Iterable<RunningStep> | undefined;
+}
+
 /** The code that runs under an attempt. */
 export interface Execution {
   readonly tool: QueuedTool;
+  readonly steps: RunningStep[];
   /** Runs the handler, and ends the attempt with its outcome. */
   execute(attempt: Attempt): void;
   abort(reason: Error): void;

@@ -13,6 +13,7 @@ import { LeaseKeeper } from "./lease-keeper.js";
 import { type Activity, createOutcomeSaver, type Outcome, type SaveOutcome } from "./outcome.js";
 import { ProgressWriter } from "./progress-writer.js";
 import { announceWorker, retireWorker } from "./register.js";
+import { reportSteps } from "./report-steps.js";
 import { type ClaimedTask, claimTasks, undoClaim, wakeDueTasks } from "./store.js";
 import { Trial } from "./suspects.js";
 import { endAttemptSpan } from "./traces.js";
@@ -46,6 +47,7 @@ export class Worker implements Host {
   readonly #turns = new Map<string, [string, string]>();
   readonly #roots = new Set<string>();
   readonly #leases: LeaseKeeper;
+  readonly #stepReporter: Periodic;
   readonly #save: SaveOutcome;
   readonly #poller: Periodic;
   readonly #waker: Periodic;
@@ -76,6 +78,7 @@ export class Worker implements Host {
   ) {
     this.progress = new ProgressWriter(db, settings.maxStatusMessage, log);
     this.#leases = new LeaseKeeper(db, settings.lease, log);
+    this.#stepReporter = reportSteps(db, this.#leases.held, log);
     this.#save = createOutcomeSaver(db, settings, log);
     this.#poller = new Periodic(POLL_MS, log, () => this.claims.watch(this.#claim()));
     this.#waker = new Periodic(POLL_MS, log, () => this.#wake());
@@ -281,6 +284,7 @@ export class Worker implements Host {
     await this.#idle(LAST_SAVE_MS);
     for (const attempt of this.#leases.held) attempt.lose();
     await Promise.all([this.#leases.stop(), this.progress.stop(), retired]);
+    await this.#stepReporter.stop();
     this.stopped = true;
   }
 

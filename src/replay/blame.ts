@@ -99,11 +99,12 @@ export class Failures {
     const open = this.#seen.filter(({ nextCalls }) => nextCalls.length === 0);
     // The handler asks for another try. With the failure kept, it would ask until its deadline.
     const retries = retryAfterOf(thrown) !== undefined;
-    const writes = open.map((seen) =>
-      markOf(seen, !seen.final || (retries && seen.entry.kind === "failure") ? "again" : "blamed"),
-    );
     const isThrown = ({ errors }: Seen): boolean => errors.includes(thrown);
     const isCause = ({ errors }: Seen): boolean => errors.some((error) => causes.has(error));
+    const writes = open.map((seen) => {
+      const again = !seen.final || (retries && seen.entry.kind === "failure");
+      return markOf(seen, again ? "again" : "blamed", isCause(seen));
+    });
     const kept = this.#seen.findLast(
       (seen) =>
         seen.nextCalls.length > 0 && (isThrown(seen) || (open.length === 0 && isCause(seen))),
@@ -113,14 +114,18 @@ export class Failures {
     const { entry, errors, final, nextCalls } = kept;
     const reason = `The step "${entry.name}" is not tried again, because "${nextCalls[0]}" followed its failure. A step's own retry option gives it more tries first.`;
     return {
-      writes: [...writes, markOf(kept, "blamed")],
+      writes: [...writes, markOf(kept, "blamed", true)],
       final: true,
       reason: final || errors.some(isNonRetryable) ? undefined : reason,
     };
   }
 }
 
-function markOf({ entry, nextCalls, namesakes }: Seen, as: "done" | "again" | "blamed"): Write {
+function markOf(
+  { entry, nextCalls, namesakes }: Seen,
+  as: "done" | "again" | "blamed",
+  thrown = false,
+): Write {
   const { kind, name, seq } = entry;
   return {
     kind,
@@ -130,7 +135,7 @@ function markOf({ entry, nextCalls, namesakes }: Seen, as: "done" | "again" | "b
     state: as === "again" ? "again" : "done",
     nextCalls: nextCalls.length > 0 ? nextCalls : undefined,
     namesakes: namesakes.length > 0 ? namesakes : undefined,
-    failure: as === "blamed" ? { blamed: true } : {},
+    failure: { blamed: as === "blamed" || undefined, thrown: thrown || undefined },
   };
 }
 

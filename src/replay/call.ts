@@ -1,3 +1,4 @@
+import type { RunningStep } from "../queue/attempt.js";
 import type { Entry, EntryKey, Wait, Write } from "./entry.js";
 import type { WatchedStep } from "./live-attempt.js";
 import type { EnclosingStep } from "./position.js";
@@ -21,7 +22,7 @@ interface CallBase extends EntryKey {
 }
 
 /** Work that this process does: a step or a transaction. */
-export interface Work extends CallBase, WatchedStep {
+export interface Work extends CallBase, WatchedStep, RunningStep {
   kind: "step";
   /** Makes one try, after `tries` that failed. It never rejects. */
   run(tries: number): Promise<Finished>;

@@ -28,11 +28,15 @@ export function decode({ value }: Entry): unknown {
 export interface Write extends Entry {
   inside?: string;
   tokens?: { inputTokens?: number; outputTokens?: number };
+  /** When the try began, by this process's monotonic clock. */
+  startedAt?: number;
   failure?: {
     /** For operators. */
     message?: string;
     /** It ended the task. */
     blamed?: true;
+    /** The handler threw it, or an error that it caused. */
+    thrown?: true;
     /** The pause before the next try: exactly `afterMs`, or a backoff that starts at `backoffMs`. */
     afterMs?: number;
     backoffMs?: number;

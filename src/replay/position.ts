@@ -1,6 +1,7 @@
 // Where in its handler a call is made: inside a step's function, or after some outcome.
 import { AsyncLocalStorage } from "node:async_hooks";
 import type { Position } from "../logs/run-log.js";
+import type { RunningStep } from "../queue/attempt.js";
 import type { Write } from "./entry.js";
 
 /** A step whose function is running. */
@@ -20,7 +21,7 @@ export interface EnclosingStep {
   /** What its function has used of a model. It is stored with the value. */
   tokens: Write["tokens"];
   /** The steps inside it that are running. */
-  inner: Set<{ readonly heedsAbort: boolean }> | undefined;
+  inner: Set<RunningStep & { readonly heedsAbort: boolean }> | undefined;
   /** Its function has run before in this run, so the names of the steps inside it are taken. */
   repeats: boolean;
   /** While its function runs, the failures of steps inside it that no other step has followed. */

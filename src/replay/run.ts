@@ -120,6 +120,10 @@ export class Run implements Execution, Driven {
     return running.length === 0 || getEventListeners(this.#controller.signal, "abort").length > 0;
   }
 
+  get steps(): Work[] {
+    return this.#driver?.journal.running ?? [];
+  }
+
   get mustFinish(): boolean {
     return Boolean(this.#controller && this.tool.mustFinish?.(this.#controller.signal));
   }

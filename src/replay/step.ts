@@ -28,6 +28,7 @@ export class Step implements Work, EnclosingStep {
   isUndoable = false;
   /** Its function's latest try, which may outlast a time-out or an abort. */
   working: Promise<Finished> | undefined;
+  startedAt = 0;
   repeats = false;
   tookSignal = false;
   isLastTry = false;
@@ -64,6 +65,7 @@ export class Step implements Work, EnclosingStep {
 
   async #try(): Promise<Finished> {
     const { timeoutMs } = this.#options;
+    this.startedAt = performance.now();
     this.failures = [];
     this.repeats ||= this.#abort !== undefined;
     let controller: AbortController | undefined;
@@ -171,13 +173,15 @@ export class Step implements Work, EnclosingStep {
     const { maxResultSize } = this.owner.host.settings;
     const json = encodePayload(returned, `The value of step "${name}"`, maxResultSize);
     const value = json === undefined ? null : withoutTokens(this.owner, json);
-    return { kind: "step", name, state: "done", seq: null, value, tokens: this.tokens };
+    const startedAt = performance.now() - this.startedAt < 1 ? undefined : this.startedAt;
+    return { kind: "step", name, state: "done", seq: null, value, tokens: this.tokens, startedAt };
   }
 
   async #failed(error: unknown, earlier: number): Promise<Finished> {
     const afterMs = retryAfterOf(error);
     const tries = afterMs === undefined ? earlier + 1 : earlier;
     const entry = await failureOfStep(this.name, error, tries);
+    entry.startedAt = this.startedAt;
     const { retry } = this.#options;
     const { defaultRetry } = this.owner.shared;
     const maxAttempts = retry ? (retry.maxAttempts ?? defaultRetry.maxAttempts) : 1;

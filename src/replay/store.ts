@@ -83,9 +83,11 @@ export function createJournalWriter(db: Database): JournalWriter {
 
 /** What most steps do not have. */
 function detailsOf(write: Write): string | null {
-  const { failure, state, tries, callSeq, inside, nextCalls, namesakes, tokens } = write;
-  if ((failure ?? callSeq ?? inside ?? tokens) === undefined) return null;
-  const details = { ...failure, ...tokens, state, tries, callSeq, inside, nextCalls, namesakes };
+  const { failure, state, tries, callSeq, inside, nextCalls, namesakes, tokens, startedAt } = write;
+  if ((failure ?? callSeq ?? inside ?? tokens ?? startedAt) === undefined) return null;
+  const startedMsAgo = startedAt && Math.floor(performance.now() - startedAt);
+  const place = { callSeq, inside, nextCalls, namesakes };
+  const details = { ...failure, ...tokens, ...place, state, tries, startedMsAgo };
   return JSON.stringify(details, (_, value) => value ?? undefined);
 }
 

@@ -1,5 +1,6 @@
 import { TaskFailedError } from "../children/task-failed.js";
 import type { Database } from "../db/database.js";
+import { withPlainNumbers } from "../exact-json.js";
 import { parseFileUri } from "../files/names.js";
 import { findFile, listFiles, readBytes } from "../files/store.js";
 import { callbackRoutes } from "../http/callbacks.js";
@@ -158,7 +159,7 @@ export function createTestRun(
       if (stack) error.cause = Object.assign(new Error(stack.split("\n")[0]), { stack });
       throw error;
     },
-    show: () => operator.show(id),
+    show: () => operator.show(id).then(withPlainNumbers),
     async file(name) {
       const file = await findFile(
         db,

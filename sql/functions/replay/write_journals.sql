@@ -20,7 +20,7 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens
+      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens, started_at, thrown_in
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
@@ -29,7 +29,9 @@ begin
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
       case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
       case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end,
-      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint
+      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint,
+      now() - taskledger._ms((how ->> 'startedMsAgo')::float8),
+      case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
@@ -37,6 +39,11 @@ begin
       wake_at = excluded.wake_at, inside = excluded.inside,
       call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
       next_calls = excluded.next_calls, namesakes = excluded.namesakes,
+      thrown_in = coalesce(excluded.thrown_in, s.thrown_in),
+      later_tries = case when s.kind = 'failure'
+          and excluded.started_at > coalesce(s.later_tries[cardinality(s.later_tries)], s.created_at)
+        then s.later_tries[cardinality(s.later_tries) - 97:] || array[excluded.started_at, now()]
+        else s.later_tries end,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )

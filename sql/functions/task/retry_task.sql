@@ -5,21 +5,15 @@ language plpgsql as $$
 declare
   task taskledger.tasks := taskledger._lock_task(id);
   earlier taskledger.tasks;
-  refusal text;
   retry_id uuid;
 begin
   if from_step is not null and not resume then
     raise exception 'Only a resume can start from a step. A plain retry starts from nothing.'
       using errcode = 'TL400';
-  elsif task.finished_at is null then
-    raise exception 'Task % has not finished. Cancel it first.', id using errcode = 'TL409';
   elsif task.undo_of is not null then
     return taskledger._retry_undo(task, from_step);
   end if;
-  if not exists (select from taskledger.tools where name = task.tool and runs_on_worker) then
-    raise exception 'No worker runs the tool "%", so its tasks cannot be retried', task.tool
-      using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(id, false, false), 'TL409');
   select * into earlier from taskledger.tasks t
   where once and t.retry_of = task.id and (t.origin_id is not null) = resume
   limit 1;
@@ -29,11 +23,8 @@ begin
   elsif found then
     return earlier.id;
   end if;
-  refusal := case when resume and (from_step is null or taskledger._is_undone(task))
-    then taskledger._resume_refusal(id) end;
-  if refusal is not null then
-    raise exception '%', refusal using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(id, resume, from_step is not null), 'TL409')
+  where resume;
 
   perform taskledger._hint('queued');
   retry_id := (taskledger._submit(json_build_object(

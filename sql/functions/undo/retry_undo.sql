@@ -6,18 +6,9 @@ declare
 begin
   if retry_id is not null then
     return retry_id;
-  elsif undo.status = 'completed' and not undo.is_error then
-    raise exception 'Task % has undone the task %. To do the work again, retry that one.',
-      undo.id, undo.undo_of using errcode = 'TL409';
-  elsif undo.undo_closed then
-    raise exception 'The undo % has been given up, and might now take back newer work.', undo.id
-      using errcode = 'TL409';
   end if;
   perform from taskledger.tasks t where t.id = undo.undo_of for key share;
-  if not found then
-    raise exception 'The task % that this one was to undo has been removed', undo.undo_of
-      using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(undo.id, false, false), 'TL409');
   update taskledger.tasks t set undo_closed = true where t.id = undo.id;
   retry_id := (taskledger._make_undos(array[undo.undo_of], undo.id))[1];
   perform taskledger._copy_journal(undo.id, retry_id, from_step), taskledger._hint('queued');

@@ -5,6 +5,7 @@ import { OUTPUT } from "../../files/names.js";
 import { openFile, readOutputTail } from "../../files/read.js";
 import { fileResponse } from "../../files/response.js";
 import { listFiles } from "../../files/store.js";
+import { readExactResult } from "../../operator/payloads.js";
 import { encodeCursor } from "../../task/cursor.js";
 import { isFinal } from "../../task/task.js";
 import { takeAnswer } from "../answer.js";
@@ -52,9 +53,10 @@ export function ownerRoutes(parts: PageParts): Hono<Env> {
     const attached = files.filter(({ name }) => name !== OUTPUT);
     const output =
       attached.length < files.length ? await readOutputTail(db, task.id, OUTPUT_SHOWN) : undefined;
+    const result = task.result && (await readExactResult(db, task.id));
     const shown = {
       root,
-      task,
+      task: { ...task, result },
       labels,
       questions,
       files: attached,

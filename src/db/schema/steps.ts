@@ -75,6 +75,9 @@ export const taskSteps = taskledger.table(
     keyedAt: instant("keyed_at"),
     inputTokens: bigint("input_tokens", { mode: "number" }),
     outputTokens: bigint("output_tokens", { mode: "number" }),
+    startedAt: instant("started_at"),
+    laterTries: instant("later_tries").array(),
+    thrownIn: integer("thrown_in"),
   },
   (step) => [
     primaryKey({ name: "task_steps_pkey", columns: [step.taskId, step.kind, step.name] }),

@@ -94,6 +94,7 @@ export const tasks = taskledger.table(
     uniqueKey: text("unique_key"),
     startedBy: text("started_by").array(),
     hookFor: uuid("hook_for"),
+    reportedSteps: json("reported_steps"),
   },
   // No index names lease_until or the progress columns, so those writes stay HOT updates.
   (task) => [

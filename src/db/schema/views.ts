@@ -142,4 +142,12 @@ export const commonErrors = taskledger
   })
   .existing();
 
+export const runningSteps = taskledger
+  .view("running_steps", {
+    taskId: uuid("task_id").notNull(),
+    name: text("name").notNull(),
+    since: instant("since").notNull(),
+  })
+  .existing();
+
 export const stuckUndos = taskledger.view("_stuck_undos", { id: uuid("id").notNull() }).existing();

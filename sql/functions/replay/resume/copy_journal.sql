@@ -31,14 +31,15 @@ begin
 
   insert into taskledger.task_steps (
     task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes, key, keyed_at
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes, key, keyed_at,
+    started_at, later_tries
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
     tries, settled_by, case when same_call then approvers end, call_seq, optional, inside,
-    next_calls, namesakes, key, keyed_at
+    next_calls, namesakes, key, keyed_at, started_at, later_tries
   from taskledger.task_steps
-  where task_id = from_id and (not blamed or next_calls is not null)
-    and (state in ('done', 'timed_out') or (kind = 'sleep' and from_step is null))
+  where task_id = from_id
+    and (taskledger._is_kept(state, blamed, next_calls) or (kind = 'sleep' and from_step is null))
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
     and kind || ' ' || name not in (select unnest(dropped))

@@ -15,10 +15,8 @@ begin
   order by s.name <> from_step, s.kind = 'failure' limit 1;
   if not found then
     raise exception 'Task % has no step or wait named "%"', id, from_step using errcode = 'TL400';
-  elsif target.inside is not null then
-    raise exception 'The step "%" ran inside the step "%". Resume from that one.',
-      from_step, target.inside using errcode = 'TL400';
   end if;
+  perform taskledger._raise_refusal(taskledger._from_refusal(from_step, target.inside), 'TL400');
   cut := coalesce(target.seq, target.call_seq, 2147483647);
   last_kept_at := (
     select max(greatest(s.created_at, s.settled_at)) from taskledger.task_steps s
