@@ -14,7 +14,7 @@ const SLOW = [
   "test/gateway/{differential,long-call,lost-calls,processes,reread,silence}.test.ts",
   "test/gateway/identity/*.test.ts",
   "test/mcp/{backpressure,reconnect,repeats}.test.ts",
-  "test/console/issuer-sign-in.test.ts",
+  "test/console/{issuer-sign-in,still,question-cards,counts}.test.ts",
   "test/mcp/card/browser.test.ts",
   "test/drizzle-kit.test.ts",
 ];

@@ -1,4 +1,3 @@
--- breaking
 CREATE TABLE "taskledger"."awaited_tools" (
 	"name" text PRIMARY KEY NOT NULL
 );
@@ -106,6 +105,13 @@ CREATE TABLE "taskledger"."live_attempts" (
 	CONSTRAINT "live_attempts_pkey" PRIMARY KEY("task_id","worker","token")
 );
 --> statement-breakpoint
+CREATE TABLE "taskledger"."manual_runs" (
+	"schedule" text NOT NULL,
+	"token" text NOT NULL,
+	"started_at" timestamp with time zone DEFAULT now() NOT NULL,
+	CONSTRAINT "manual_runs_pkey" PRIMARY KEY("schedule","token")
+);
+--> statement-breakpoint
 CREATE TABLE "taskledger"."message_keys" (
 	"task_id" uuid NOT NULL,
 	"key" text NOT NULL,
@@ -132,6 +138,20 @@ CREATE TABLE "taskledger"."rule_versions" (
 	"file" text NOT NULL,
 	"saved_at" timestamp with time zone NOT NULL,
 	"since" timestamp with time zone DEFAULT now() NOT NULL
+);
+--> statement-breakpoint
+CREATE TABLE "taskledger"."selection_batches" (
+	"selection_id" text NOT NULL,
+	"number" integer NOT NULL,
+	"task_ids" uuid[] NOT NULL,
+	"outcome" json,
+	CONSTRAINT "selection_batches_pkey" PRIMARY KEY("selection_id","number")
+);
+--> statement-breakpoint
+CREATE TABLE "taskledger"."selections" (
+	"id" text PRIMARY KEY NOT NULL,
+	"counts" json NOT NULL,
+	"expires_at" timestamp with time zone NOT NULL
 );
 --> statement-breakpoint
 CREATE TABLE "taskledger"."server_tools" (
@@ -203,6 +223,16 @@ CREATE TABLE "taskledger"."webhook_posts" (
 	"next_at" timestamp with time zone DEFAULT now() NOT NULL
 );
 --> statement-breakpoint
+CREATE TABLE "taskledger"."withdrawn_questions" (
+	"task_id" uuid NOT NULL,
+	"name" text NOT NULL,
+	"first_name" text NOT NULL,
+	"root_id" uuid,
+	"approvers" text,
+	"at" timestamp with time zone NOT NULL,
+	CONSTRAINT "withdrawn_questions_pkey" PRIMARY KEY("task_id","name")
+);
+--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" DROP CONSTRAINT "kind_is_known";--> statement-breakpoint
 ALTER TABLE "taskledger"."workers" ALTER COLUMN "lease_ms" DROP DEFAULT;--> statement-breakpoint
 ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "call_hash" text;--> statement-breakpoint
@@ -224,6 +254,9 @@ ALTER TABLE "taskledger"."task_steps" ADD COLUMN "key" text;--> statement-breakp
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "keyed_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "input_tokens" bigint;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD COLUMN "output_tokens" bigint;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "started_at" timestamp with time zone;--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "later_tries" timestamp with time zone[];--> statement-breakpoint
+ALTER TABLE "taskledger"."task_steps" ADD COLUMN "thrown_in" integer;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "asked_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "from_step" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "deadline_credit" double precision;--> statement-breakpoint
@@ -239,6 +272,7 @@ ALTER TABLE "taskledger"."tasks" ADD COLUMN "sent_key" text;--> statement-breakp
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "unique_key" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "started_by" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "hook_for" uuid;--> statement-breakpoint
+ALTER TABLE "taskledger"."tasks" ADD COLUMN "reported_steps" json;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_seconds" double precision;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "unique_path" text;--> statement-breakpoint
@@ -256,20 +290,29 @@ ALTER TABLE "taskledger"."connection_waits" ADD CONSTRAINT "connection_waits_tas
 ALTER TABLE "taskledger"."divergences" ADD CONSTRAINT "divergences_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."idempotency_keys" ADD CONSTRAINT "idempotency_keys_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."live_attempts" ADD CONSTRAINT "live_attempts_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
+ALTER TABLE "taskledger"."manual_runs" ADD CONSTRAINT "manual_runs_schedule_schedules_name_fk" FOREIGN KEY ("schedule") REFERENCES "taskledger"."schedules"("name") ON DELETE cascade ON UPDATE cascade;--> statement-breakpoint
 ALTER TABLE "taskledger"."message_keys" ADD CONSTRAINT "message_keys_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."plain_calls" ADD CONSTRAINT "plain_calls_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
+ALTER TABLE "taskledger"."selection_batches" ADD CONSTRAINT "selection_batches_selection_id_selections_id_fk" FOREIGN KEY ("selection_id") REFERENCES "taskledger"."selections"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_cards" ADD CONSTRAINT "task_cards_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_joins" ADD CONSTRAINT "task_joins_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."trees" ADD CONSTRAINT "trees_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 ALTER TABLE "taskledger"."webhook_posts" ADD CONSTRAINT "webhook_posts_subscription_id_subscriptions_id_fk" FOREIGN KEY ("subscription_id") REFERENCES "taskledger"."subscriptions"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
+ALTER TABLE "taskledger"."withdrawn_questions" ADD CONSTRAINT "withdrawn_questions_task_id_tasks_id_fk" FOREIGN KEY ("task_id") REFERENCES "taskledger"."tasks"("id") ON DELETE cascade ON UPDATE no action;--> statement-breakpoint
 CREATE UNIQUE INDEX "callbacks_by_task" ON "taskledger"."callbacks" USING btree ("task_id","name");--> statement-breakpoint
 CREATE INDEX "divergences_by_root" ON "taskledger"."divergences" USING btree ("root_id");--> statement-breakpoint
 CREATE INDEX "idempotency_keys_by_task" ON "taskledger"."idempotency_keys" USING btree ("task_id");--> statement-breakpoint
 CREATE INDEX "plain_calls_by_key" ON "taskledger"."plain_calls" USING btree ("key");--> statement-breakpoint
+CREATE INDEX "selections_expiry" ON "taskledger"."selections" USING btree ("expires_at");--> statement-breakpoint
 CREATE INDEX "signal_keys_by_expiry" ON "taskledger"."signal_keys" USING btree ("expires_at");--> statement-breakpoint
 CREATE INDEX "subscriptions_by_owner" ON "taskledger"."subscriptions" USING btree ("owner");--> statement-breakpoint
 CREATE INDEX "webhook_posts_by_subscription" ON "taskledger"."webhook_posts" USING btree ("subscription_id","event_id");--> statement-breakpoint
+CREATE INDEX "withdrawn_questions_by_root" ON "taskledger"."withdrawn_questions" USING btree ("root_id","at") WHERE root_id is not null;--> statement-breakpoint
+CREATE INDEX "withdrawn_questions_approvals" ON "taskledger"."withdrawn_questions" USING btree ("at") WHERE approvers is not null;--> statement-breakpoint
 CREATE INDEX "child_outcomes_failed" ON "taskledger"."child_outcomes" USING btree ("latest_id") WHERE latest_id is not null;--> statement-breakpoint
+CREATE INDEX "task_steps_closed_by_root" ON "taskledger"."task_steps" USING btree ("root_id","settled_at") WHERE root_id is not null and state <> 'waiting';--> statement-breakpoint
+CREATE INDEX "task_steps_closed_approvals" ON "taskledger"."task_steps" USING btree ("settled_at") WHERE approvers is not null and state <> 'waiting';--> statement-breakpoint
+CREATE INDEX "task_steps_by_approver" ON "taskledger"."task_steps" USING btree ("settled_by","settled_at") WHERE approvers is not null and state = 'done';--> statement-breakpoint
 CREATE INDEX "task_steps_by_key" ON "taskledger"."task_steps" USING btree ("key","state") WHERE key is not null;--> statement-breakpoint
 CREATE INDEX "tasks_of_adapters" ON "taskledger"."tasks" USING btree ("id") WHERE deadline_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_undos" ON "taskledger"."tasks" USING btree ("undo_of") WHERE undo_of is not null;--> statement-breakpoint
@@ -455,6 +498,14 @@ comment on column taskledger.live_attempts.token is 'The lease token that the at
 comment on column taskledger.live_attempts.alive_until is
   'When the worker counts as dead, unless it renews this.';
 
+-- sql/tables/manual_runs.sql
+comment on table taskledger.manual_runs is
+  'The console''s "Run now" forms that have started a run, so that none starts a second.';
+comment on column taskledger.manual_runs.schedule is 'The schedule. Its rows are removed with it.';
+comment on column taskledger.manual_runs.token is 'The form''s random token.';
+comment on column taskledger.manual_runs.started_at is
+  'When it was sent. A later run removes the rows that are 30 days old.';
+
 -- sql/tables/message_keys.sql
 comment on table taskledger.message_keys is
   'The idempotency keys of the messages that each task was sent.';
@@ -532,6 +583,22 @@ comment on column taskledger.schedule_declarations.id is
   'A hash of the schedules'' names, so that replicas share a row.';
 comment on column taskledger.schedule_declarations.alive_until is
   'Live processes keep moving it on. After it, the schedules are retired.';
+
+-- sql/tables/selections.sql
+comment on table taskledger.selections is
+  'What each confirmation of a bulk change has counted. It holds no name, filter or message.';
+comment on column taskledger.selections.id is
+  'A hash of the action, the filter and a random token that only the operator has.';
+comment on column taskledger.selections.counts is 'The figures that the operator was shown.';
+comment on column taskledger.selections.expires_at is 'After this it cannot be used, and is removed.';
+
+comment on table taskledger.selection_batches is
+  'The tasks of a selection. Each batch is changed in one transaction.';
+comment on column taskledger.selection_batches.selection_id is 'The selection.';
+comment on column taskledger.selection_batches.number is 'Its place in the selection, from 0.';
+comment on column taskledger.selection_batches.task_ids is 'The tasks. Empty once the batch is done.';
+comment on column taskledger.selection_batches.outcome is
+  'What became of them. Null until the batch is done.';
 
 -- sql/tables/servers.sql
 comment on table taskledger.servers is
@@ -715,6 +782,12 @@ comment on column taskledger.task_steps.input_tokens is
   'For an agent''s model call, the tokens of its prompt. A resume does not copy them, so each is counted once.';
 comment on column taskledger.task_steps.output_tokens is
   'For an agent''s model call, the tokens of its reply.';
+comment on column taskledger.task_steps.started_at is
+  'When the try began that ended at created_at. Null for a wait, and for a step that took under a millisecond. A transaction began at settled_at.';
+comment on column taskledger.task_steps.later_tries is
+  'On a failure, the start and the end of each further try that failed, for the latest 50.';
+comment on column taskledger.task_steps.thrown_in is
+  'The latest of the task''s runs whose handler threw this failure, or an error that it caused.';
 
 -- sql/tables/tasks.sql
 -- Every task is written three times or more. Free space keeps renewals and progress on the
@@ -849,6 +922,8 @@ comment on column taskledger.tasks.clock_stopped_at is
   'While it is parked: since when that time is left out of its deadline.';
 comment on column taskledger.tasks.tree_id is
   'Its topmost ancestor, whether or not that waits for it.';
+comment on column taskledger.tasks.reported_steps is
+  'The steps that a run was last seen in. The view running_steps has those that it is still in.';
 
 -- sql/tables/tools.sql
 comment on table taskledger.tools is
@@ -897,6 +972,18 @@ comment on column taskledger.tools.unlisted is 'Only handlers can call it, and o
 comment on table taskledger.trees is 'The size of each tree of tasks, which has a limit.';
 comment on column taskledger.trees.task_id is 'The task at its top.';
 comment on column taskledger.trees.size is 'How many tasks it has had, that one included.';
+
+-- sql/tables/withdrawn_questions.sql
+comment on table taskledger.withdrawn_questions is
+  'Questions that a handler stopped asking, as after a race. They are no longer in task_steps.';
+comment on column taskledger.withdrawn_questions.task_id is 'The task that asked.';
+comment on column taskledger.withdrawn_questions.name is 'The question''s name.';
+comment on column taskledger.withdrawn_questions.first_name is
+  'Its name before any answer to it was refused.';
+comment on column taskledger.withdrawn_questions.root_id is
+  'For a child''s question, the task whose client was asked.';
+comment on column taskledger.withdrawn_questions.approvers is 'The scope of its approvers, if it had any.';
+comment on column taskledger.withdrawn_questions.at is 'When it was withdrawn.';
 
 -- sql/tables/workers.sql
 comment on table taskledger.workers is
@@ -1036,7 +1123,7 @@ revoke execute on function taskledger._erase_copies from public;
 create or replace function taskledger._erase_tasks(ids uuid[], out tasks integer, out events integer)
 language plpgsql set enable_seqscan = off set jit = off as $$
 begin
-  perform taskledger._erase_keys(ids);
+  perform taskledger._erase_keys(ids), taskledger._erase_selected(ids);
   delete from taskledger.tasks where id = any (ids);
   get diagnostics tasks = row_count;
   -- follow_ups holds the names of steps, and no foreign key removes its rows.
@@ -1804,6 +1891,56 @@ end $$;
 comment on function taskledger._check_child is
   'Internal: refuses a child that its parent may not start.';
 
+-- sql/functions/children/check_tree.sql
+create or replace function taskledger._check_tree(id uuid, name text, size integer, at_most integer)
+returns void
+language plpgsql as $$
+begin
+  if size > at_most then
+    raise exception '"%" would take the tree of the task % past the limit of % tasks. Does a tool call itself without end? TASKLEDGER_MAX_TREE_SIZE raises the limit.',
+      name, id, at_most using errcode = 'TL429';
+  end if;
+end $$;
+
+comment on function taskledger._check_tree is
+  'Internal: refuses children that would give their tree this size, if it is over the limit.';
+
+-- sql/functions/children/count_below.sql
+-- Reads the tree a level at a time, and stops after `at_most` tasks. There is a row for the task
+-- itself, and for each descendant that has a failure or an error result below it.
+create or replace function taskledger._count_below(task_id uuid, at_most integer)
+returns table (id uuid, failed integer, error_results integer, counted_all boolean)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with recursive level as (
+    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors
+    union all
+    select next.* from level cross join lateral (
+      select array_agg(c.id), level.seen + count(*),
+        array_agg(c.parent_id) filter (where c.status = 'failed'),
+        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error)
+      from (
+        select t.id, t.parent_id, t.status, t.is_error from taskledger.tasks t
+        where t.parent_id = any (level.ids) limit at_most + 1 - level.seen
+      ) as c
+    ) as next
+    where level.ids is not null and level.seen <= at_most
+  ),
+  holder (id, failed, error_results) as (
+    select parent, sum(failed), sum(1 - failed) from (
+      select unnest(of_failed), 1 from level union all select unnest(of_errors), 0 from level
+    ) as bad (parent, failed) group by parent
+    union all
+    select (select t.parent_id from taskledger.tasks t where t.id = holder.id), failed, error_results
+    from holder where holder.id <> task_id
+  )
+  select id, sum(failed)::integer, sum(error_results)::integer, (select max(seen) <= at_most from level)
+  from (select * from holder union all select task_id, 0, 0) as each
+  group by id
+$$;
+
+comment on function taskledger._count_below is
+  'Internal: counts the failures and error results below a task, and below each branch that has any.';
+
 -- sql/functions/children/count_down.sql
 create or replace function taskledger._count_down(
   id uuid, name text, finished integer, freed integer, failed_index integer
@@ -1925,10 +2062,7 @@ begin
   insert into taskledger.trees as tree (task_id, size) values (id, 1 + added)
   on conflict (task_id) do update set size = tree.size + added
   returning tree.size into grown;
-  if grown > at_most then
-    raise exception '"%" would take the tree of the task % past the limit of % tasks. Does a tool call itself without end? TASKLEDGER_MAX_TREE_SIZE raises the limit.',
-      name, id, at_most using errcode = 'TL429';
-  end if;
+  perform taskledger._check_tree(id, name, grown, at_most);
 end $$;
 
 comment on function taskledger._grow_tree is
@@ -2125,6 +2259,10 @@ begin
     perform taskledger._adopt(parent, name, array_agg(s.index), array_agg(s.task))
     from unnest(failed, successors, finished) as s (index, task, is_finished)
     where not s.is_finished having count(*) > 0;
+  else
+    -- In a full tree every parent would otherwise make its children, and queue for the tree's row.
+    perform taskledger._check_tree(tree.task_id, name, tree.size + total, max_tree_size)
+    from taskledger.trees tree where tree.task_id = parent.tree_id;
   end if;
 
   with missing as (
@@ -2741,16 +2879,291 @@ end $$;
 comment on function taskledger._unreceived is
   'Internal: how many messages a task has accepted, and will never receive.';
 
--- sql/functions/operator/cancel_all.sql
-create or replace function taskledger._cancel_all(ids uuid[]) returns integer
-language sql
-return (select count(*) filter (where taskledger.cancel(locked.id)) from (
-  select t.id from taskledger.tasks t where t.id = any (ids) and t.undo_of is null
-  order by t.id for no key update
-) as locked);
+-- sql/functions/operator/bulk/cancel_effects.sql
+create or replace function taskledger._cancel_effects(ids uuid[], out children integer, out undos integer)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with recursive ending as (
+    select t.id, t.has_children, t.has_undo, false as is_child from taskledger.tasks t where t.id = any (ids)
+    union all
+    select c.* from ending cross join lateral (
+      select t.id, t.has_children, t.has_undo, true from taskledger.tasks t
+      where t.parent_id = ending.id and t.parent_step is not null and t.finished_at is null offset 0
+    ) as c
+    where ending.has_children
+  )
+  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer from ending
+$$;
 
-comment on function taskledger._cancel_all is
-  'Internal: cancels a batch of tasks, and returns how many were unfinished.';
+comment on function taskledger._cancel_effects is
+  'Internal: how many descendants a cancel of these tasks takes along, and how many undos it starts.';
+
+-- sql/functions/operator/bulk/change_batch.sql
+-- `matching` are those of `ids` that the filter still matches. The caller holds their rows.
+create or replace function taskledger._change_batch(
+  ids uuid[], matching uuid[], action text, any_status boolean
+) returns json
+language plpgsql as $$
+declare
+  task record;
+  reason text;
+  violated text;
+  reasons text[] := '{}';
+  refused uuid[] := '{}';
+begin
+  for task in
+    select listed.id, sorted.reason from unnest(ids) as listed (id)
+    left join taskledger._sort_out(ids, action, any_status) as sorted using (id)
+    order by listed.id
+  loop
+    reason := coalesce(task.reason, case when task.id <> all (matching) then 'noLongerMatches' end);
+    if reason is null then
+      begin
+        if action = 'cancel' then
+          reason := case when not taskledger.cancel(task.id) then 'finished' end;
+        elsif action = 'proceed' then
+          reason := case when not taskledger.proceed(task.id) then 'notDiverged' end;
+        else
+          perform taskledger.retry(task.id, action = 'resume');
+        end if;
+      exception when sqlstate 'TL400' or sqlstate 'TL404' or sqlstate 'TL409' or sqlstate 'TL429' then
+        get stacked diagnostics violated = constraint_name;
+        reason := case violated when 'tasks_unique' then 'equalTask' else 'refused' end;
+        refused := refused || task.id;
+      end;
+    end if;
+    reasons := reasons || reason;
+  end loop;
+
+  return json_build_object(
+    'changed', cardinality(array_positions(reasons, null)),
+    'skipped', array_remove(reasons, null),
+    'refused', refused);
+end $$;
+
+comment on function taskledger._change_batch is
+  'Internal: cancels, retries, resumes or lets proceed a batch of tasks, and says what became of them.';
+
+-- sql/functions/operator/bulk/erase_selected.sql
+-- The nil id keeps a task's place, so that the change reports it. A locked batch is being changed,
+-- which empties it, and waiting for it could deadlock.
+create or replace function taskledger._erase_selected(ids uuid[]) returns void
+language sql set jit = off as $$
+  update taskledger.selection_batches b
+  set task_ids = array(
+      select case when id = any (ids) then '00000000-0000-0000-0000-000000000000' else id end
+      from unnest(b.task_ids) as id),
+    outcome = jsonb_set(b.outcome::jsonb, '{refused}', (b.outcome -> 'refused')::jsonb - ids::text[])
+  where (b.selection_id, b.number) in (
+    select s.selection_id, s.number from taskledger.selection_batches s
+    where (s.outcome -> 'refused')::jsonb ?| ids::text[]
+      or (select bool_or(id in (select unnest(ids))) from unnest(s.task_ids) as id)
+    for update skip locked)
+$$;
+
+comment on function taskledger._erase_selected is
+  'Internal: takes the ids of erased tasks out of the selections of bulk changes.';
+
+-- sql/functions/operator/cause.sql
+-- The patterns are small and capture no groups. Joined into one, they take five times as long.
+create or replace function taskledger._cause(message text) returns text
+language plpgsql immutable as $body$
+declare
+  m text collate "C" := left(message, 600);
+  -- In JSON, what is quoted is most often the error's name, so quotes count only before it.
+  prose text collate "C" := split_part(m, '{', 1);
+begin
+  m := regexp_replace(prose, $$"[^"]*"|\Y'[^']*'\Y|`[^`]*`|“[^”]*”|‘[^’]*’$$, '…', 'g')
+    || substr(m, length(prose) + 1);
+  if strpos(m, '://') > 0 then
+    -- A URL keeps its host and its first folder.
+    m := regexp_replace(m, '://[^\s/?#"]+(?:/[\w-]+/|/)?', e'\\&\x01', 'g');
+    m := replace(regexp_replace(m, '\x01[^\s"]*[^\s".,:;)]', '…', 'g'), e'\x01', '');
+  end if;
+  if strpos(m, '@') > 0 then
+    m := regexp_replace(m, '[\w.+-]+@[\w.-]*\w', '…', 'g');
+  end if;
+
+  -- A number that is a code gets a \x01 after it, and stays.
+  m := regexp_replace(m,
+    $$(?:\mcode|[a-z_]Code|_code|[Ss]tatus|[Ee]rrno|signal|exit|SQLSTATE|HTTP(?:/[\d.]+)?|http)["' :=-]*\d{1,5}\M$$,
+    e'\\&\x01', 'g');
+  if m ~ '\m[45][0-25]\d\M(?!\x01)' then
+    m := regexp_replace(m,
+      '(?:^|[(\[]|[:>…] |\m(?:[Ee]rror|[Cc]ode|returned|responded|answered|replied|got|with|said):? )'
+        '(?:40\d|41[0-8]|42[1-9]|451|50\d|52\d)\M(?! (?:ms|bytes|items|rows)\M)',
+      e'\\&\x01', 'g');
+    m := regexp_replace(m, '\m[45]\d\d(?= (?:Bad|Unauth|Forbid|Not|Conflict|Too|Internal|Service|Gateway))',
+      e'\\&\x01', 'g');
+  end if;
+  m := replace(regexp_replace(m, '[\w-]*\d(?:[\w-]|[.,:/+]\d)*(?![\w\x01])', '…', 'g'), e'\x01', '');
+
+  -- Hashes and ids that happen to have no digit, and the words of a date.
+  m := regexp_replace(m, '\m[a-f]{8,}\M|\m[a-z]+_[a-z]*[A-Z]\w{6,}', '…', 'g');
+  m := regexp_replace(m, '\m(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|AM|PM)\M', '…', 'g');
+  -- A list of values is one value, however long it is.
+  m := regexp_replace(m, '…(?:[\s,;-]*…)+', '…', 'g');
+  m := regexp_replace(m, '[\s\u00a0]{2,}|[\t-\r\u00a0]', ' ', 'g');
+  return coalesce(nullif(btrim(left(btrim(m), 200)), ''), 'No message');
+end $body$;
+
+comment on function taskledger._cause is
+  'Internal: a message with … for its ids, numbers and other values. Status and error codes stay.';
+
+create or replace function taskledger._divergence_of(task_id uuid) returns text
+language sql stable
+return (select d.cause from taskledger.divergences d where d.task_id = _divergence_of.task_id);
+
+comment on function taskledger._divergence_of is 'Internal: why a task has diverged.';
+
+create or replace function taskledger._trouble_of(t taskledger.tasks) returns text
+language sql stable
+return case
+  when t.waiting_for = 'diverged' then taskledger._divergence_of(t.id)
+  when t.wake_at is not null then coalesce(t.last_error, t.status_message)
+  else t.status_message
+end;
+
+comment on function taskledger._trouble_of is
+  'Internal: the message of a task by which common_errors and the filter `cause` group it.';
+
+-- sql/functions/operator/descendants.sql
+-- A level at a time is one index scan, however wide the level is.
+create or replace function taskledger._descendants(task_id uuid) returns setof uuid
+language sql stable rows 100 set jit = off set enable_seqscan = off as $$
+  with recursive level (ids) as (
+    select array(select t.id from taskledger.tasks t where t.parent_id = task_id)
+    union all
+    select array(select t.id from taskledger.tasks t where t.parent_id = any (level.ids))
+    from level where level.ids <> '{}'
+  )
+  select unnest(ids) from level
+$$;
+
+comment on function taskledger._descendants is
+  'Internal: the ids of all the tasks below a task, at any depth.';
+
+-- sql/functions/operator/find_in.sql
+-- Only the member that holds the text is opened at each level, so a large value is not taken apart.
+create or replace function taskledger._find_in(arguments json, part text) returns json
+language plpgsql immutable as $$
+declare
+  margin constant integer := 30;
+  deepest constant integer := 20;
+  quoted text := lower(to_jsonb(part)::text);
+  escaped text := substr(quoted, 2, length(quoted) - 2);
+  node jsonb := taskledger.readable(arguments);
+  path text := 'arguments';
+  member record;
+  whole text;
+  start integer;
+  stop integer;
+begin
+  for level in 1..deepest loop
+    select * into member from (
+      select '.' || e.key as step, e.key, e.value
+      from jsonb_each(case when jsonb_typeof(node) = 'object' then node end) as e
+      union all
+      select format('[%s]', e.n - 1), '', e.value
+      from jsonb_array_elements(case when jsonb_typeof(node) = 'array' then node end)
+        with ordinality as e (value, n)
+    ) as m
+    where strpos(lower(m.value::text), escaped) > 0 or strpos(lower(m.key), lower(part)) > 0
+    limit 1;
+    exit when not found;
+    path := path || member.step;
+    node := member.value;
+  end loop;
+
+  whole := coalesce(node #>> '{}', 'null');
+  start := greatest(strpos(lower(whole), lower(part)) - margin, 1);
+  stop := start + length(part) + 2 * margin;
+  return json_build_object('in', left(path, 200), 'excerpt', concat(
+    case when start > 1 then '…' end,
+    substr(whole, start, stop - start),
+    case when stop <= length(whole) then '…' end));
+end $$;
+
+comment on function taskledger._find_in is
+  'Internal: the path of the first argument that holds this text, and the text around it.';
+
+-- sql/functions/operator/is_unresolved.sql
+-- The text is searched first, since parsing every error would take much longer.
+create or replace function taskledger._is_refused(t taskledger.tasks) returns boolean
+language sql stable
+return case when strpos(t.error::text, '"refused"') > 0
+  then taskledger.readable(t.error) ? 'refused' else false end;
+
+comment on function taskledger._is_refused is
+  'Internal: whether a task failed because a rule or an approver refused its call.';
+
+create or replace function taskledger._was_run_again(task_id uuid, waiter_id uuid) returns boolean
+language plpgsql stable set enable_seqscan = off as $$
+begin
+  while not exists (select from taskledger.tasks r where r.retry_of = task_id) loop
+    if waiter_id is null then
+      return false;
+    end if;
+    task_id := waiter_id;
+    waiter_id := (
+      select t.parent_id from taskledger.tasks t where t.id = task_id and t.parent_step is not null);
+  end loop;
+  return true;
+end $$;
+
+comment on function taskledger._was_run_again is
+  'Internal: whether a task, or an ancestor that waited for it, has been retried or resumed.';
+
+-- A failed undo is in _stuck_undos, for longer than an hour.
+create or replace function taskledger._is_unresolved(t taskledger.tasks) returns boolean
+language sql stable
+return (t.status = 'failed' or t.is_error) and t.undo_of is null and not taskledger._is_refused(t)
+  and not taskledger._was_run_again(t.id, case when t.parent_step is not null then t.parent_id end);
+
+comment on function taskledger._is_unresolved is
+  'Internal: whether a task failed or returned an error result, and nobody has run it again.';
+
+-- sql/functions/operator/left_behind.sql
+-- The event of a lapse is the sweeper's, so the claim before it tells whose lease it was.
+create or replace function taskledger.left_behind()
+returns table (worker text, task_id uuid, tool text, fate text)
+language sql stable rows 100 set enable_seqscan = off set jit = off as $$
+  with gone as materialized (
+    select w.id, w.alive_until - taskledger._ms(w.lease_ms) as seen_at
+    from taskledger.workers w where w.alive_until <= now()
+  ),
+  lapse as materialized (
+    select e.id, e.task_id, e.at from taskledger.task_events e
+    where e.event = 'lease_lapsed' and e.at >= (select min(seen_at) from gone)
+  ),
+  abandoned (worker, task_id, claimed_since) as (
+    select t.worker, t.id, false from taskledger.tasks t
+    where t.worker is not null and t.worker in (select id from gone)
+    union all
+    select gone.id, lapse.task_id, claims.latest > lapse.id
+    from lapse
+    cross join lateral (
+      select (array_agg(e.actor order by e.id desc) filter (where e.id < lapse.id))[1] as holder,
+        max(e.id) as latest
+      from taskledger.task_events e
+      where e.task_id = lapse.task_id and e.event in ('started', 'resumed')
+    ) as claims
+    join gone on gone.id = claims.holder and lapse.at >= gone.seen_at
+  )
+  select distinct on (a.worker, a.task_id) a.worker, t.id, t.tool,
+    case
+      when t.worker = a.worker then 'held'
+      when t.status = 'failed' or t.is_error then 'failed'
+      when t.status = 'completed' then 'succeeded'
+      when t.status = 'cancelled' then 'cancelled'
+      when a.claimed_since then 'taken over'
+      else 'queued'
+    end
+  from abandoned a
+  cross join lateral (select * from taskledger.tasks where id = a.task_id offset 0) as t
+$$;
+
+comment on function taskledger.left_behind is
+  'The tasks that each dead worker held when it was last seen. Their fate is held (the lease has yet to be recovered), queued, taken over (and unfinished), succeeded, failed or cancelled.';
 
 -- sql/functions/operator/phase.sql
 -- A task is in exactly one phase. Given a literal, the planner keeps only that branch, whose
@@ -2818,12 +3231,28 @@ comment on function taskledger._ended_in_error is
   'Internal: whether a task returned an error result.';
 
 create or replace function taskledger._was_refused(task_id uuid) returns boolean
-language sql stable
-return exists (
-  select from taskledger.tasks t where t.id = task_id and taskledger.readable(t.error) ? 'refused');
+language plpgsql stable as $$
+begin
+  return exists (select from taskledger.tasks t where t.id = task_id and taskledger._is_refused(t));
+end $$;
 
 comment on function taskledger._was_refused is
-  'Internal: whether a task failed because a rule or an approver refused its call.';
+  'Internal: _is_refused, by the task''s id.';
+
+create or replace function taskledger._finished_before(task_id uuid, at timestamptz) returns boolean
+language sql stable
+return exists (select from taskledger.tasks t where t.id = task_id and t.finished_at < at);
+
+comment on function taskledger._finished_before is
+  'Internal: whether a task finished before a time.';
+
+-- A whole minute, so that a link to the tasks of this hour stays the same between refreshes.
+create or replace function taskledger._recent_since() returns timestamptz
+language sql stable as $$
+  select date_bin('1 minute', now(), 'epoch') - interval '1 hour'
+$$;
+
+comment on function taskledger._recent_since is 'Internal: when "the last hour" began.';
 
 create or replace view taskledger._recent_outcomes as
 select
@@ -2835,9 +3264,13 @@ select
     when e.message is not null and taskledger._ended_in_error(e.task_id) then 'error result'
     else 'succeeded'
   end as outcome,
-  e.message
+  e.message,
+  e.task_id
 from taskledger.task_events e
-where e.at > now() - interval '1 hour' and e.event in ('completed', 'failed')
+where e.at >= taskledger._recent_since() and e.event in ('completed', 'failed')
+  -- Lists go by finished_at, which is the start of the transaction, and so a little before the event.
+  and (e.at >= taskledger._recent_since() + interval '1 minute'
+    or not taskledger._finished_before(e.task_id, taskledger._recent_since()))
   and (e.event = 'completed' or not taskledger._was_refused(e.task_id));
 
 comment on view taskledger._recent_outcomes is
@@ -2846,38 +3279,51 @@ comment on column taskledger._recent_outcomes.tool is 'The name of the tool.';
 comment on column taskledger._recent_outcomes.at is 'When the task ended.';
 comment on column taskledger._recent_outcomes.outcome is 'succeeded, error result or failed.';
 comment on column taskledger._recent_outcomes.message is 'Its status message.';
+comment on column taskledger._recent_outcomes.task_id is 'The task, which may have been removed.';
 
--- sql/functions/operator/retry_all.sql
-create or replace function taskledger._retry_all(ids uuid[], resume boolean) returns integer
-language plpgsql as $$
-declare
-  task_id uuid;
-  started integer := 0;
-  cause text;
-begin
-  for task_id in
-    select t.id from taskledger.tasks t
-    where t.id = any (ids) and (t.undo_of is null or taskledger._is_open_undo(t))
-    order by t.id for no key update
-  loop
-    -- Checked under the lock, so that two bulk retries at once retry the task only once.
-    continue when exists (select from taskledger.tasks r where r.retry_of = task_id)
-      or (resume and taskledger._resume_refusal(task_id) is not null);
-    begin
-      perform taskledger.retry(task_id, resume);
-      started := started + 1;
-    exception when sqlstate 'TL409' then
-      get stacked diagnostics cause = constraint_name;
-      if cause <> 'tasks_unique' then
-        raise;
-      end if;
-    end;
-  end loop;
-  return started;
-end $$;
+-- sql/functions/operator/tree_summary.sql
+-- After one wide map the planner expects every task to have as many children, hence the settings.
+create or replace function taskledger._tree_summary(
+  task_id uuid, children integer, nodes integer, counted integer
+) returns table (
+  level integer, id uuid, parent_id uuid, step text, index integer, tool text, status text,
+  is_error boolean, status_message text, counts json, error_results integer, below json
+)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with recursive below as materialized (select * from taskledger._count_below(task_id, counted)),
+  node as (
+    select 0 as level, task_id as id, '{}'::bigint[] as path
+    union all
+    select node.level + 1, c.id, node.path || c.place
+    from node cross join lateral (
+      select id, row_number() over (order by is_bad desc, created_at, parent_index) as place from (
+        select id, created_at, parent_index,
+          status = 'failed' or is_error or id in (select b.id from below b) as is_bad
+        from taskledger.tasks where parent_id = node.id
+        order by is_bad desc, status = 'input_required' desc, status = 'working' desc,
+          created_at, parent_index
+        limit children) as listed
+    ) as c
+  )
+  select level, t.id, t.parent_id, t.parent_step, t.parent_index, t.tool, t.status, t.is_error,
+    left(t.status_message, 200), own.counts, own.error_results,
+    json_build_object('failed', coalesce(b.failed, 0), 'errorResults', coalesce(b.error_results, 0),
+      'countedAll', (select counted_all from below limit 1))
+  from (select * from node limit nodes) as node
+  left join below b on b.id = node.id
+  cross join lateral (select * from taskledger.tasks where id = node.id offset 0) as t
+  cross join lateral (
+    select coalesce(json_object_agg(status, tasks), '{}') as counts,
+      coalesce(sum(errors) filter (where status = 'completed'), 0)::integer as error_results
+    from (
+      select status, count(*) as tasks, count(*) filter (where is_error) as errors
+      from taskledger.tasks where parent_id = t.id group by status) as by_status
+  ) as own
+  order by path
+$$;
 
-comment on function taskledger._retry_all is
-  'Internal: retries those of a batch of tasks that have no retry yet and no equal task unfinished, and returns how many.';
+comment on function taskledger._tree_summary(uuid, integer, integer, integer) is
+  'Internal: the top of a task''s tree, with each listed task''s children counted by status, and the failures below it.';
 
 -- sql/functions/operator/why_unserved.sql
 -- A worker that cannot write cannot report that either, so its silence has to tell.
@@ -2901,7 +3347,7 @@ comment on function taskledger._why_unserved is
 -- sql/functions/questions/approvals.sql
 create or replace view taskledger.approvals as
 select s.task_id, s.root_id, s.name, s.approvers, s.message, t.tool, t.owner,
-  s.created_at as asked_at, s.wake_at as closes_at, s.request
+  s.created_at as asked_at, s.wake_at as closes_at, s.request, t.parent_step, t.parent_index
 from taskledger.task_steps s
 join taskledger.tasks t on t.id = s.task_id
 where s.approvers is not null and s.state = 'waiting'
@@ -2919,7 +3365,42 @@ comment on column taskledger.approvals.owner is
   'The task''s owner, who may not answer. Nor may those in tasks.started_by.';
 comment on column taskledger.approvals.asked_at is 'When it was asked.';
 comment on column taskledger.approvals.closes_at is 'When it times out, if it does.';
-comment on column taskledger.approvals.request is 'The question with its form.';
+comment on column taskledger.approvals.request is
+  'The question with its form, and the arguments of a call to another server.';
+comment on column taskledger.approvals.parent_step is 'For a child, its name in its parent.';
+comment on column taskledger.approvals.parent_index is 'For a child, its place in a map.';
+
+-- sql/functions/questions/first_name.sql
+-- An author's own name may end in "#2" too, so the stored form decides.
+create or replace function taskledger._first_name(name text, request json) returns text
+language sql immutable
+return coalesce(
+  case when strpos(name, '#') > 0 then taskledger.readable(request) -> 'refused' ->> 'first' end,
+  name);
+
+comment on function taskledger._first_name is
+  'Internal: the name that a question had before any answer to it was refused.';
+
+-- sql/functions/questions/note_withdrawal.sql
+create or replace function taskledger._note_withdrawal() returns trigger
+language plpgsql as $$
+begin
+  -- When a question is deleted with its task, no task is found here.
+  insert into taskledger.withdrawn_questions (task_id, name, first_name, root_id, approvers, at)
+  select t.id, old.name, taskledger._first_name(old.name, old.request), old.root_id, old.approvers,
+    now()
+  from taskledger.tasks t where t.id = old.task_id
+  on conflict (task_id, name) do update
+  set root_id = excluded.root_id, approvers = excluded.approvers, at = excluded.at;
+  return null;
+end $$;
+
+comment on function taskledger._note_withdrawal is
+  'Internal: notes a question that has left the journal without an answer.';
+
+create or replace trigger note_withdrawal after delete on taskledger.task_steps
+for each row when (old.kind = 'question' and old.state = 'waiting')
+execute function taskledger._note_withdrawal();
 
 -- sql/functions/questions/show_questions.sql
 create or replace function taskledger._show_questions(id uuid) returns void
@@ -3513,6 +3994,49 @@ end $$;
 comment on function taskledger._report_progress is
   'Internal: stores a batch of progress reports.';
 
+-- sql/functions/queue/running_steps.sql
+-- Each of `steps` is a JSON array of {name, ms}. Returns the places of the reports that were stored.
+create or replace function taskledger._report_steps(
+  worker_id text, ids uuid[], tokens integer[], steps text[]
+) returns setof integer
+language plpgsql
+set plan_cache_mode = force_generic_plan set jit = off
+set enable_seqscan = off set enable_bitmapscan = off as $$
+begin
+  return query
+  with held as materialized (
+    select * from unnest(ids, tokens, steps) with ordinality as a (id, token, ages, n),
+      taskledger._lock_held(a.id, worker_id, a.token)
+  )
+  update taskledger.tasks t
+  set reported_steps = (
+    select json_agg(json_build_object('run', t.runs, 'name', s.name, 'since', now() - taskledger._ms(s.ms)))
+    from json_to_recordset(held.ages::json) as s (name text, ms float8))
+  from held where t.ctid = held.row_id
+  returning held.n::integer;
+end $$;
+
+comment on function taskledger._report_steps is
+  'Internal: stores which steps a batch of attempts are in.';
+
+-- A report is up to half a second old, so the steps that have ended since are left out.
+create or replace view taskledger.running_steps as
+select t.id as task_id, t.tool, r.name, r.since
+from taskledger.tasks t
+cross join lateral json_to_recordset(t.reported_steps) as r (run integer, name text, since timestamptz)
+where t.worker is not null and r.run = t.runs and (
+  select true from taskledger.task_steps s
+  where s.task_id = t.id and s.kind in ('step', 'failure') and s.name = r.name
+    and coalesce(s.later_tries[cardinality(s.later_tries)], s.created_at) > r.since
+  limit 1) is null;
+
+comment on view taskledger.running_steps is
+  'The steps that running tasks are in. A step shows within about a second, and each task has at most 100.';
+comment on column taskledger.running_steps.task_id is 'The task.';
+comment on column taskledger.running_steps.tool is 'The task''s tool.';
+comment on column taskledger.running_steps.name is 'The name of the step.';
+comment on column taskledger.running_steps.since is 'When its present try began.';
+
 -- sql/functions/queue/strikes_left.sql
 -- Three lapses in a row, with no step, wait or throw between them, make a task a suspect.
 create or replace function taskledger._strikes_left(id uuid) returns integer
@@ -3626,6 +4150,9 @@ begin
   delete from taskledger.rate_buckets where id = any (array(
     select id from taskledger.rate_buckets where next_at < now() - interval '1 minute'
     limit batch_size for update skip locked));
+  delete from taskledger.selections where id = any (array(
+    select id from taskledger.selections where expires_at < now()
+    order by expires_at limit 10 for update skip locked));
   return greatest(marked, removed, taskledger._remove_expired_keys(batch_size));
 end $$;
 
@@ -3982,15 +4509,6 @@ end $$;
 comment on function taskledger.proceed is
   'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. It also gives up an undo that has failed. Returns false for any other task.';
 
-create or replace function taskledger._proceed_all(ids uuid[]) returns integer
-language sql
-return (select count(*) filter (where taskledger.proceed(locked.id)) from (
-  select t.id from taskledger.tasks t where t.id = any (ids) order by t.id for no key update
-) as locked);
-
-comment on function taskledger._proceed_all is
-  'Internal: lets a batch of tasks proceed, and returns how many had diverged.';
-
 -- sql/functions/replay/divergence/stop_diverged.sql
 -- The caller holds the task's row. The deadlines of the tasks that wait for it stop with its own.
 create or replace function taskledger._stop_diverged(id uuid, cause text, strayed boolean)
@@ -4291,14 +4809,15 @@ begin
 
   insert into taskledger.task_steps (
     task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes, key, keyed_at
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes, key, keyed_at,
+    started_at, later_tries
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
     tries, settled_by, case when same_call then approvers end, call_seq, optional, inside,
-    next_calls, namesakes, key, keyed_at
+    next_calls, namesakes, key, keyed_at, started_at, later_tries
   from taskledger.task_steps
-  where task_id = from_id and (not blamed or next_calls is not null)
-    and (state in ('done', 'timed_out') or (kind = 'sleep' and from_step is null))
+  where task_id = from_id
+    and (taskledger._is_kept(state, blamed, next_calls) or (kind = 'sleep' and from_step is null))
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
     and kind || ' ' || name not in (select unnest(dropped))
@@ -4372,10 +4891,8 @@ begin
   order by s.name <> from_step, s.kind = 'failure' limit 1;
   if not found then
     raise exception 'Task % has no step or wait named "%"', id, from_step using errcode = 'TL400';
-  elsif target.inside is not null then
-    raise exception 'The step "%" ran inside the step "%". Resume from that one.',
-      from_step, target.inside using errcode = 'TL400';
   end if;
+  perform taskledger._raise_refusal(taskledger._from_refusal(from_step, target.inside), 'TL400');
   cut := coalesce(target.seq, target.call_seq, 2147483647);
   last_kept_at := (
     select max(greatest(s.created_at, s.settled_at)) from taskledger.task_steps s
@@ -4404,6 +4921,15 @@ end $$;
 
 comment on function taskledger._entries_from is
   'Internal: the entries of one call, and of all that came after it.';
+
+-- sql/functions/replay/resume/is_kept.sql
+create or replace function taskledger._is_kept(state text, blamed boolean, next_calls text[])
+returns boolean
+language sql immutable
+return state in ('done', 'timed_out') and (not blamed or next_calls is not null);
+
+comment on function taskledger._is_kept is
+  'Internal: whether an entry''s outcome stands, so that a resume does not make its call again.';
 
 -- sql/functions/replay/resume/resume_refusal.sql
 create or replace function taskledger._resume_refusal(id uuid) returns text
@@ -4689,7 +5215,7 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens
+      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens, started_at, thrown_in
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
@@ -4698,7 +5224,9 @@ begin
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
       case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
       case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end,
-      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint
+      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint,
+      now() - taskledger._ms((how ->> 'startedMsAgo')::float8),
+      case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
@@ -4706,6 +5234,11 @@ begin
       wake_at = excluded.wake_at, inside = excluded.inside,
       call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
       next_calls = excluded.next_calls, namesakes = excluded.namesakes,
+      thrown_in = coalesce(excluded.thrown_in, s.thrown_in),
+      later_tries = case when s.kind = 'failure'
+          and excluded.started_at > coalesce(s.later_tries[cardinality(s.later_tries)], s.created_at)
+        then s.later_tries[cardinality(s.later_tries) - 97:] || array[excluded.started_at, now()]
+        else s.later_tries end,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )
@@ -5041,6 +5574,88 @@ end $$;
 
 comment on function taskledger.run_schedule is
   'Starts a schedule''s task now, even if the schedule is paused, and returns its id. Its next time stays.';
+
+-- sql/functions/schedules/run_schedule_once.sql
+-- An idempotency key would not do: it lapses with its task's TTL, which may be seconds.
+create or replace function taskledger._run_schedule_once(name text, token text) returns boolean
+language plpgsql as $$
+#variable_conflict use_variable
+begin
+  perform from taskledger.schedules s where s.name = name for no key update;
+  if exists (select from taskledger.manual_runs r where (r.schedule, r.token) = (name, token)) then
+    return false;
+  end if;
+  perform taskledger.run_schedule(name);
+  delete from taskledger.manual_runs r
+  where r.schedule = name and r.started_at < now() - interval '30 days';
+  insert into taskledger.manual_runs (schedule, token) values (name, token);
+  return true;
+end $$;
+
+comment on function taskledger._run_schedule_once is
+  'Internal: runs a schedule now, or returns false if this token has already run it.';
+
+-- sql/functions/schedules/schedule_overview.sql
+create or replace view taskledger.schedule_overview as
+select
+  s.name,
+  s.tool,
+  s.owner,
+  s.cron,
+  s.time_zone,
+  s.overlap,
+  present.state,
+  case when present.state = 'active' then s.next_at end as next_at,
+  s.last_at,
+  s.last_task_id,
+  last.status as last_status,
+  case
+    when present.state = 'broken' then s.problem
+    when present.state = 'retired' then 'no live process declares it'
+    when present.state = 'paused' then null
+    when s.next_at < now() - interval '10 seconds' then 'it is overdue: is any process running?'
+    when exists (select from taskledger.tools p where p.name = s.tool and p.paused)
+      then 'the tool is paused'
+    when not exists (
+      select from taskledger.workers w where s.tool = any (w.tools) and w.alive_until > now())
+      then 'no live worker serves this tool'
+    when s.skipped_at is not null then 'a time was skipped, since the last run had not finished'
+    when last.is_error then 'its last run returned an error result'
+  end as note,
+  s.declared_in <> '{}' as declared,
+  coalesce(last.is_error, false) as last_is_error
+from taskledger.schedules s
+left join taskledger.tasks last on last.id = s.last_task_id
+cross join lateral (
+  select case
+    when s.problem is not null then 'broken'
+    when taskledger._is_retired(s.declared_in) then 'retired'
+    when s.paused then 'paused'
+    else 'active'
+  end as state
+  offset 0
+) as present;
+
+comment on view taskledger.schedule_overview is
+  'One readable row for each schedule.';
+comment on column taskledger.schedule_overview.name is 'The name of the schedule.';
+comment on column taskledger.schedule_overview.tool is 'The tool that it starts.';
+comment on column taskledger.schedule_overview.owner is 'The owner of its tasks.';
+comment on column taskledger.schedule_overview.cron is 'Five fields, or six with seconds first.';
+comment on column taskledger.schedule_overview.time_zone is 'The zone in which cron is read.';
+comment on column taskledger.schedule_overview.overlap is
+  'What a time does while the last run is unfinished: skip or allow.';
+comment on column taskledger.schedule_overview.last_at is 'The time of its last run.';
+comment on column taskledger.schedule_overview.last_task_id is 'The task of its last run.';
+comment on column taskledger.schedule_overview.state is 'active, paused, retired or broken.';
+comment on column taskledger.schedule_overview.next_at is 'When it runs next, if it is active.';
+comment on column taskledger.schedule_overview.last_status is
+  'The status of its last run, while that task is kept.';
+comment on column taskledger.schedule_overview.last_is_error is
+  'Its last run returned an error result. The status of such a run is completed.';
+comment on column taskledger.schedule_overview.note is 'Something that needs attention.';
+comment on column taskledger.schedule_overview.declared is
+  'True if it comes from code, and false if it was made at run time.';
 
 -- sql/functions/schedules/start_runs.sql
 -- The caller has locked the schedules. Left to itself, the planner reads all the others too.
@@ -5878,6 +6493,51 @@ create or replace trigger fix_deadline before update of deadline_at on taskledge
 for each row when (new.deadline_at - new.created_at < old.deadline_at - old.created_at)
 execute function taskledger._fix_deadline();
 
+-- sql/functions/task/retry_refusal.sql
+-- `_retry` refuses by this, and the console offers only what it allows.
+create or replace function taskledger._retry_refusal(id uuid, resume boolean, from_a_step boolean)
+returns text
+language plpgsql stable as $$
+begin
+  return (
+    select case
+      when t.finished_at is null then format('Task %s has not finished. Cancel it first.', t.id)
+      when t.undo_of is not null then case
+        when t.status = 'completed' and not t.is_error then format(
+          'Task %s has undone the task %s. To do the work again, retry that one.', t.id, t.undo_of)
+        when t.undo_closed then format(
+          'The undo %s has been given up, and might now take back newer work.', t.id)
+        when not exists (select from taskledger.tasks undone where undone.id = t.undo_of)
+          then format('The task %s that this one was to undo has been removed', t.undo_of)
+      end
+      when not exists (select from taskledger.tools where name = t.tool and runs_on_worker)
+        then format('No worker runs the tool "%s", so its tasks cannot be retried', t.tool)
+      when resume and (not from_a_step or taskledger._is_undone(t)) then taskledger._resume_refusal(t.id)
+    end
+    from taskledger.tasks t where t.id = _retry_refusal.id);
+end $$;
+
+comment on function taskledger._retry_refusal is
+  'Internal: why a task cannot be started again in this way, or null if it can.';
+
+create or replace function taskledger._from_refusal(name text, inside text) returns text
+language sql immutable
+return 'The step "' || name || '" ran inside the step "' || inside || '". Resume from that one.';
+
+comment on function taskledger._from_refusal is
+  'Internal: why a resume cannot start from this entry, or null if it can.';
+
+create or replace function taskledger._raise_refusal(refusal text, code text) returns void
+language plpgsql as $$
+begin
+  if refusal is not null then
+    raise exception '%', refusal using errcode = code;
+  end if;
+end $$;
+
+comment on function taskledger._raise_refusal is
+  'Internal: raises a refusal, unless it is null.';
+
 -- sql/functions/task/retry_task.sql
 -- With `once`, an earlier retry of the same sort is returned in place of a new one.
 create or replace function taskledger._retry(id uuid, resume boolean, once boolean, from_step text)
@@ -5886,21 +6546,15 @@ language plpgsql as $$
 declare
   task taskledger.tasks := taskledger._lock_task(id);
   earlier taskledger.tasks;
-  refusal text;
   retry_id uuid;
 begin
   if from_step is not null and not resume then
     raise exception 'Only a resume can start from a step. A plain retry starts from nothing.'
       using errcode = 'TL400';
-  elsif task.finished_at is null then
-    raise exception 'Task % has not finished. Cancel it first.', id using errcode = 'TL409';
   elsif task.undo_of is not null then
     return taskledger._retry_undo(task, from_step);
   end if;
-  if not exists (select from taskledger.tools where name = task.tool and runs_on_worker) then
-    raise exception 'No worker runs the tool "%", so its tasks cannot be retried', task.tool
-      using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(id, false, false), 'TL409');
   select * into earlier from taskledger.tasks t
   where once and t.retry_of = task.id and (t.origin_id is not null) = resume
   limit 1;
@@ -5910,11 +6564,8 @@ begin
   elsif found then
     return earlier.id;
   end if;
-  refusal := case when resume and (from_step is null or taskledger._is_undone(task))
-    then taskledger._resume_refusal(id) end;
-  if refusal is not null then
-    raise exception '%', refusal using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(id, resume, from_step is not null), 'TL409')
+  where resume;
 
   perform taskledger._hint('queued');
   retry_id := (taskledger._submit(json_build_object(
@@ -6674,18 +7325,9 @@ declare
 begin
   if retry_id is not null then
     return retry_id;
-  elsif undo.status = 'completed' and not undo.is_error then
-    raise exception 'Task % has undone the task %. To do the work again, retry that one.',
-      undo.id, undo.undo_of using errcode = 'TL409';
-  elsif undo.undo_closed then
-    raise exception 'The undo % has been given up, and might now take back newer work.', undo.id
-      using errcode = 'TL409';
   end if;
   perform from taskledger.tasks t where t.id = undo.undo_of for key share;
-  if not found then
-    raise exception 'The task % that this one was to undo has been removed', undo.undo_of
-      using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(undo.id, false, false), 'TL409');
   update taskledger.tasks t set undo_closed = true where t.id = undo.id;
   retry_id := (taskledger._make_undos(array[undo.undo_of], undo.id))[1];
   perform taskledger._copy_journal(undo.id, retry_id, from_step), taskledger._hint('queued');
@@ -6764,29 +7406,102 @@ return coalesce(taskledger._unique_key('message', value::text), '');
 comment on function taskledger._message_hash is
   'Internal: the same for equal messages, however they are written.';
 
+-- sql/functions/operator/bulk/sort_out.sql
+-- The count and the change both ask here, so they go by the same rules.
+create or replace function taskledger._sort_out(ids uuid[], action text, any_status boolean)
+returns table (id uuid, outcome text, reason text, above uuid[])
+language sql stable set jit = off set enable_seqscan = off as $$
+  select s.id, s.outcome, s.reason, case when s.reason is null and s.parent_step is not null
+    then array(select w.id from taskledger._awaiting(s.parent_id) w) end
+  from (
+    select t.id, t.parent_id, t.parent_step,
+      case when t.is_error and t.status = 'completed' then 'error result' else t.status end as outcome,
+      case
+        when action = 'proceed' then
+          case when t.waiting_for is distinct from 'diverged' or t.finished_at is not null then 'notDiverged' end
+        when action = 'cancel' then case
+          when t.status = 'cancelled' then 'alreadyCancelled'
+          when t.finished_at is not null then 'finished'
+          when t.undo_of is not null then 'undo'
+          when t.root_id is not null
+            and (select r.undo_of is not null from taskledger.tasks r where r.id = t.root_id) then 'undo'
+        end
+        when t.finished_at is null then 'unfinished'
+        when not any_status and t.status = 'completed' and not t.is_error then 'succeeded'
+        -- An undo that was cut short has failed, whatever its status.
+        when not any_status and t.status = 'cancelled' and t.undo_of is null then 'cancelled'
+        when (select true from taskledger.tasks r where r.retry_of = t.id limit 1) then 'retried'
+        when t.undo_of is not null and not taskledger._is_open_undo(t) then 'closedUndo'
+        when t.tool not in (select name from taskledger.tools where runs_on_worker) then 'noWorker'
+        when t.parent_step is not null and (
+          select true from taskledger._awaiting(t.parent_id) above
+          where (select true from taskledger.tasks r where r.retry_of = above.id limit 1) limit 1
+        ) then 'parentRetried'
+        when action = 'retry' then null
+        when t.undo_of is null and taskledger._is_undone(t) then 'undone'
+        when taskledger._resume_refusal(t.id) is not null then 'notResumable'
+      end as reason
+    from taskledger.tasks t where t.id = any (ids)
+    offset 0
+  ) as s
+$$;
+
+comment on function taskledger._sort_out is
+  'Internal: for each task, why a bulk cancel, retry, resume or proceed leaves it out, or else the ancestors that called it.';
+
 -- sql/functions/operator/common_errors.sql
 create or replace view taskledger.common_errors as
-select tool, kind, left(message, 200) as message, count(*) as tasks
-from (
-  select t.tool, 'backing off' as kind, coalesce(t.last_error, t.status_message) as message
+with trouble (tool, kind, message, finished_at) as (
+  select t.tool, 'backing off', taskledger._trouble_of(t), null::timestamptz
   from taskledger.tasks t
-  where t.wake_at is not null and taskledger._phase(t) = 'backing off'
+  where t.wake_at is not null and taskledger._is_in_phase(t, 'backing off')
   union all
-  select t.tool, 'diverged', d.cause
+  select t.tool, 'diverged', taskledger._trouble_of(t), null
   from taskledger.divergences d join taskledger.tasks t on t.id = d.task_id
+  where taskledger._is_in_phase(t, 'diverged')
   union all
-  select tool, 'stuck undo', message from taskledger._stuck_undos
+  select t.tool, 'stuck undo', taskledger._trouble_of(t), null
+  from taskledger._stuck_undos u join taskledger.tasks t using (id)
   union all
-  select tool, outcome, message from taskledger._recent_outcomes where outcome <> 'succeeded'
-) as errors
-group by 1, 2, 3;
+  select ended.* from taskledger.task_events e
+  cross join lateral (
+    select t.tool, case t.status when 'failed' then 'failed' else 'error result' end,
+      taskledger._trouble_of(t), t.finished_at
+    from taskledger.tasks t
+    where t.id = e.task_id and t.finished_at >= taskledger._recent_since()
+      and taskledger._is_unresolved(t)
+    offset 0
+  ) as ended
+  -- An error result always has a message, so most successes need no look at their task.
+  where e.at >= taskledger._recent_since()
+    and (e.event = 'failed' or (e.event = 'completed' and e.message is not null))
+),
+-- Finding the cause is the slow part, so it is done once for each message.
+worded as (
+  select tool, kind, message collate "C" as message, count(*) as tasks, max(finished_at) as finished_at
+  from trouble group by 1, 2, 3
+)
+select
+  tool,
+  kind,
+  (case when count(*) = 1 then left(min(message), 200) else cause end) collate "default" as message,
+  sum(tasks)::bigint as tasks,
+  cause,
+  max(finished_at) as last_finished_at
+from (select *, taskledger._cause(message collate "default") as cause from worded offset 0) as caused
+group by tool, kind, cause;
 
 comment on view taskledger.common_errors is
-  'The messages of tasks that are backing off or have diverged, of stuck undos, and of tasks that ended badly in the last hour.';
+  'By cause: the tasks that are backing off or have diverged, stuck undos, and the tasks that ended badly in the last hour and were not run again.';
 comment on column taskledger.common_errors.tool is 'The name of the tool.';
 comment on column taskledger.common_errors.kind is 'backing off, diverged, stuck undo, failed or error result.';
-comment on column taskledger.common_errors.message is 'The first 200 characters of the message.';
+comment on column taskledger.common_errors.message is
+  'The first 200 characters of the message if all have the same one, and otherwise the cause.';
 comment on column taskledger.common_errors.tasks is 'How many tasks have it.';
+comment on column taskledger.common_errors.cause is
+  'The message, with … for its ids, numbers and other values. The filter `cause` takes it.';
+comment on column taskledger.common_errors.last_finished_at is
+  'For failures and error results, when the latest one ended.';
 
 -- sql/functions/operator/queue_stats.sql
 create or replace view taskledger.queue_stats as
@@ -6946,6 +7661,191 @@ comment on column taskledger.task_overview.undo_id is 'The latest task that undo
 comment on column taskledger.task_overview.unreceived_messages is
   'How many messages it has accepted, and will never receive.';
 
+-- sql/functions/operator/timeline.sql
+create or replace function taskledger._bar(state text, since timestamptz, until timestamptz) returns json
+language sql stable
+return json_build_object('state', state,
+  'from', date_part('epoch', since) * 1000, 'to', date_part('epoch', greatest(since, until)) * 1000);
+
+comment on function taskledger._bar is
+  'Internal: one bar of a timeline, with its times in milliseconds since 1970.';
+
+-- Of more than `at_most` stretches, neighbours are joined under the state of the longest. The
+-- totals stay exact.
+create or replace function taskledger._time_spent(id uuid, at_most integer, out bars json, out totals json)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with change as (
+    select e.id, e.event, e.at, lead(e.event) over w as next, lead(e.at) over w as next_at
+    from taskledger.task_events e
+    where e.task_id = _time_spent.id and e.event in ('created', 'started', 'resumed', 'waiting',
+      'woken', 'released', 'diverged', 'proceeded', 'retrying', 'lease_lapsed')
+    window w as (order by e.id)
+  ),
+  stretch as (
+    select c.at, greatest(c.at, coalesce(c.next_at, t.finished_at, now())) as until,
+      ntile(at_most) over (order by c.id) as part,
+      case
+        when c.event in ('started', 'resumed') then 'running'
+        when c.event in ('waiting', 'diverged') then 'waiting'
+        when c.event = 'retrying' then 'backing off'
+        -- Only a task that was not in the queue is woken.
+        when c.next = 'woken' or (c.next is null and t.finished_at is null and t.queued_at is null)
+          then case c.event when 'lease_lapsed' then 'backing off' else 'waiting' end
+        else 'queued'
+      end as state
+    from change c, taskledger.tasks t where t.id = _time_spent.id
+  )
+  select
+    (select coalesce(json_agg(bar order by part), '[]') from (
+      select part, taskledger._bar((array_agg(state order by until - at desc))[1], min(at), max(until)) as bar
+      from stretch group by part) as joined),
+    (select coalesce(json_object_agg(state, ms), '{}') from (
+      select state, date_part('epoch', sum(until - at)) * 1000 as ms from stretch group by state) as summed)
+$$;
+
+comment on function taskledger._time_spent is
+  'Internal: when a task was queued, running, waiting and backing off, by its history.';
+
+-- Up to `at_most` steps, waits and children get a row each. Of more, a third as many do: those that
+-- failed, are unfinished or took longest. Those between them are joined, so the rows stay as few.
+create or replace function taskledger._timeline(id uuid, at_most integer)
+returns table (
+  kind text, name text, last_name text, child_id uuid, count integer, failed integer, state text, bars json
+)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with task as materialized (
+    select t.created_at, coalesce(t.finished_at, now()) as until,
+      case when t.finished_at is null then 'waiting' else 'unfinished' end as open
+    from taskledger.tasks t where t.id = _timeline.id
+  ),
+  entry as materialized (
+    select s.kind, s.name, s.state, s.started_at, s.created_at, s.settled_at, s.later_tries,
+      s.blamed or s.next_calls is not null as went_wrong
+    from taskledger.task_steps s
+    where s.task_id = _timeline.id
+      and s.kind in ('step', 'failure', 'sleep', 'signal', 'question', 'message', 'children')
+  ),
+  try (name, state, since, until) as materialized (
+    select name, case kind when 'step' then 'done' else 'failed' end,
+      coalesce(started_at, case kind when 'step' then least(settled_at, created_at) end, created_at), created_at
+    from entry where kind in ('step', 'failure')
+    union all
+    select name, 'failed', later_tries[n], later_tries[n + 1]
+    from entry, generate_series(1, cardinality(later_tries), 2) as n where later_tries is not null
+    union all
+    select name, 'backing off', task.until, task.until
+    from entry, task where kind = 'failure' and state = task.open
+    union all
+    select r.name, 'running', r.since, now() from taskledger.running_steps r where r.task_id = _timeline.id
+  ),
+  child as not materialized (
+    select c.id, c.tool, c.parent_step, c.parent_index, c.status, c.created_at,
+      c.status = 'failed' or c.is_error as has_failed, coalesce(c.finished_at, now()) as until
+    from taskledger.tasks c where c.parent_id = _timeline.id
+  ),
+  -- The others can have no row of their own, and are only counted.
+  notable_child as materialized (
+    select * from child order by has_failed desc, until - created_at desc, parent_index limit at_most + 1
+  ),
+  item (kind, name, child_id, place, state, has_failed, since, until, count, failed) as (
+    select 'step', name, null::uuid, null::integer, (array_agg(state order by until desc))[1],
+      bool_or(state = 'failed'), min(since), max(until), 1, null::bigint
+    from try group by name
+    union all
+    select kind, name, null, null,
+      case when state = 'waiting' then task.open when went_wrong then 'failed' else replace(state, '_', ' ') end,
+      went_wrong, entry.created_at, coalesce(settled_at, task.until), 1, null
+    from entry, task
+    where kind not in ('step', 'failure')
+      -- Children have rows of their own, unless they are removed or belong to an earlier task.
+      and (kind <> 'children' or (select true from child where parent_step = entry.name limit 1) is null)
+    union all
+    select 'child', coalesce(parent_step || '[' || parent_index || '] ', '') || tool, c.id, parent_index,
+      case when status = 'completed' and has_failed then 'error result' else status end,
+      has_failed, created_at, until, 1, null
+    from notable_child c
+    union all
+    select 'children', '', null, null, 'several', false, min(created_at), max(until), count(*),
+      count(*) filter (where has_failed)
+    from child where child.id not in (select c.id from notable_child c) having count(*) > 0
+  ),
+  own as materialized (
+    select item.*, item.until < task.created_at and child_id is null and state <> 'several' as is_copied from item, task
+  ),
+  ranked as (
+    select *, count(*) over () <= at_most or row_number() over (
+      order by state = 'several', state in ('running', 'waiting', 'backing off') desc, state in ('failed', 'error result') desc,
+        has_failed desc, until - since desc, place) <= at_most / 3 as is_alone
+    from own where not is_copied
+  ),
+  placed as (
+    select *, kind = 'child' or state = 'several' as is_child, row_number() over w as nth, count(*) filter (where is_alone) over w as after
+    from ranked window w as (order by since, place, name, child_id)
+  ),
+  lane as (
+    select case when count(*) = 1 then min(kind) when is_child then 'children' else 'calls' end as kind,
+      (array_agg(name order by nth))[1] as name, (array_agg(name order by nth desc))[1] as last_name,
+      case count(*) when 1 then min(child_id::text)::uuid end as child_id, sum(count) as count,
+      sum(coalesce(failed, (state in ('failed', 'error result'))::integer)) as failed,
+      case count(*) when 1 then min(state) else 'several' end as state,
+      min(since) as since, max(until) as until, min(nth) as nth
+    from placed group by is_alone, is_child, case when is_alone or not is_child then after end
+  )
+  select kind, name, last_name, child_id, count::integer, failed::integer, state, bars from (
+    select kind, name, last_name, child_id, count, failed, state, nth, coalesce(case
+      when kind = 'step' then (
+        select json_agg(taskledger._bar(try.state, try.since, try.until) order by try.until)
+        from try where try.name = lane.name)
+      when kind = 'child' then (
+        select bars from taskledger._time_spent(child_id, 20) where json_array_length(bars) > 0)
+    end, json_build_array(taskledger._bar(state, greatest(since, task.created_at), lane.until))) as bars
+    from lane, task
+    union all
+    select 'copied', '', '', null, count(*), 0, 'done', 0, '[]' from own where is_copied having count(*) > 0
+  ) as lanes order by nth
+$$;
+
+comment on function taskledger._timeline is
+  'Internal: the rows of a task''s timeline.';
+
+-- sql/functions/questions/closed_questions.sql
+create or replace view taskledger.closed_questions as
+select s.task_id, s.root_id, s.name, taskledger._first_name(s.name, s.request) as first_name,
+  s.approvers, t.owner,
+  case s.state when 'done' then 'answered' else 'timed_out' end as outcome,
+  s.settled_at as closed_at, s.settled_by as answered_by, s.value as answer
+from taskledger.task_steps s
+join taskledger.tasks t on t.id = s.task_id
+where s.kind = 'question' and s.state <> 'waiting'
+union all
+select s.task_id, s.root_id, s.name, taskledger._first_name(s.name, s.request), s.approvers, t.owner,
+  case when s.wake_at <= coalesce(t.finished_at, now()) then 'timed_out' else t.status end,
+  least(s.wake_at, t.finished_at), null, null
+from taskledger.task_steps s
+join taskledger.tasks t on t.id = s.task_id
+where s.kind = 'question' and s.state = 'waiting' and (s.wake_at <= now() or t.finished_at is not null)
+union all
+select w.task_id, w.root_id, w.name, w.first_name, w.approvers, t.owner, 'withdrawn', w.at, null, null
+from taskledger.withdrawn_questions w
+join taskledger.tasks t on t.id = w.task_id
+where not exists (
+  select from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (w.task_id, 'question', w.name));
+
+comment on view taskledger.closed_questions is 'The questions that can no longer be answered, and why.';
+comment on column taskledger.closed_questions.task_id is 'The task that asked.';
+comment on column taskledger.closed_questions.root_id is
+  'For a child''s question, the task that the client waited for.';
+comment on column taskledger.closed_questions.name is 'The question''s name.';
+comment on column taskledger.closed_questions.first_name is
+  'The name given to ctx.elicit. It differs if the question was asked again after a refused answer.';
+comment on column taskledger.closed_questions.approvers is 'The scope of its approvers, if it had any.';
+comment on column taskledger.closed_questions.owner is 'The task''s owner.';
+comment on column taskledger.closed_questions.outcome is
+  'answered, timed_out, withdrawn by the handler, or the status in which the task ended first.';
+comment on column taskledger.closed_questions.closed_at is 'When it closed.';
+comment on column taskledger.closed_questions.answered_by is 'Who answered.';
+comment on column taskledger.closed_questions.answer is 'The answer''s action and content.';
+
 -- sql/functions/signals/due_waits.sql
 -- Each `offset 0` fixes the order of a join, so that a key with no signal costs one index probe.
 create or replace function taskledger._due_waits(key text) returns table (task_id uuid, name text)
@@ -7003,6 +7903,7 @@ drop function
   taskledger._apply_retention(double precision,integer),
   taskledger._asking(uuid),
   taskledger._begin_step(uuid,text,integer,text),
+  taskledger._cancel_all(uuid[]),
   taskledger._claim(text,integer,integer,integer,text[],text[],text,boolean),
   taskledger._claim_tasks(text,integer,integer,integer,text[],jsonb,text,jsonb,boolean,integer),
   taskledger._commit_step(uuid,text,integer,text,json,integer,integer),
@@ -7019,12 +7920,14 @@ drop function
   taskledger._pick_suspect(text[]),
   taskledger._recover_leases(integer),
   taskledger._retry(uuid,boolean,boolean),
+  taskledger._retry_all(uuid[],boolean),
   taskledger._save_step(uuid,text,integer,text,json),
   taskledger._set_status(uuid,text,text),
   taskledger._settle(uuid,text,text,json),
   taskledger._start_children(uuid,text,integer,text,text,text,text[],integer,text),
   taskledger._step_detail(text,json,json,text),
   taskledger._strikes(uuid),
+  taskledger._tree_summary(uuid,integer,integer),
   taskledger._use_up_attempt(uuid,text,json,boolean,boolean),
   taskledger._wake_due(text),
   taskledger.send(uuid,json),

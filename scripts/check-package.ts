@@ -2,7 +2,7 @@
 // It takes the packed tarball, or with --git the last commit by its URL.
 import { deepEqual, equal, match } from "node:assert/strict";
 import { execFileSync } from "node:child_process";
-import { cpSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
+import { cpSync, existsSync, mkdtempSync, readdirSync, rmSync, writeFileSync } from "node:fs";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
 import { pathToFileURL } from "node:url";
@@ -45,7 +45,11 @@ try {
     equal(await server.kill("SIGTERM"), 0);
   }
 
-  const entries = ["index", "adapters/index", "schema", "testing/index"];
+  // The AI SDK is an optional peer. Only the programs in test/types need it.
+  equal(existsSync(join(project, "node_modules/ai")), false);
+  run("npm", ["install", "--no-audit", "--no-fund", "ai@7"]);
+
+  const entries = ["index", "adapters/index", "ai/index", "schema", "testing/index"];
   const dist = join(project, "node_modules/taskledger/dist");
   deepEqual(unnamedTypes(entries.map((entry) => join(dist, `${entry}.d.ts`))), []);
 

@@ -87,6 +87,7 @@ CREATE TABLE taskledger.tasks (
     unique_key text,
     started_by text[],
     hook_for uuid,
+    reported_steps json,
     CONSTRAINT state_fits_status CHECK (
 CASE
     WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
@@ -225,6 +226,8 @@ COMMENT ON COLUMN taskledger.tasks.unique_key IS 'The same after the schema''s d
 COMMENT ON COLUMN taskledger.tasks.started_by IS 'The operators who scheduled, ran, retried or resumed it, or a task that it stems from. They cannot approve it.';
 
 COMMENT ON COLUMN taskledger.tasks.hook_for IS 'For a hook''s task, the task whose event it is for.';
+
+COMMENT ON COLUMN taskledger.tasks.reported_steps IS 'The steps that a run was last seen in. The view running_steps has those that it is still in.';
 
 CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, indexes integer[], children uuid[]) RETURNS void
     LANGUAGE plpgsql
@@ -666,6 +669,9 @@ begin
   delete from taskledger.rate_buckets where id = any (array(
     select id from taskledger.rate_buckets where next_at < now() - interval '1 minute'
     limit batch_size for update skip locked));
+  delete from taskledger.selections where id = any (array(
+    select id from taskledger.selections where expires_at < now()
+    order by expires_at limit 10 for update skip locked));
   return greatest(marked, removed, taskledger._remove_expired_keys(batch_size));
 end $$;
 
@@ -711,6 +717,12 @@ CREATE FUNCTION taskledger._backoff_ms(first_ms double precision, earlier_failur
     RETURN (LEAST((first_ms * ((2)::double precision ^ (LEAST(earlier_failures, 30))::double precision)), GREATEST(first_ms, (3600000)::double precision)) * ((1)::double precision + (random() / (4)::double precision)));
 
 COMMENT ON FUNCTION taskledger._backoff_ms(first_ms double precision, earlier_failures integer) IS 'Internal: the pause after a failure of an attempt or a step.';
+
+CREATE FUNCTION taskledger._bar(state text, since timestamp with time zone, until timestamp with time zone) RETURNS json
+    LANGUAGE sql STABLE
+    RETURN json_build_object('state', state, 'from', (date_part('epoch'::text, since) * (1000)::double precision), 'to', (date_part('epoch'::text, GREATEST(since, until)) * (1000)::double precision));
+
+COMMENT ON FUNCTION taskledger._bar(state text, since timestamp with time zone, until timestamp with time zone) IS 'Internal: one bar of a timeline, with its times in milliseconds since 1970.';
 
 CREATE TABLE taskledger.task_files (
     task_id uuid NOT NULL,
@@ -875,28 +887,6 @@ $$;
 
 COMMENT ON FUNCTION taskledger._cancel_abandoned(ids uuid[]) IS 'Internal: cancels children that nobody waits for. The caller holds their rows.';
 
-CREATE FUNCTION taskledger.cancel(id uuid) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-declare
-  task taskledger.tasks := taskledger._lock_task(id);
-begin
-  -- Whoever cancels all that is running does not mean to keep a customer's money.
-  if task.undo_of is not null and task.finished_at is null then
-    raise exception 'Task % undoes the task %, and cannot be cancelled. To give it up, an operator can fail it.',
-      id, task.undo_of using errcode = 'TL409';
-  end if;
-  return taskledger._end_task(id, 'cancelled', 'The task was cancelled');
-end $$;
-
-COMMENT ON FUNCTION taskledger.cancel(id uuid) IS 'Cancels a task, and aborts its handler. Returns false if it had already finished. An undo is refused.';
-
-CREATE FUNCTION taskledger._cancel_all(ids uuid[]) RETURNS integer
-    LANGUAGE sql
-    RETURN (SELECT count(*) FILTER (WHERE taskledger.cancel(locked.id)) AS count FROM (SELECT t.id FROM taskledger.tasks t WHERE ((t.id = ANY (_cancel_all.ids)) AND (t.undo_of IS NULL)) ORDER BY t.id FOR NO KEY UPDATE OF t) locked);
-
-COMMENT ON FUNCTION taskledger._cancel_all(ids uuid[]) IS 'Internal: cancels a batch of tasks, and returns how many were unfinished.';
-
 CREATE FUNCTION taskledger._cancel_children(id uuid, name text, wait boolean DEFAULT false) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -929,6 +919,25 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._cancel_children(id uuid, name text, wait boolean) IS 'Internal: cancels the unfinished children that a task waits for.';
+
+CREATE FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT undos integer) RETURNS record
+    LANGUAGE sql STABLE
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  with recursive ending as (
+    select t.id, t.has_children, t.has_undo, false as is_child from taskledger.tasks t where t.id = any (ids)
+    union all
+    select c.* from ending cross join lateral (
+      select t.id, t.has_children, t.has_undo, true from taskledger.tasks t
+      where t.parent_id = ending.id and t.parent_step is not null and t.finished_at is null offset 0
+    ) as c
+    where ending.has_children
+  )
+  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer from ending
+$$;
+
+COMMENT ON FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT undos integer) IS 'Internal: how many descendants a cancel of these tasks takes along, and how many undos it starts.';
 
 CREATE FUNCTION taskledger._cancels_left(spend integer DEFAULT NULL::integer) RETURNS integer
     LANGUAGE plpgsql
@@ -981,6 +990,92 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION taskledger._catch_up(id uuid, name text) IS 'Internal: brings the failed outcomes of a resumed call or map up to date.';
+
+CREATE FUNCTION taskledger._cause(message text) RETURNS text
+    LANGUAGE plpgsql IMMUTABLE
+    AS $_$
+declare
+  m text collate "C" := left(message, 600);
+  -- In JSON, what is quoted is most often the error's name, so quotes count only before it.
+  prose text collate "C" := split_part(m, '{', 1);
+begin
+  m := regexp_replace(prose, $$"[^"]*"|\Y'[^']*'\Y|`[^`]*`|“[^”]*”|‘[^’]*’$$, '…', 'g')
+    || substr(m, length(prose) + 1);
+  if strpos(m, '://') > 0 then
+    -- A URL keeps its host and its first folder.
+    m := regexp_replace(m, '://[^\s/?#"]+(?:/[\w-]+/|/)?', e'\\&\x01', 'g');
+    m := replace(regexp_replace(m, '\x01[^\s"]*[^\s".,:;)]', '…', 'g'), e'\x01', '');
+  end if;
+  if strpos(m, '@') > 0 then
+    m := regexp_replace(m, '[\w.+-]+@[\w.-]*\w', '…', 'g');
+  end if;
+
+  -- A number that is a code gets a \x01 after it, and stays.
+  m := regexp_replace(m,
+    $$(?:\mcode|[a-z_]Code|_code|[Ss]tatus|[Ee]rrno|signal|exit|SQLSTATE|HTTP(?:/[\d.]+)?|http)["' :=-]*\d{1,5}\M$$,
+    e'\\&\x01', 'g');
+  if m ~ '\m[45][0-25]\d\M(?!\x01)' then
+    m := regexp_replace(m,
+      '(?:^|[(\[]|[:>…] |\m(?:[Ee]rror|[Cc]ode|returned|responded|answered|replied|got|with|said):? )'
+        '(?:40\d|41[0-8]|42[1-9]|451|50\d|52\d)\M(?! (?:ms|bytes|items|rows)\M)',
+      e'\\&\x01', 'g');
+    m := regexp_replace(m, '\m[45]\d\d(?= (?:Bad|Unauth|Forbid|Not|Conflict|Too|Internal|Service|Gateway))',
+      e'\\&\x01', 'g');
+  end if;
+  m := replace(regexp_replace(m, '[\w-]*\d(?:[\w-]|[.,:/+]\d)*(?![\w\x01])', '…', 'g'), e'\x01', '');
+
+  -- Hashes and ids that happen to have no digit, and the words of a date.
+  m := regexp_replace(m, '\m[a-f]{8,}\M|\m[a-z]+_[a-z]*[A-Z]\w{6,}', '…', 'g');
+  m := regexp_replace(m, '\m(?:Mon|Tue|Wed|Thu|Fri|Sat|Sun|Jan|Feb|Mar|Apr|May|Jun|Jul|Aug|Sep|Oct|Nov|Dec|AM|PM)\M', '…', 'g');
+  -- A list of values is one value, however long it is.
+  m := regexp_replace(m, '…(?:[\s,;-]*…)+', '…', 'g');
+  m := regexp_replace(m, '[\s\u00a0]{2,}|[\t-\r\u00a0]', ' ', 'g');
+  return coalesce(nullif(btrim(left(btrim(m), 200)), ''), 'No message');
+end $_$;
+
+COMMENT ON FUNCTION taskledger._cause(message text) IS 'Internal: a message with … for its ids, numbers and other values. Status and error codes stay.';
+
+CREATE FUNCTION taskledger._change_batch(ids uuid[], matching uuid[], action text, any_status boolean) RETURNS json
+    LANGUAGE plpgsql
+    AS $$
+declare
+  task record;
+  reason text;
+  violated text;
+  reasons text[] := '{}';
+  refused uuid[] := '{}';
+begin
+  for task in
+    select listed.id, sorted.reason from unnest(ids) as listed (id)
+    left join taskledger._sort_out(ids, action, any_status) as sorted using (id)
+    order by listed.id
+  loop
+    reason := coalesce(task.reason, case when task.id <> all (matching) then 'noLongerMatches' end);
+    if reason is null then
+      begin
+        if action = 'cancel' then
+          reason := case when not taskledger.cancel(task.id) then 'finished' end;
+        elsif action = 'proceed' then
+          reason := case when not taskledger.proceed(task.id) then 'notDiverged' end;
+        else
+          perform taskledger.retry(task.id, action = 'resume');
+        end if;
+      exception when sqlstate 'TL400' or sqlstate 'TL404' or sqlstate 'TL409' or sqlstate 'TL429' then
+        get stacked diagnostics violated = constraint_name;
+        reason := case violated when 'tasks_unique' then 'equalTask' else 'refused' end;
+        refused := refused || task.id;
+      end;
+    end if;
+    reasons := reasons || reason;
+  end loop;
+
+  return json_build_object(
+    'changed', cardinality(array_positions(reasons, null)),
+    'skipped', array_remove(reasons, null),
+    'refused', refused);
+end $$;
+
+COMMENT ON FUNCTION taskledger._change_batch(ids uuid[], matching uuid[], action text, any_status boolean) IS 'Internal: cancels, retries, resumes or lets proceed a batch of tasks, and says what became of them.';
 
 CREATE FUNCTION taskledger._change_status(id uuid, status text, message text, result json) RETURNS boolean
     LANGUAGE plpgsql
@@ -1063,6 +1158,18 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._check_child(parent taskledger.tasks, name text, tool text) IS 'Internal: refuses a child that its parent may not start.';
+
+CREATE FUNCTION taskledger._check_tree(id uuid, name text, size integer, at_most integer) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if size > at_most then
+    raise exception '"%" would take the tree of the task % past the limit of % tasks. Does a tool call itself without end? TASKLEDGER_MAX_TREE_SIZE raises the limit.',
+      name, id, at_most using errcode = 'TL429';
+  end if;
+end $$;
+
+COMMENT ON FUNCTION taskledger._check_tree(id uuid, name text, size integer, at_most integer) IS 'Internal: refuses children that would give their tree this size, if it is over the limit.';
 
 CREATE FUNCTION taskledger._check_unfinished(owner text, at_most integer, inserted integer) RETURNS void
     LANGUAGE plpgsql STRICT
@@ -1311,14 +1418,15 @@ begin
 
   insert into taskledger.task_steps (
     task_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
-    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes, key, keyed_at
+    tries, settled_by, approvers, call_seq, optional, inside, next_calls, namesakes, key, keyed_at,
+    started_at, later_tries
   )
   select to_id, kind, name, state, message, request, value, created_at, wake_at, settled_at, seq,
     tries, settled_by, case when same_call then approvers end, call_seq, optional, inside,
-    next_calls, namesakes, key, keyed_at
+    next_calls, namesakes, key, keyed_at, started_at, later_tries
   from taskledger.task_steps
-  where task_id = from_id and (not blamed or next_calls is not null)
-    and (state in ('done', 'timed_out') or (kind = 'sleep' and from_step is null))
+  where task_id = from_id
+    and (taskledger._is_kept(state, blamed, next_calls) or (kind = 'sleep' and from_step is null))
     -- The handler never saw the outcome of such children, so it cannot have branched on it.
     and not (kind = 'children' and seq is null and request ->> 'mode' <> 'start')
     and kind || ' ' || name not in (select unnest(dropped))
@@ -1395,6 +1503,40 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._copy_lease(id uuid, worker text, token integer) IS 'Internal: copies a lease, for a transaction that reads from one snapshot.';
+
+CREATE FUNCTION taskledger._count_below(task_id uuid, at_most integer) RETURNS TABLE(id uuid, failed integer, error_results integer, counted_all boolean)
+    LANGUAGE sql STABLE
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  with recursive level as (
+    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors
+    union all
+    select next.* from level cross join lateral (
+      select array_agg(c.id), level.seen + count(*),
+        array_agg(c.parent_id) filter (where c.status = 'failed'),
+        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error)
+      from (
+        select t.id, t.parent_id, t.status, t.is_error from taskledger.tasks t
+        where t.parent_id = any (level.ids) limit at_most + 1 - level.seen
+      ) as c
+    ) as next
+    where level.ids is not null and level.seen <= at_most
+  ),
+  holder (id, failed, error_results) as (
+    select parent, sum(failed), sum(1 - failed) from (
+      select unnest(of_failed), 1 from level union all select unnest(of_errors), 0 from level
+    ) as bad (parent, failed) group by parent
+    union all
+    select (select t.parent_id from taskledger.tasks t where t.id = holder.id), failed, error_results
+    from holder where holder.id <> task_id
+  )
+  select id, sum(failed)::integer, sum(error_results)::integer, (select max(seen) <= at_most from level)
+  from (select * from holder union all select task_id, 0, 0) as each
+  group by id
+$$;
+
+COMMENT ON FUNCTION taskledger._count_below(task_id uuid, at_most integer) IS 'Internal: counts the failures and error results below a task, and below each branch that has any.';
 
 CREATE FUNCTION taskledger._count_down(id uuid, name text, finished integer, freed integer, failed_index integer) RETURNS void
     LANGUAGE plpgsql
@@ -1614,6 +1756,22 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._deliver_keys(OUT woken uuid[], OUT more boolean) IS 'Internal: gives a batch of open waits the signals of their keys, and wakes their tasks.';
 
+CREATE FUNCTION taskledger._descendants(task_id uuid) RETURNS SETOF uuid
+    LANGUAGE sql STABLE ROWS 100
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  with recursive level (ids) as (
+    select array(select t.id from taskledger.tasks t where t.parent_id = task_id)
+    union all
+    select array(select t.id from taskledger.tasks t where t.parent_id = any (level.ids))
+    from level where level.ids <> '{}'
+  )
+  select unnest(ids) from level
+$$;
+
+COMMENT ON FUNCTION taskledger._descendants(task_id uuid) IS 'Internal: the ids of all the tasks below a task, at any depth.';
+
 CREATE FUNCTION taskledger._destroy_salts(keys bigint[]) RETURNS void
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
@@ -1677,6 +1835,38 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._diverge_parked(id uuid, runs integer, worker text, cause text) IS 'Internal: stops a parked task whose handler has gone on without it.';
+
+CREATE TABLE taskledger.divergences (
+    task_id uuid NOT NULL,
+    since timestamp with time zone DEFAULT now() NOT NULL,
+    strayed boolean NOT NULL,
+    cause text NOT NULL,
+    root_id uuid,
+    held_ids uuid[] NOT NULL,
+    deadlines timestamp with time zone[] NOT NULL
+);
+
+COMMENT ON TABLE taskledger.divergences IS 'A row for each task that is in the phase diverged.';
+
+COMMENT ON COLUMN taskledger.divergences.task_id IS 'The task.';
+
+COMMENT ON COLUMN taskledger.divergences.since IS 'When it diverged.';
+
+COMMENT ON COLUMN taskledger.divergences.strayed IS 'Its handler went on while it was parked. Otherwise a replay did not fit its journal.';
+
+COMMENT ON COLUMN taskledger.divergences.cause IS 'What was expected, and what the handler did.';
+
+COMMENT ON COLUMN taskledger.divergences.root_id IS 'For a child, the task whose status message tells its client.';
+
+COMMENT ON COLUMN taskledger.divergences.held_ids IS 'The task, and those that wait for it. Their deadlines do not run.';
+
+COMMENT ON COLUMN taskledger.divergences.deadlines IS 'Their deadlines when it diverged.';
+
+CREATE FUNCTION taskledger._divergence_of(task_id uuid) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN (SELECT d.cause FROM taskledger.divergences d WHERE (d.task_id = _divergence_of.task_id));
+
+COMMENT ON FUNCTION taskledger._divergence_of(task_id uuid) IS 'Internal: why a task has diverged.';
 
 CREATE FUNCTION taskledger._drop_unique_keys() RETURNS trigger
     LANGUAGE plpgsql
@@ -2031,10 +2221,8 @@ begin
   order by s.name <> from_step, s.kind = 'failure' limit 1;
   if not found then
     raise exception 'Task % has no step or wait named "%"', id, from_step using errcode = 'TL400';
-  elsif target.inside is not null then
-    raise exception 'The step "%" ran inside the step "%". Resume from that one.',
-      from_step, target.inside using errcode = 'TL400';
   end if;
+  perform taskledger._raise_refusal(taskledger._from_refusal(from_step, target.inside), 'TL400');
   cut := coalesce(target.seq, target.call_seq, 2147483647);
   last_kept_at := (
     select max(greatest(s.created_at, s.settled_at)) from taskledger.task_steps s
@@ -2246,13 +2434,31 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._erase_keys(ids uuid[]) IS 'Internal: removes the kept signals that only these tasks have waited for.';
 
+CREATE FUNCTION taskledger._erase_selected(ids uuid[]) RETURNS void
+    LANGUAGE sql
+    SET jit TO 'off'
+    AS $$
+  update taskledger.selection_batches b
+  set task_ids = array(
+      select case when id = any (ids) then '00000000-0000-0000-0000-000000000000' else id end
+      from unnest(b.task_ids) as id),
+    outcome = jsonb_set(b.outcome::jsonb, '{refused}', (b.outcome -> 'refused')::jsonb - ids::text[])
+  where (b.selection_id, b.number) in (
+    select s.selection_id, s.number from taskledger.selection_batches s
+    where (s.outcome -> 'refused')::jsonb ?| ids::text[]
+      or (select bool_or(id in (select unnest(ids))) from unnest(s.task_ids) as id)
+    for update skip locked)
+$$;
+
+COMMENT ON FUNCTION taskledger._erase_selected(ids uuid[]) IS 'Internal: takes the ids of erased tasks out of the selections of bulk changes.';
+
 CREATE FUNCTION taskledger._erase_tasks(ids uuid[], OUT tasks integer, OUT events integer) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET jit TO 'off'
     AS $$
 begin
-  perform taskledger._erase_keys(ids);
+  perform taskledger._erase_keys(ids), taskledger._erase_selected(ids);
   delete from taskledger.tasks where id = any (ids);
   get diagnostics tasks = row_count;
   -- follow_ups holds the names of steps, and no foreign key removes its rows.
@@ -2308,6 +2514,60 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._events(ids bigint[]) IS 'Internal: those of these rows of the history that subscribers and hooks hear of. An erased one has no owner.';
+
+CREATE FUNCTION taskledger._find_in(arguments json, part text) RETURNS json
+    LANGUAGE plpgsql IMMUTABLE
+    AS $$
+declare
+  margin constant integer := 30;
+  deepest constant integer := 20;
+  quoted text := lower(to_jsonb(part)::text);
+  escaped text := substr(quoted, 2, length(quoted) - 2);
+  node jsonb := taskledger.readable(arguments);
+  path text := 'arguments';
+  member record;
+  whole text;
+  start integer;
+  stop integer;
+begin
+  for level in 1..deepest loop
+    select * into member from (
+      select '.' || e.key as step, e.key, e.value
+      from jsonb_each(case when jsonb_typeof(node) = 'object' then node end) as e
+      union all
+      select format('[%s]', e.n - 1), '', e.value
+      from jsonb_array_elements(case when jsonb_typeof(node) = 'array' then node end)
+        with ordinality as e (value, n)
+    ) as m
+    where strpos(lower(m.value::text), escaped) > 0 or strpos(lower(m.key), lower(part)) > 0
+    limit 1;
+    exit when not found;
+    path := path || member.step;
+    node := member.value;
+  end loop;
+
+  whole := coalesce(node #>> '{}', 'null');
+  start := greatest(strpos(lower(whole), lower(part)) - margin, 1);
+  stop := start + length(part) + 2 * margin;
+  return json_build_object('in', left(path, 200), 'excerpt', concat(
+    case when start > 1 then '…' end,
+    substr(whole, start, stop - start),
+    case when stop <= length(whole) then '…' end));
+end $$;
+
+COMMENT ON FUNCTION taskledger._find_in(arguments json, part text) IS 'Internal: the path of the first argument that holds this text, and the text around it.';
+
+CREATE FUNCTION taskledger._finished_before(task_id uuid, at timestamp with time zone) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN (EXISTS (SELECT FROM taskledger.tasks t WHERE ((t.id = _finished_before.task_id) AND (t.finished_at < _finished_before.at))));
+
+COMMENT ON FUNCTION taskledger._finished_before(task_id uuid, at timestamp with time zone) IS 'Internal: whether a task finished before a time.';
+
+CREATE FUNCTION taskledger._first_name(name text, request json) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN COALESCE(CASE WHEN (strpos(name, '#'::text) > 0) THEN ((taskledger.readable(request) -> 'refused'::text) ->> 'first'::text) ELSE NULL::text END, name);
+
+COMMENT ON FUNCTION taskledger._first_name(name text, request json) IS 'Internal: the name that a question had before any answer to it was refused.';
 
 CREATE FUNCTION taskledger._fix_deadline() RETURNS trigger
     LANGUAGE plpgsql
@@ -2385,6 +2645,12 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._follow_up(ids uuid[]) IS 'Internal: acts on what is in follow_ups for these tasks.';
+
+CREATE FUNCTION taskledger._from_refusal(name text, inside text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN (((('The step "'::text || name) || '" ran inside the step "'::text) || inside) || '". Resume from that one.'::text);
+
+COMMENT ON FUNCTION taskledger._from_refusal(name text, inside text) IS 'Internal: why a resume cannot start from this entry, or null if it can.';
 
 CREATE FUNCTION taskledger._give_time_back(id uuid) RETURNS void
     LANGUAGE plpgsql
@@ -2483,10 +2749,7 @@ begin
   insert into taskledger.trees as tree (task_id, size) values (id, 1 + added)
   on conflict (task_id) do update set size = tree.size + added
   returning tree.size into grown;
-  if grown > at_most then
-    raise exception '"%" would take the tree of the task % past the limit of % tasks. Does a tool call itself without end? TASKLEDGER_MAX_TREE_SIZE raises the limit.',
-      name, id, at_most using errcode = 'TL429';
-  end if;
+  perform taskledger._check_tree(id, name, grown, at_most);
 end $$;
 
 COMMENT ON FUNCTION taskledger._grow_tree(id uuid, name text, added integer, at_most integer) IS 'Internal: counts new children into their tree, or refuses them.';
@@ -2853,6 +3116,18 @@ CREATE FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) RETURNS 
 
 COMMENT ON FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) IS 'Internal: whether a task is in the phase of this name. Null means that it is not.';
 
+CREATE FUNCTION taskledger._is_kept(state text, blamed boolean, next_calls text[]) RETURNS boolean
+    LANGUAGE sql IMMUTABLE
+    RETURN ((state = ANY (ARRAY['done'::text, 'timed_out'::text])) AND ((NOT blamed) OR (next_calls IS NOT NULL)));
+
+COMMENT ON FUNCTION taskledger._is_kept(state text, blamed boolean, next_calls text[]) IS 'Internal: whether an entry''s outcome stands, so that a resume does not make its call again.';
+
+CREATE FUNCTION taskledger._is_refused(t taskledger.tasks) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN CASE WHEN (strpos(((t).error)::text, '"refused"'::text) > 0) THEN (taskledger.readable((t).error) ? 'refused'::text) ELSE false END;
+
+COMMENT ON FUNCTION taskledger._is_refused(t taskledger.tasks) IS 'Internal: whether a task failed because a rule or an approver refused its call.';
+
 CREATE FUNCTION taskledger._is_result(value json) RETURNS boolean
     LANGUAGE sql IMMUTABLE
     RETURN (SELECT CASE WHEN (jsonb_typeof(given.content) = 'array'::text) THEN (NOT (EXISTS (SELECT FROM jsonb_array_elements(given.content) block(value) WHERE (jsonb_typeof((block.value -> 'type'::text)) IS DISTINCT FROM 'string'::text)))) ELSE false END AS "case" FROM (SELECT (taskledger.readable(taskledger._as_result(_is_result.value)) -> 'content'::text) AS "?column?") given(content));
@@ -2887,6 +3162,30 @@ CREATE FUNCTION taskledger._is_undone(t taskledger.tasks) RETURNS boolean
     RETURN (((t).has_undo AND ((t).finished_at IS NOT NULL) AND (((t).status <> 'completed'::text) OR (t).is_error)) IS TRUE);
 
 COMMENT ON FUNCTION taskledger._is_undone(t taskledger.tasks) IS 'Internal: whether a task has ended in a way that starts its undo.';
+
+CREATE FUNCTION taskledger._was_run_again(task_id uuid, waiter_id uuid) RETURNS boolean
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    AS $$
+begin
+  while not exists (select from taskledger.tasks r where r.retry_of = task_id) loop
+    if waiter_id is null then
+      return false;
+    end if;
+    task_id := waiter_id;
+    waiter_id := (
+      select t.parent_id from taskledger.tasks t where t.id = task_id and t.parent_step is not null);
+  end loop;
+  return true;
+end $$;
+
+COMMENT ON FUNCTION taskledger._was_run_again(task_id uuid, waiter_id uuid) IS 'Internal: whether a task, or an ancestor that waited for it, has been retried or resumed.';
+
+CREATE FUNCTION taskledger._is_unresolved(t taskledger.tasks) RETURNS boolean
+    LANGUAGE sql STABLE
+    RETURN ((((t).status = 'failed'::text) OR (t).is_error) AND ((t).undo_of IS NULL) AND (NOT taskledger._is_refused(t)) AND (NOT taskledger._was_run_again((t).id, CASE WHEN ((t).parent_step IS NOT NULL) THEN (t).parent_id ELSE NULL::uuid END)));
+
+COMMENT ON FUNCTION taskledger._is_unresolved(t taskledger.tasks) IS 'Internal: whether a task failed or returned an error result, and nobody has run it again.';
 
 CREATE FUNCTION taskledger._join(id uuid, actor text) RETURNS void
     LANGUAGE plpgsql
@@ -3677,6 +3976,22 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._note_schedule_author() IS 'Internal: notes the operator who makes or replaces a schedule.';
 
+CREATE FUNCTION taskledger._note_withdrawal() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+  -- When a question is deleted with its task, no task is found here.
+  insert into taskledger.withdrawn_questions (task_id, name, first_name, root_id, approvers, at)
+  select t.id, old.name, taskledger._first_name(old.name, old.request), old.root_id, old.approvers,
+    now()
+  from taskledger.tasks t where t.id = old.task_id
+  on conflict (task_id, name) do update
+  set root_id = excluded.root_id, approvers = excluded.approvers, at = excluded.at;
+  return null;
+end $$;
+
+COMMENT ON FUNCTION taskledger._note_withdrawal() IS 'Internal: notes a question that has left the journal without an answer.';
+
 CREATE FUNCTION taskledger._open_callback(id uuid, worker text, token integer, hash text, name text, base_url text, inside text) RETURNS boolean
     LANGUAGE plpgsql
     AS $$
@@ -4023,37 +4338,6 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._present_deadline(t taskledger.tasks) IS 'Internal: when a task fails if it is still unfinished, as far as can be told now.';
 
-CREATE FUNCTION taskledger.proceed(id uuid) RETURNS boolean
-    LANGUAGE plpgsql
-    AS $$
-declare
-  task taskledger.tasks := taskledger._lock_task(id);
-begin
-  if task.finished_at is not null and taskledger._is_open_undo(task) then
-    update taskledger.tasks t set undo_closed = true where t.id = task.id;
-    return true;
-  elsif task.waiting_for is distinct from 'diverged' then
-    return false;
-  end if;
-  update taskledger.task_steps s set optional = true
-  where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
-    -- A task that strayed has passed over nothing.
-    and not (select d.strayed from taskledger.divergences d where d.task_id = id);
-  -- An undo goes on without the functions that it cannot find, and reports them.
-  update taskledger.task_steps s set optional = true from taskledger.tasks t
-  where t.id = proceed.id and s.task_id = t.undo_of and s.kind = 'began';
-  perform taskledger._end_divergence(id), taskledger._hint('queued'), taskledger._hint('changed', id);
-  return true;
-end $$;
-
-COMMENT ON FUNCTION taskledger.proceed(id uuid) IS 'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. It also gives up an undo that has failed. Returns false for any other task.';
-
-CREATE FUNCTION taskledger._proceed_all(ids uuid[]) RETURNS integer
-    LANGUAGE sql
-    RETURN (SELECT count(*) FILTER (WHERE taskledger.proceed(locked.id)) AS count FROM (SELECT t.id FROM taskledger.tasks t WHERE (t.id = ANY (_proceed_all.ids)) ORDER BY t.id FOR NO KEY UPDATE OF t) locked);
-
-COMMENT ON FUNCTION taskledger._proceed_all(ids uuid[]) IS 'Internal: lets a batch of tasks proceed, and returns how many had diverged.';
-
 CREATE FUNCTION taskledger._put_in_order(id uuid, kinds text[], names text[], next_seq integer) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -4162,6 +4446,17 @@ $$;
 
 COMMENT ON FUNCTION taskledger._quotes(body text, phrases text[]) IS 'Internal: whether a text contains any of these phrases.';
 
+CREATE FUNCTION taskledger._raise_refusal(refusal text, code text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+  if refusal is not null then
+    raise exception '%', refusal using errcode = code;
+  end if;
+end $$;
+
+COMMENT ON FUNCTION taskledger._raise_refusal(refusal text, code text) IS 'Internal: raises a refusal, unless it is null.';
+
 CREATE FUNCTION taskledger._read(ids uuid[], owners text[]) RETURNS SETOF taskledger.tasks
     LANGUAGE plpgsql STABLE
     SET plan_cache_mode TO 'force_generic_plan'
@@ -4245,6 +4540,14 @@ CREATE FUNCTION taskledger._ready_since(queued_at timestamp with time zone, upda
     RETURN CASE WHEN (queued_at IS NOT NULL) THEN GREATEST(queued_at, updated_at) ELSE NULL::timestamp with time zone END;
 
 COMMENT ON FUNCTION taskledger._ready_since(queued_at timestamp with time zone, updated_at timestamp with time zone) IS 'Internal: since when a queued task has waited.';
+
+CREATE FUNCTION taskledger._recent_since() RETURNS timestamp with time zone
+    LANGUAGE sql STABLE
+    AS $$
+  select date_bin('1 minute', now(), 'epoch') - interval '1 hour'
+$$;
+
+COMMENT ON FUNCTION taskledger._recent_since() IS 'Internal: when "the last hour" began.';
 
 CREATE FUNCTION taskledger._record_changes() RETURNS trigger
     LANGUAGE plpgsql SECURITY DEFINER
@@ -4940,6 +5243,29 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._report_progress(worker_id text, ids uuid[], tokens integer[], progresses double precision[], totals double precision[], messages text[]) IS 'Internal: stores a batch of progress reports.';
 
+CREATE FUNCTION taskledger._report_steps(worker_id text, ids uuid[], tokens integer[], steps text[]) RETURNS SETOF integer
+    LANGUAGE plpgsql
+    SET plan_cache_mode TO 'force_generic_plan'
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    AS $$
+begin
+  return query
+  with held as materialized (
+    select * from unnest(ids, tokens, steps) with ordinality as a (id, token, ages, n),
+      taskledger._lock_held(a.id, worker_id, a.token)
+  )
+  update taskledger.tasks t
+  set reported_steps = (
+    select json_agg(json_build_object('run', t.runs, 'name', s.name, 'since', now() - taskledger._ms(s.ms)))
+    from json_to_recordset(held.ages::json) as s (name text, ms float8))
+  from held where t.ctid = held.row_id
+  returning held.n::integer;
+end $$;
+
+COMMENT ON FUNCTION taskledger._report_steps(worker_id text, ids uuid[], tokens integer[], steps text[]) IS 'Internal: stores which steps a batch of attempts are in.';
+
 CREATE FUNCTION taskledger._restart_schedule() RETURNS trigger
     LANGUAGE plpgsql
     AS $$
@@ -5085,21 +5411,15 @@ CREATE FUNCTION taskledger._retry(id uuid, resume boolean, once boolean, from_st
 declare
   task taskledger.tasks := taskledger._lock_task(id);
   earlier taskledger.tasks;
-  refusal text;
   retry_id uuid;
 begin
   if from_step is not null and not resume then
     raise exception 'Only a resume can start from a step. A plain retry starts from nothing.'
       using errcode = 'TL400';
-  elsif task.finished_at is null then
-    raise exception 'Task % has not finished. Cancel it first.', id using errcode = 'TL409';
   elsif task.undo_of is not null then
     return taskledger._retry_undo(task, from_step);
   end if;
-  if not exists (select from taskledger.tools where name = task.tool and runs_on_worker) then
-    raise exception 'No worker runs the tool "%", so its tasks cannot be retried', task.tool
-      using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(id, false, false), 'TL409');
   select * into earlier from taskledger.tasks t
   where once and t.retry_of = task.id and (t.origin_id is not null) = resume
   limit 1;
@@ -5109,11 +5429,8 @@ begin
   elsif found then
     return earlier.id;
   end if;
-  refusal := case when resume and (from_step is null or taskledger._is_undone(task))
-    then taskledger._resume_refusal(id) end;
-  if refusal is not null then
-    raise exception '%', refusal using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(id, resume, from_step is not null), 'TL409')
+  where resume;
 
   perform taskledger._hint('queued');
   retry_id := (taskledger._submit(json_build_object(
@@ -5135,36 +5452,29 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._retry(id uuid, resume boolean, once boolean, from_step text) IS 'Internal: starts a task again, from the start or from its journal.';
 
-CREATE FUNCTION taskledger._retry_all(ids uuid[], resume boolean) RETURNS integer
-    LANGUAGE plpgsql
+CREATE FUNCTION taskledger._retry_refusal(id uuid, resume boolean, from_a_step boolean) RETURNS text
+    LANGUAGE plpgsql STABLE
     AS $$
-declare
-  task_id uuid;
-  started integer := 0;
-  cause text;
 begin
-  for task_id in
-    select t.id from taskledger.tasks t
-    where t.id = any (ids) and (t.undo_of is null or taskledger._is_open_undo(t))
-    order by t.id for no key update
-  loop
-    -- Checked under the lock, so that two bulk retries at once retry the task only once.
-    continue when exists (select from taskledger.tasks r where r.retry_of = task_id)
-      or (resume and taskledger._resume_refusal(task_id) is not null);
-    begin
-      perform taskledger.retry(task_id, resume);
-      started := started + 1;
-    exception when sqlstate 'TL409' then
-      get stacked diagnostics cause = constraint_name;
-      if cause <> 'tasks_unique' then
-        raise;
-      end if;
-    end;
-  end loop;
-  return started;
+  return (
+    select case
+      when t.finished_at is null then format('Task %s has not finished. Cancel it first.', t.id)
+      when t.undo_of is not null then case
+        when t.status = 'completed' and not t.is_error then format(
+          'Task %s has undone the task %s. To do the work again, retry that one.', t.id, t.undo_of)
+        when t.undo_closed then format(
+          'The undo %s has been given up, and might now take back newer work.', t.id)
+        when not exists (select from taskledger.tasks undone where undone.id = t.undo_of)
+          then format('The task %s that this one was to undo has been removed', t.undo_of)
+      end
+      when not exists (select from taskledger.tools where name = t.tool and runs_on_worker)
+        then format('No worker runs the tool "%s", so its tasks cannot be retried', t.tool)
+      when resume and (not from_a_step or taskledger._is_undone(t)) then taskledger._resume_refusal(t.id)
+    end
+    from taskledger.tasks t where t.id = _retry_refusal.id);
 end $$;
 
-COMMENT ON FUNCTION taskledger._retry_all(ids uuid[], resume boolean) IS 'Internal: retries those of a batch of tasks that have no retry yet and no equal task unfinished, and returns how many.';
+COMMENT ON FUNCTION taskledger._retry_refusal(id uuid, resume boolean, from_a_step boolean) IS 'Internal: why a task cannot be started again in this way, or null if it can.';
 
 CREATE FUNCTION taskledger._retry_undo(undo taskledger.tasks, from_step text) RETURNS uuid
     LANGUAGE plpgsql
@@ -5174,18 +5484,9 @@ declare
 begin
   if retry_id is not null then
     return retry_id;
-  elsif undo.status = 'completed' and not undo.is_error then
-    raise exception 'Task % has undone the task %. To do the work again, retry that one.',
-      undo.id, undo.undo_of using errcode = 'TL409';
-  elsif undo.undo_closed then
-    raise exception 'The undo % has been given up, and might now take back newer work.', undo.id
-      using errcode = 'TL409';
   end if;
   perform from taskledger.tasks t where t.id = undo.undo_of for key share;
-  if not found then
-    raise exception 'The task % that this one was to undo has been removed', undo.undo_of
-      using errcode = 'TL409';
-  end if;
+  perform taskledger._raise_refusal(taskledger._retry_refusal(undo.id, false, false), 'TL409');
   update taskledger.tasks t set undo_closed = true where t.id = undo.id;
   retry_id := (taskledger._make_undos(array[undo.undo_of], undo.id))[1];
   perform taskledger._copy_journal(undo.id, retry_id, from_step), taskledger._hint('queued');
@@ -5229,6 +5530,24 @@ CREATE FUNCTION taskledger._run_request(s taskledger.schedules, due_at timestamp
     RETURN json_build_object('tool', (s).tool, 'arguments', ((s).arguments)::text, 'owner', (s).owner, 'scopes', (s).scopes, 'schedule', (s).name, 'scheduledAt', due_at, 'actor', taskledger._actor());
 
 COMMENT ON FUNCTION taskledger._run_request(s taskledger.schedules, due_at timestamp with time zone) IS 'Internal: the start of a schedule''s task for one time.';
+
+CREATE FUNCTION taskledger._run_schedule_once(name text, token text) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+#variable_conflict use_variable
+begin
+  perform from taskledger.schedules s where s.name = name for no key update;
+  if exists (select from taskledger.manual_runs r where (r.schedule, r.token) = (name, token)) then
+    return false;
+  end if;
+  perform taskledger.run_schedule(name);
+  delete from taskledger.manual_runs r
+  where r.schedule = name and r.started_at < now() - interval '30 days';
+  insert into taskledger.manual_runs (schedule, token) values (name, token);
+  return true;
+end $$;
+
+COMMENT ON FUNCTION taskledger._run_schedule_once(name text, token text) IS 'Internal: runs a schedule now, or returns false if this token has already run it.';
 
 CREATE FUNCTION taskledger._save_schedules(given json, declaration text, alive_ms double precision) RETURNS void
     LANGUAGE plpgsql
@@ -5405,6 +5724,48 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._show_questions(id uuid) IS 'Internal: brings a task''s status up to date with its open questions.';
 
+CREATE FUNCTION taskledger._sort_out(ids uuid[], action text, any_status boolean) RETURNS TABLE(id uuid, outcome text, reason text, above uuid[])
+    LANGUAGE sql STABLE
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  select s.id, s.outcome, s.reason, case when s.reason is null and s.parent_step is not null
+    then array(select w.id from taskledger._awaiting(s.parent_id) w) end
+  from (
+    select t.id, t.parent_id, t.parent_step,
+      case when t.is_error and t.status = 'completed' then 'error result' else t.status end as outcome,
+      case
+        when action = 'proceed' then
+          case when t.waiting_for is distinct from 'diverged' or t.finished_at is not null then 'notDiverged' end
+        when action = 'cancel' then case
+          when t.status = 'cancelled' then 'alreadyCancelled'
+          when t.finished_at is not null then 'finished'
+          when t.undo_of is not null then 'undo'
+          when t.root_id is not null
+            and (select r.undo_of is not null from taskledger.tasks r where r.id = t.root_id) then 'undo'
+        end
+        when t.finished_at is null then 'unfinished'
+        when not any_status and t.status = 'completed' and not t.is_error then 'succeeded'
+        -- An undo that was cut short has failed, whatever its status.
+        when not any_status and t.status = 'cancelled' and t.undo_of is null then 'cancelled'
+        when (select true from taskledger.tasks r where r.retry_of = t.id limit 1) then 'retried'
+        when t.undo_of is not null and not taskledger._is_open_undo(t) then 'closedUndo'
+        when t.tool not in (select name from taskledger.tools where runs_on_worker) then 'noWorker'
+        when t.parent_step is not null and (
+          select true from taskledger._awaiting(t.parent_id) above
+          where (select true from taskledger.tasks r where r.retry_of = above.id limit 1) limit 1
+        ) then 'parentRetried'
+        when action = 'retry' then null
+        when t.undo_of is null and taskledger._is_undone(t) then 'undone'
+        when taskledger._resume_refusal(t.id) is not null then 'notResumable'
+      end as reason
+    from taskledger.tasks t where t.id = any (ids)
+    offset 0
+  ) as s
+$$;
+
+COMMENT ON FUNCTION taskledger._sort_out(ids uuid[], action text, any_status boolean) IS 'Internal: for each task, why a bulk cancel, retry, resume or proceed leaves it out, or else the ancestors that called it.';
+
 CREATE FUNCTION taskledger._start_alerts(failed uuid[]) RETURNS void
     LANGUAGE plpgsql
     AS $$
@@ -5488,6 +5849,10 @@ begin
     perform taskledger._adopt(parent, name, array_agg(s.index), array_agg(s.task))
     from unnest(failed, successors, finished) as s (index, task, is_finished)
     where not s.is_finished having count(*) > 0;
+  else
+    -- In a full tree every parent would otherwise make its children, and queue for the tree's row.
+    perform taskledger._check_tree(tree.task_id, name, tree.size + total, max_tree_size)
+    from taskledger.trees tree where tree.task_id = parent.tree_id;
   end if;
 
   with missing as (
@@ -5984,34 +6349,185 @@ $$;
 
 COMMENT ON FUNCTION taskledger._time_paused(earlier double precision, since timestamp with time zone) IS 'Internal: the seconds that a tool has ever been paused.';
 
-CREATE FUNCTION taskledger._tree_summary(task_id uuid, children integer, nodes integer) RETURNS TABLE(level integer, id uuid, parent_id uuid, step text, index integer, tool text, status text, is_error boolean, status_message text, counts json)
+CREATE FUNCTION taskledger._time_spent(id uuid, at_most integer, OUT bars json, OUT totals json) RETURNS record
     LANGUAGE sql STABLE
     SET jit TO 'off'
     SET enable_seqscan TO 'off'
     AS $$
-  with recursive node as (
+  with change as (
+    select e.id, e.event, e.at, lead(e.event) over w as next, lead(e.at) over w as next_at
+    from taskledger.task_events e
+    where e.task_id = _time_spent.id and e.event in ('created', 'started', 'resumed', 'waiting',
+      'woken', 'released', 'diverged', 'proceeded', 'retrying', 'lease_lapsed')
+    window w as (order by e.id)
+  ),
+  stretch as (
+    select c.at, greatest(c.at, coalesce(c.next_at, t.finished_at, now())) as until,
+      ntile(at_most) over (order by c.id) as part,
+      case
+        when c.event in ('started', 'resumed') then 'running'
+        when c.event in ('waiting', 'diverged') then 'waiting'
+        when c.event = 'retrying' then 'backing off'
+        -- Only a task that was not in the queue is woken.
+        when c.next = 'woken' or (c.next is null and t.finished_at is null and t.queued_at is null)
+          then case c.event when 'lease_lapsed' then 'backing off' else 'waiting' end
+        else 'queued'
+      end as state
+    from change c, taskledger.tasks t where t.id = _time_spent.id
+  )
+  select
+    (select coalesce(json_agg(bar order by part), '[]') from (
+      select part, taskledger._bar((array_agg(state order by until - at desc))[1], min(at), max(until)) as bar
+      from stretch group by part) as joined),
+    (select coalesce(json_object_agg(state, ms), '{}') from (
+      select state, date_part('epoch', sum(until - at)) * 1000 as ms from stretch group by state) as summed)
+$$;
+
+COMMENT ON FUNCTION taskledger._time_spent(id uuid, at_most integer, OUT bars json, OUT totals json) IS 'Internal: when a task was queued, running, waiting and backing off, by its history.';
+
+CREATE FUNCTION taskledger._timeline(id uuid, at_most integer) RETURNS TABLE(kind text, name text, last_name text, child_id uuid, count integer, failed integer, state text, bars json)
+    LANGUAGE sql STABLE
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  with task as materialized (
+    select t.created_at, coalesce(t.finished_at, now()) as until,
+      case when t.finished_at is null then 'waiting' else 'unfinished' end as open
+    from taskledger.tasks t where t.id = _timeline.id
+  ),
+  entry as materialized (
+    select s.kind, s.name, s.state, s.started_at, s.created_at, s.settled_at, s.later_tries,
+      s.blamed or s.next_calls is not null as went_wrong
+    from taskledger.task_steps s
+    where s.task_id = _timeline.id
+      and s.kind in ('step', 'failure', 'sleep', 'signal', 'question', 'message', 'children')
+  ),
+  try (name, state, since, until) as materialized (
+    select name, case kind when 'step' then 'done' else 'failed' end,
+      coalesce(started_at, case kind when 'step' then least(settled_at, created_at) end, created_at), created_at
+    from entry where kind in ('step', 'failure')
+    union all
+    select name, 'failed', later_tries[n], later_tries[n + 1]
+    from entry, generate_series(1, cardinality(later_tries), 2) as n where later_tries is not null
+    union all
+    select name, 'backing off', task.until, task.until
+    from entry, task where kind = 'failure' and state = task.open
+    union all
+    select r.name, 'running', r.since, now() from taskledger.running_steps r where r.task_id = _timeline.id
+  ),
+  child as not materialized (
+    select c.id, c.tool, c.parent_step, c.parent_index, c.status, c.created_at,
+      c.status = 'failed' or c.is_error as has_failed, coalesce(c.finished_at, now()) as until
+    from taskledger.tasks c where c.parent_id = _timeline.id
+  ),
+  -- The others can have no row of their own, and are only counted.
+  notable_child as materialized (
+    select * from child order by has_failed desc, until - created_at desc, parent_index limit at_most + 1
+  ),
+  item (kind, name, child_id, place, state, has_failed, since, until, count, failed) as (
+    select 'step', name, null::uuid, null::integer, (array_agg(state order by until desc))[1],
+      bool_or(state = 'failed'), min(since), max(until), 1, null::bigint
+    from try group by name
+    union all
+    select kind, name, null, null,
+      case when state = 'waiting' then task.open when went_wrong then 'failed' else replace(state, '_', ' ') end,
+      went_wrong, entry.created_at, coalesce(settled_at, task.until), 1, null
+    from entry, task
+    where kind not in ('step', 'failure')
+      -- Children have rows of their own, unless they are removed or belong to an earlier task.
+      and (kind <> 'children' or (select true from child where parent_step = entry.name limit 1) is null)
+    union all
+    select 'child', coalesce(parent_step || '[' || parent_index || '] ', '') || tool, c.id, parent_index,
+      case when status = 'completed' and has_failed then 'error result' else status end,
+      has_failed, created_at, until, 1, null
+    from notable_child c
+    union all
+    select 'children', '', null, null, 'several', false, min(created_at), max(until), count(*),
+      count(*) filter (where has_failed)
+    from child where child.id not in (select c.id from notable_child c) having count(*) > 0
+  ),
+  own as materialized (
+    select item.*, item.until < task.created_at and child_id is null and state <> 'several' as is_copied from item, task
+  ),
+  ranked as (
+    select *, count(*) over () <= at_most or row_number() over (
+      order by state = 'several', state in ('running', 'waiting', 'backing off') desc, state in ('failed', 'error result') desc,
+        has_failed desc, until - since desc, place) <= at_most / 3 as is_alone
+    from own where not is_copied
+  ),
+  placed as (
+    select *, kind = 'child' or state = 'several' as is_child, row_number() over w as nth, count(*) filter (where is_alone) over w as after
+    from ranked window w as (order by since, place, name, child_id)
+  ),
+  lane as (
+    select case when count(*) = 1 then min(kind) when is_child then 'children' else 'calls' end as kind,
+      (array_agg(name order by nth))[1] as name, (array_agg(name order by nth desc))[1] as last_name,
+      case count(*) when 1 then min(child_id::text)::uuid end as child_id, sum(count) as count,
+      sum(coalesce(failed, (state in ('failed', 'error result'))::integer)) as failed,
+      case count(*) when 1 then min(state) else 'several' end as state,
+      min(since) as since, max(until) as until, min(nth) as nth
+    from placed group by is_alone, is_child, case when is_alone or not is_child then after end
+  )
+  select kind, name, last_name, child_id, count::integer, failed::integer, state, bars from (
+    select kind, name, last_name, child_id, count, failed, state, nth, coalesce(case
+      when kind = 'step' then (
+        select json_agg(taskledger._bar(try.state, try.since, try.until) order by try.until)
+        from try where try.name = lane.name)
+      when kind = 'child' then (
+        select bars from taskledger._time_spent(child_id, 20) where json_array_length(bars) > 0)
+    end, json_build_array(taskledger._bar(state, greatest(since, task.created_at), lane.until))) as bars
+    from lane, task
+    union all
+    select 'copied', '', '', null, count(*), 0, 'done', 0, '[]' from own where is_copied having count(*) > 0
+  ) as lanes order by nth
+$$;
+
+COMMENT ON FUNCTION taskledger._timeline(id uuid, at_most integer) IS 'Internal: the rows of a task''s timeline.';
+
+CREATE FUNCTION taskledger._tree_summary(task_id uuid, children integer, nodes integer, counted integer) RETURNS TABLE(level integer, id uuid, parent_id uuid, step text, index integer, tool text, status text, is_error boolean, status_message text, counts json, error_results integer, below json)
+    LANGUAGE sql STABLE
+    SET jit TO 'off'
+    SET enable_seqscan TO 'off'
+    AS $$
+  with recursive below as materialized (select * from taskledger._count_below(task_id, counted)),
+  node as (
     select 0 as level, task_id as id, '{}'::bigint[] as path
     union all
     select node.level + 1, c.id, node.path || c.place
     from node cross join lateral (
-      select id, row_number() over (order by created_at, parent_index) as place from (
-        select id, created_at, parent_index from taskledger.tasks where parent_id = node.id
-        order by status = 'failed' or is_error desc, status = 'input_required' desc,
-          status = 'working' desc, created_at, parent_index
+      select id, row_number() over (order by is_bad desc, created_at, parent_index) as place from (
+        select id, created_at, parent_index,
+          status = 'failed' or is_error or id in (select b.id from below b) as is_bad
+        from taskledger.tasks where parent_id = node.id
+        order by is_bad desc, status = 'input_required' desc, status = 'working' desc,
+          created_at, parent_index
         limit children) as listed
     ) as c
   )
   select level, t.id, t.parent_id, t.parent_step, t.parent_index, t.tool, t.status, t.is_error,
-    left(t.status_message, 200),
-    (select coalesce(json_object_agg(status, tasks), '{}') from (
-      select status, count(*) as tasks from taskledger.tasks where parent_id = t.id
-      group by status) as counted)
+    left(t.status_message, 200), own.counts, own.error_results,
+    json_build_object('failed', coalesce(b.failed, 0), 'errorResults', coalesce(b.error_results, 0),
+      'countedAll', (select counted_all from below limit 1))
   from (select * from node limit nodes) as node
+  left join below b on b.id = node.id
   cross join lateral (select * from taskledger.tasks where id = node.id offset 0) as t
+  cross join lateral (
+    select coalesce(json_object_agg(status, tasks), '{}') as counts,
+      coalesce(sum(errors) filter (where status = 'completed'), 0)::integer as error_results
+    from (
+      select status, count(*) as tasks, count(*) filter (where is_error) as errors
+      from taskledger.tasks where parent_id = t.id group by status) as by_status
+  ) as own
   order by path
 $$;
 
-COMMENT ON FUNCTION taskledger._tree_summary(task_id uuid, children integer, nodes integer) IS 'Internal: the top of a task''s tree, with each listed task''s children counted by status.';
+COMMENT ON FUNCTION taskledger._tree_summary(task_id uuid, children integer, nodes integer, counted integer) IS 'Internal: the top of a task''s tree, with each listed task''s children counted by status, and the failures below it.';
+
+CREATE FUNCTION taskledger._trouble_of(t taskledger.tasks) RETURNS text
+    LANGUAGE sql STABLE
+    RETURN CASE WHEN ((t).waiting_for = 'diverged'::text) THEN taskledger._divergence_of((t).id) WHEN ((t).wake_at IS NOT NULL) THEN COALESCE((t).last_error, (t).status_message) ELSE (t).status_message END;
+
+COMMENT ON FUNCTION taskledger._trouble_of(t taskledger.tasks) IS 'Internal: the message of a task by which common_errors and the filter `cause` group it.';
 
 CREATE FUNCTION taskledger._try_submit(requests json) RETURNS SETOF taskledger.tasks
     LANGUAGE plpgsql
@@ -6267,10 +6783,13 @@ end $$;
 COMMENT ON FUNCTION taskledger._walk_lanes(tool text, limits jsonb, top_owner text, last_owner text, last_key text, wanted integer, skip_locked boolean) IS 'Internal: one tool''s lanes that have room, in turn.';
 
 CREATE FUNCTION taskledger._was_refused(task_id uuid) RETURNS boolean
-    LANGUAGE sql STABLE
-    RETURN (EXISTS (SELECT FROM taskledger.tasks t WHERE ((t.id = _was_refused.task_id) AND (taskledger.readable(t.error) ? 'refused'::text))));
+    LANGUAGE plpgsql STABLE
+    AS $$
+begin
+  return exists (select from taskledger.tasks t where t.id = task_id and taskledger._is_refused(t));
+end $$;
 
-COMMENT ON FUNCTION taskledger._was_refused(task_id uuid) IS 'Internal: whether a task failed because a rule or an approver refused its call.';
+COMMENT ON FUNCTION taskledger._was_refused(task_id uuid) IS 'Internal: _is_refused, by the task''s id.';
 
 CREATE FUNCTION taskledger._why_no_child(name text, tool text) RETURNS text
     LANGUAGE plpgsql STABLE
@@ -6403,7 +6922,7 @@ begin
   written as (
     insert into taskledger.task_steps as s (
       task_id, kind, name, seq, value, state, tries, blamed, message, wake_at, settled_at,
-      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens
+      call_seq, inside, next_calls, namesakes, input_tokens, output_tokens, started_at, thrown_in
     )
     select id, kind, name, seq, content::json, coalesce(how ->> 'state', 'done'),
       (how ->> 'tries')::integer, how ->> 'blamed' is not null, how ->> 'message',
@@ -6412,7 +6931,9 @@ begin
       now(), (how ->> 'callSeq')::integer, how ->> 'inside',
       case when how ? 'nextCalls' then array(select jsonb_array_elements_text(how -> 'nextCalls')) end,
       case when how ? 'namesakes' then array(select jsonb_array_elements_text(how -> 'namesakes')) end,
-      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint
+      (how ->> 'inputTokens')::bigint, (how ->> 'outputTokens')::bigint,
+      now() - taskledger._ms((how ->> 'startedMsAgo')::float8),
+      case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
     set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
@@ -6420,6 +6941,11 @@ begin
       wake_at = excluded.wake_at, inside = excluded.inside,
       call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
       next_calls = excluded.next_calls, namesakes = excluded.namesakes,
+      thrown_in = coalesce(excluded.thrown_in, s.thrown_in),
+      later_tries = case when s.kind = 'failure'
+          and excluded.started_at > coalesce(s.later_tries[cardinality(s.later_tries)], s.created_at)
+        then s.later_tries[cardinality(s.later_tries) - 97:] || array[excluded.started_at, now()]
+        else s.later_tries end,
       optional = s.optional and s.state = 'done' and s.seq is not distinct from excluded.seq,
       value = case s.kind when 'failure' then coalesce(excluded.value, s.value) else s.value end
   )
@@ -6458,6 +6984,22 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._write_logs(ids uuid[], lines json) IS 'Internal: stores a batch of log lines.';
+
+CREATE FUNCTION taskledger.cancel(id uuid) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+  task taskledger.tasks := taskledger._lock_task(id);
+begin
+  -- Whoever cancels all that is running does not mean to keep a customer's money.
+  if task.undo_of is not null and task.finished_at is null then
+    raise exception 'Task % undoes the task %, and cannot be cancelled. To give it up, an operator can fail it.',
+      id, task.undo_of using errcode = 'TL409';
+  end if;
+  return taskledger._end_task(id, 'cancelled', 'The task was cancelled');
+end $$;
+
+COMMENT ON FUNCTION taskledger.cancel(id uuid) IS 'Cancels a task, and aborts its handler. Returns false if it had already finished. An undo is refused.';
 
 CREATE FUNCTION taskledger.complete(id uuid, result json) RETURNS boolean
     LANGUAGE plpgsql
@@ -6517,11 +7059,78 @@ $$;
 
 COMMENT ON FUNCTION taskledger.history(id uuid) IS 'A task''s events in order, even after the task is removed.';
 
+CREATE FUNCTION taskledger.left_behind() RETURNS TABLE(worker text, task_id uuid, tool text, fate text)
+    LANGUAGE sql STABLE ROWS 100
+    SET enable_seqscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+  with gone as materialized (
+    select w.id, w.alive_until - taskledger._ms(w.lease_ms) as seen_at
+    from taskledger.workers w where w.alive_until <= now()
+  ),
+  lapse as materialized (
+    select e.id, e.task_id, e.at from taskledger.task_events e
+    where e.event = 'lease_lapsed' and e.at >= (select min(seen_at) from gone)
+  ),
+  abandoned (worker, task_id, claimed_since) as (
+    select t.worker, t.id, false from taskledger.tasks t
+    where t.worker is not null and t.worker in (select id from gone)
+    union all
+    select gone.id, lapse.task_id, claims.latest > lapse.id
+    from lapse
+    cross join lateral (
+      select (array_agg(e.actor order by e.id desc) filter (where e.id < lapse.id))[1] as holder,
+        max(e.id) as latest
+      from taskledger.task_events e
+      where e.task_id = lapse.task_id and e.event in ('started', 'resumed')
+    ) as claims
+    join gone on gone.id = claims.holder and lapse.at >= gone.seen_at
+  )
+  select distinct on (a.worker, a.task_id) a.worker, t.id, t.tool,
+    case
+      when t.worker = a.worker then 'held'
+      when t.status = 'failed' or t.is_error then 'failed'
+      when t.status = 'completed' then 'succeeded'
+      when t.status = 'cancelled' then 'cancelled'
+      when a.claimed_since then 'taken over'
+      else 'queued'
+    end
+  from abandoned a
+  cross join lateral (select * from taskledger.tasks where id = a.task_id offset 0) as t
+$$;
+
+COMMENT ON FUNCTION taskledger.left_behind() IS 'The tasks that each dead worker held when it was last seen. Their fate is held (the lease has yet to be recovered), queued, taken over (and unfinished), succeeded, failed or cancelled.';
+
 CREATE FUNCTION taskledger.pause(tool text DEFAULT NULL::text, schedule text DEFAULT NULL::text) RETURNS boolean
     LANGUAGE sql
     RETURN (taskledger._set_paused(tool, schedule, true)).changed;
 
 COMMENT ON FUNCTION taskledger.pause(tool text, schedule text) IS 'Pauses the tool of this name, or else the schedule. Running attempts finish. Returns false if it was paused already.';
+
+CREATE FUNCTION taskledger.proceed(id uuid) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+  task taskledger.tasks := taskledger._lock_task(id);
+begin
+  if task.finished_at is not null and taskledger._is_open_undo(task) then
+    update taskledger.tasks t set undo_closed = true where t.id = task.id;
+    return true;
+  elsif task.waiting_for is distinct from 'diverged' then
+    return false;
+  end if;
+  update taskledger.task_steps s set optional = true
+  where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
+    -- A task that strayed has passed over nothing.
+    and not (select d.strayed from taskledger.divergences d where d.task_id = id);
+  -- An undo goes on without the functions that it cannot find, and reports them.
+  update taskledger.task_steps s set optional = true from taskledger.tasks t
+  where t.id = proceed.id and s.task_id = t.undo_of and s.kind = 'began';
+  perform taskledger._end_divergence(id), taskledger._hint('queued'), taskledger._hint('changed', id);
+  return true;
+end $$;
+
+COMMENT ON FUNCTION taskledger.proceed(id uuid) IS 'Lets a diverged task go on in the present code. New steps then run, even where the task had already been. It also gives up an undo that has failed. Returns false for any other task.';
 
 CREATE FUNCTION taskledger.prune(before timestamp with time zone, batch_size integer DEFAULT 10000) RETURNS integer
     LANGUAGE plpgsql SECURITY DEFINER
@@ -6946,9 +7555,10 @@ CREATE VIEW taskledger._recent_outcomes AS
             WHEN ((e.message IS NOT NULL) AND taskledger._ended_in_error(e.task_id)) THEN 'error result'::text
             ELSE 'succeeded'::text
         END AS outcome,
-    e.message
+    e.message,
+    e.task_id
    FROM taskledger.task_events e
-  WHERE ((e.at > (now() - '01:00:00'::interval)) AND (e.event = ANY (ARRAY['completed'::text, 'failed'::text])) AND ((e.event = 'completed'::text) OR (NOT taskledger._was_refused(e.task_id))));
+  WHERE ((e.at >= taskledger._recent_since()) AND (e.event = ANY (ARRAY['completed'::text, 'failed'::text])) AND ((e.at >= (taskledger._recent_since() + '00:01:00'::interval)) OR (NOT taskledger._finished_before(e.task_id, taskledger._recent_since()))) AND ((e.event = 'completed'::text) OR (NOT taskledger._was_refused(e.task_id))));
 
 COMMENT ON VIEW taskledger._recent_outcomes IS 'Internal: the tasks that completed or failed in the last hour, without the refused calls.';
 
@@ -6959,6 +7569,8 @@ COMMENT ON COLUMN taskledger._recent_outcomes.at IS 'When the task ended.';
 COMMENT ON COLUMN taskledger._recent_outcomes.outcome IS 'succeeded, error result or failed.';
 
 COMMENT ON COLUMN taskledger._recent_outcomes.message IS 'Its status message.';
+
+COMMENT ON COLUMN taskledger._recent_outcomes.task_id IS 'The task, which may have been removed.';
 
 CREATE VIEW taskledger._stuck_undos AS
  SELECT t.id,
@@ -7032,6 +7644,9 @@ CREATE TABLE taskledger.task_steps (
     keyed_at timestamp with time zone,
     input_tokens bigint,
     output_tokens bigint,
+    started_at timestamp with time zone,
+    later_tries timestamp with time zone[],
+    thrown_in integer,
     CONSTRAINT kind_is_known CHECK ((kind = ANY (ARRAY['step'::text, 'failure'::text, 'sleep'::text, 'signal'::text, 'question'::text, 'message'::text, 'children'::text, 'patch'::text, 'defaults'::text, 'late'::text, 'repeat'::text, 'began'::text, 'final'::text, 'unheard'::text, 'tail'::text]))),
     CONSTRAINT state_is_known CHECK ((state = ANY (ARRAY['waiting'::text, 'done'::text, 'timed_out'::text, 'again'::text])))
 );
@@ -7090,6 +7705,12 @@ COMMENT ON COLUMN taskledger.task_steps.input_tokens IS 'For an agent''s model c
 
 COMMENT ON COLUMN taskledger.task_steps.output_tokens IS 'For an agent''s model call, the tokens of its reply.';
 
+COMMENT ON COLUMN taskledger.task_steps.started_at IS 'When the try began that ended at created_at. Null for a wait, and for a step that took under a millisecond. A transaction began at settled_at.';
+
+COMMENT ON COLUMN taskledger.task_steps.later_tries IS 'On a failure, the start and the end of each further try that failed, for the latest 50.';
+
+COMMENT ON COLUMN taskledger.task_steps.thrown_in IS 'The latest of the task''s runs whose handler threw this failure, or an error that it caused.';
+
 CREATE VIEW taskledger.approvals AS
  SELECT s.task_id,
     s.root_id,
@@ -7100,7 +7721,9 @@ CREATE VIEW taskledger.approvals AS
     t.owner,
     s.created_at AS asked_at,
     s.wake_at AS closes_at,
-    s.request
+    s.request,
+    t.parent_step,
+    t.parent_index
    FROM (taskledger.task_steps s
      JOIN taskledger.tasks t ON ((t.id = s.task_id)))
   WHERE ((s.approvers IS NOT NULL) AND (s.state = 'waiting'::text) AND ((s.wake_at IS NULL) OR (s.wake_at > now())) AND (t.finished_at IS NULL));
@@ -7125,7 +7748,11 @@ COMMENT ON COLUMN taskledger.approvals.asked_at IS 'When it was asked.';
 
 COMMENT ON COLUMN taskledger.approvals.closes_at IS 'When it times out, if it does.';
 
-COMMENT ON COLUMN taskledger.approvals.request IS 'The question with its form.';
+COMMENT ON COLUMN taskledger.approvals.request IS 'The question with its form, and the arguments of a call to another server.';
+
+COMMENT ON COLUMN taskledger.approvals.parent_step IS 'For a child, its name in its parent.';
+
+COMMENT ON COLUMN taskledger.approvals.parent_index IS 'For a child, its place in a map.';
 
 CREATE TABLE taskledger.awaited_tools (
     name text NOT NULL
@@ -7222,70 +7849,184 @@ COMMENT ON COLUMN taskledger.child_outcomes.origin_id IS 'For a failure: the tas
 
 COMMENT ON COLUMN taskledger.child_outcomes.had_journal IS 'For a failure: whether it had stored anything. If so, it can be resumed only while its row exists.';
 
-CREATE TABLE taskledger.divergences (
+CREATE TABLE taskledger.withdrawn_questions (
     task_id uuid NOT NULL,
-    since timestamp with time zone DEFAULT now() NOT NULL,
-    strayed boolean NOT NULL,
-    cause text NOT NULL,
+    name text NOT NULL,
+    first_name text NOT NULL,
     root_id uuid,
-    held_ids uuid[] NOT NULL,
-    deadlines timestamp with time zone[] NOT NULL
+    approvers text,
+    at timestamp with time zone NOT NULL
 );
 
-COMMENT ON TABLE taskledger.divergences IS 'A row for each task that is in the phase diverged.';
+COMMENT ON TABLE taskledger.withdrawn_questions IS 'Questions that a handler stopped asking, as after a race. They are no longer in task_steps.';
 
-COMMENT ON COLUMN taskledger.divergences.task_id IS 'The task.';
+COMMENT ON COLUMN taskledger.withdrawn_questions.task_id IS 'The task that asked.';
 
-COMMENT ON COLUMN taskledger.divergences.since IS 'When it diverged.';
+COMMENT ON COLUMN taskledger.withdrawn_questions.name IS 'The question''s name.';
 
-COMMENT ON COLUMN taskledger.divergences.strayed IS 'Its handler went on while it was parked. Otherwise a replay did not fit its journal.';
+COMMENT ON COLUMN taskledger.withdrawn_questions.first_name IS 'Its name before any answer to it was refused.';
 
-COMMENT ON COLUMN taskledger.divergences.cause IS 'What was expected, and what the handler did.';
+COMMENT ON COLUMN taskledger.withdrawn_questions.root_id IS 'For a child''s question, the task whose client was asked.';
 
-COMMENT ON COLUMN taskledger.divergences.root_id IS 'For a child, the task whose status message tells its client.';
+COMMENT ON COLUMN taskledger.withdrawn_questions.approvers IS 'The scope of its approvers, if it had any.';
 
-COMMENT ON COLUMN taskledger.divergences.held_ids IS 'The task, and those that wait for it. Their deadlines do not run.';
+COMMENT ON COLUMN taskledger.withdrawn_questions.at IS 'When it was withdrawn.';
 
-COMMENT ON COLUMN taskledger.divergences.deadlines IS 'Their deadlines when it diverged.';
+CREATE VIEW taskledger.closed_questions AS
+ SELECT s.task_id,
+    s.root_id,
+    s.name,
+    taskledger._first_name(s.name, s.request) AS first_name,
+    s.approvers,
+    t.owner,
+        CASE s.state
+            WHEN 'done'::text THEN 'answered'::text
+            ELSE 'timed_out'::text
+        END AS outcome,
+    s.settled_at AS closed_at,
+    s.settled_by AS answered_by,
+    s.value AS answer
+   FROM (taskledger.task_steps s
+     JOIN taskledger.tasks t ON ((t.id = s.task_id)))
+  WHERE ((s.kind = 'question'::text) AND (s.state <> 'waiting'::text))
+UNION ALL
+ SELECT s.task_id,
+    s.root_id,
+    s.name,
+    taskledger._first_name(s.name, s.request) AS first_name,
+    s.approvers,
+    t.owner,
+        CASE
+            WHEN (s.wake_at <= COALESCE(t.finished_at, now())) THEN 'timed_out'::text
+            ELSE t.status
+        END AS outcome,
+    LEAST(s.wake_at, t.finished_at) AS closed_at,
+    NULL::text AS answered_by,
+    NULL::json AS answer
+   FROM (taskledger.task_steps s
+     JOIN taskledger.tasks t ON ((t.id = s.task_id)))
+  WHERE ((s.kind = 'question'::text) AND (s.state = 'waiting'::text) AND ((s.wake_at <= now()) OR (t.finished_at IS NOT NULL)))
+UNION ALL
+ SELECT w.task_id,
+    w.root_id,
+    w.name,
+    w.first_name,
+    w.approvers,
+    t.owner,
+    'withdrawn'::text AS outcome,
+    w.at AS closed_at,
+    NULL::text AS answered_by,
+    NULL::json AS answer
+   FROM (taskledger.withdrawn_questions w
+     JOIN taskledger.tasks t ON ((t.id = w.task_id)))
+  WHERE (NOT (EXISTS ( SELECT
+           FROM taskledger.task_steps s
+          WHERE ((s.task_id = w.task_id) AND (s.kind = 'question'::text) AND (s.name = w.name)))));
+
+COMMENT ON VIEW taskledger.closed_questions IS 'The questions that can no longer be answered, and why.';
+
+COMMENT ON COLUMN taskledger.closed_questions.task_id IS 'The task that asked.';
+
+COMMENT ON COLUMN taskledger.closed_questions.root_id IS 'For a child''s question, the task that the client waited for.';
+
+COMMENT ON COLUMN taskledger.closed_questions.name IS 'The question''s name.';
+
+COMMENT ON COLUMN taskledger.closed_questions.first_name IS 'The name given to ctx.elicit. It differs if the question was asked again after a refused answer.';
+
+COMMENT ON COLUMN taskledger.closed_questions.approvers IS 'The scope of its approvers, if it had any.';
+
+COMMENT ON COLUMN taskledger.closed_questions.owner IS 'The task''s owner.';
+
+COMMENT ON COLUMN taskledger.closed_questions.outcome IS 'answered, timed_out, withdrawn by the handler, or the status in which the task ended first.';
+
+COMMENT ON COLUMN taskledger.closed_questions.closed_at IS 'When it closed.';
+
+COMMENT ON COLUMN taskledger.closed_questions.answered_by IS 'Who answered.';
+
+COMMENT ON COLUMN taskledger.closed_questions.answer IS 'The answer''s action and content.';
 
 CREATE VIEW taskledger.common_errors AS
- SELECT errors.tool,
-    errors.kind,
-    "left"(errors.message, 200) AS message,
-    count(*) AS tasks
-   FROM ( SELECT t.tool,
-            'backing off'::text AS kind,
-            COALESCE(t.last_error, t.status_message) AS message
+ WITH trouble(tool, kind, message, finished_at) AS (
+         SELECT t.tool,
+            'backing off'::text AS "?column?",
+            taskledger._trouble_of(t.*) AS _trouble_of,
+            NULL::timestamp with time zone AS timestamptz
            FROM taskledger.tasks t
-          WHERE ((t.wake_at IS NOT NULL) AND (taskledger._phase(t.*) = 'backing off'::text))
+          WHERE ((t.wake_at IS NOT NULL) AND taskledger._is_in_phase(t.*, 'backing off'::text))
         UNION ALL
          SELECT t.tool,
             'diverged'::text,
-            d.cause
+            taskledger._trouble_of(t.*) AS _trouble_of,
+            NULL::timestamp with time zone
            FROM (taskledger.divergences d
              JOIN taskledger.tasks t ON ((t.id = d.task_id)))
+          WHERE taskledger._is_in_phase(t.*, 'diverged'::text)
         UNION ALL
-         SELECT _stuck_undos.tool,
+         SELECT t.tool,
             'stuck undo'::text,
-            _stuck_undos.message
-           FROM taskledger._stuck_undos
+            taskledger._trouble_of(t.*) AS _trouble_of,
+            NULL::timestamp with time zone
+           FROM (taskledger._stuck_undos u
+             JOIN taskledger.tasks t USING (id))
         UNION ALL
-         SELECT _recent_outcomes.tool,
-            _recent_outcomes.outcome,
-            _recent_outcomes.message
-           FROM taskledger._recent_outcomes
-          WHERE (_recent_outcomes.outcome <> 'succeeded'::text)) errors
-  GROUP BY errors.tool, errors.kind, ("left"(errors.message, 200));
+         SELECT ended.tool,
+            ended."case",
+            ended._trouble_of,
+            ended.finished_at
+           FROM (taskledger.task_events e
+             CROSS JOIN LATERAL ( SELECT t.tool,
+                        CASE t.status
+                            WHEN 'failed'::text THEN 'failed'::text
+                            ELSE 'error result'::text
+                        END AS "case",
+                    taskledger._trouble_of(t.*) AS _trouble_of,
+                    t.finished_at
+                   FROM taskledger.tasks t
+                  WHERE ((t.id = e.task_id) AND (t.finished_at >= taskledger._recent_since()) AND taskledger._is_unresolved(t.*))
+                 OFFSET 0) ended)
+          WHERE ((e.at >= taskledger._recent_since()) AND ((e.event = 'failed'::text) OR ((e.event = 'completed'::text) AND (e.message IS NOT NULL))))
+        ), worded AS (
+         SELECT trouble.tool,
+            trouble.kind,
+            (trouble.message COLLATE "C") AS message,
+            count(*) AS tasks,
+            max(trouble.finished_at) AS finished_at
+           FROM trouble
+          GROUP BY trouble.tool, trouble.kind, (trouble.message COLLATE "C")
+        )
+ SELECT caused.tool,
+    caused.kind,
+    (
+        CASE
+            WHEN (count(*) = 1) THEN "left"(min(caused.message), 200)
+            ELSE caused.cause
+        END COLLATE "default") AS message,
+    (sum(caused.tasks))::bigint AS tasks,
+    caused.cause,
+    max(caused.finished_at) AS last_finished_at
+   FROM ( SELECT worded.tool,
+            worded.kind,
+            worded.message,
+            worded.tasks,
+            worded.finished_at,
+            taskledger._cause((worded.message COLLATE "default")) AS cause
+           FROM worded
+         OFFSET 0) caused
+  GROUP BY caused.tool, caused.kind, caused.cause;
 
-COMMENT ON VIEW taskledger.common_errors IS 'The messages of tasks that are backing off or have diverged, of stuck undos, and of tasks that ended badly in the last hour.';
+COMMENT ON VIEW taskledger.common_errors IS 'By cause: the tasks that are backing off or have diverged, stuck undos, and the tasks that ended badly in the last hour and were not run again.';
 
 COMMENT ON COLUMN taskledger.common_errors.tool IS 'The name of the tool.';
 
 COMMENT ON COLUMN taskledger.common_errors.kind IS 'backing off, diverged, stuck undo, failed or error result.';
 
-COMMENT ON COLUMN taskledger.common_errors.message IS 'The first 200 characters of the message.';
+COMMENT ON COLUMN taskledger.common_errors.message IS 'The first 200 characters of the message if all have the same one, and otherwise the cause.';
 
 COMMENT ON COLUMN taskledger.common_errors.tasks IS 'How many tasks have it.';
+
+COMMENT ON COLUMN taskledger.common_errors.cause IS 'The message, with … for its ids, numbers and other values. The filter `cause` takes it.';
+
+COMMENT ON COLUMN taskledger.common_errors.last_finished_at IS 'For failures and error results, when the latest one ended.';
 
 CREATE TABLE taskledger.connection_waits (
     task_id uuid NOT NULL,
@@ -7663,6 +8404,20 @@ COMMENT ON COLUMN taskledger.live_attempts.token IS 'The lease token that the at
 
 COMMENT ON COLUMN taskledger.live_attempts.alive_until IS 'When the worker counts as dead, unless it renews this.';
 
+CREATE TABLE taskledger.manual_runs (
+    schedule text NOT NULL,
+    token text NOT NULL,
+    started_at timestamp with time zone DEFAULT now() NOT NULL
+);
+
+COMMENT ON TABLE taskledger.manual_runs IS 'The console''s "Run now" forms that have started a run, so that none starts a second.';
+
+COMMENT ON COLUMN taskledger.manual_runs.schedule IS 'The schedule. Its rows are removed with it.';
+
+COMMENT ON COLUMN taskledger.manual_runs.token IS 'The form''s random token.';
+
+COMMENT ON COLUMN taskledger.manual_runs.started_at IS 'When it was sent. A later run removes the rows that are 30 days old.';
+
 CREATE TABLE taskledger.message_keys (
     task_id uuid NOT NULL,
     key text NOT NULL,
@@ -7872,6 +8627,28 @@ COMMENT ON COLUMN taskledger.rules.version IS 'The version in force, in rule_ver
 
 COMMENT ON COLUMN taskledger.rules.since IS 'When that came into force.';
 
+CREATE VIEW taskledger.running_steps AS
+ SELECT t.id AS task_id,
+    t.tool,
+    r.name,
+    r.since
+   FROM (taskledger.tasks t
+     CROSS JOIN LATERAL json_to_recordset(t.reported_steps) r(run integer, name text, since timestamp with time zone))
+  WHERE ((t.worker IS NOT NULL) AND (r.run = t.runs) AND (( SELECT true
+           FROM taskledger.task_steps s
+          WHERE ((s.task_id = t.id) AND (s.kind = ANY (ARRAY['step'::text, 'failure'::text])) AND (s.name = r.name) AND (COALESCE(s.later_tries[cardinality(s.later_tries)], s.created_at) > r.since))
+         LIMIT 1) IS NULL));
+
+COMMENT ON VIEW taskledger.running_steps IS 'The steps that running tasks are in. A step shows within about a second, and each task has at most 100.';
+
+COMMENT ON COLUMN taskledger.running_steps.task_id IS 'The task.';
+
+COMMENT ON COLUMN taskledger.running_steps.tool IS 'The task''s tool.';
+
+COMMENT ON COLUMN taskledger.running_steps.name IS 'The name of the step.';
+
+COMMENT ON COLUMN taskledger.running_steps.since IS 'When its present try began.';
+
 CREATE TABLE taskledger.schedule_declarations (
     id text NOT NULL,
     alive_until timestamp with time zone NOT NULL
@@ -7897,9 +8674,7 @@ CREATE VIEW taskledger.schedule_overview AS
         END AS next_at,
     s.last_at,
     s.last_task_id,
-    ( SELECT t.status
-           FROM taskledger.tasks t
-          WHERE (t.id = s.last_task_id)) AS last_status,
+    last.status AS last_status,
         CASE
             WHEN (present.state = 'broken'::text) THEN s.problem
             WHEN (present.state = 'retired'::text) THEN 'no live process declares it'::text
@@ -7912,10 +8687,13 @@ CREATE VIEW taskledger.schedule_overview AS
                FROM taskledger.workers w
               WHERE ((s.tool = ANY (w.tools)) AND (w.alive_until > now()))))) THEN 'no live worker serves this tool'::text
             WHEN (s.skipped_at IS NOT NULL) THEN 'a time was skipped, since the last run had not finished'::text
+            WHEN last.is_error THEN 'its last run returned an error result'::text
             ELSE NULL::text
         END AS note,
-    (s.declared_in <> '{}'::text[]) AS declared
-   FROM (taskledger.schedules s
+    (s.declared_in <> '{}'::text[]) AS declared,
+    COALESCE(last.is_error, false) AS last_is_error
+   FROM ((taskledger.schedules s
+     LEFT JOIN taskledger.tasks last ON ((last.id = s.last_task_id)))
      CROSS JOIN LATERAL ( SELECT
                 CASE
                     WHEN (s.problem IS NOT NULL) THEN 'broken'::text
@@ -7952,6 +8730,39 @@ COMMENT ON COLUMN taskledger.schedule_overview.last_status IS 'The status of its
 COMMENT ON COLUMN taskledger.schedule_overview.note IS 'Something that needs attention.';
 
 COMMENT ON COLUMN taskledger.schedule_overview.declared IS 'True if it comes from code, and false if it was made at run time.';
+
+COMMENT ON COLUMN taskledger.schedule_overview.last_is_error IS 'Its last run returned an error result. The status of such a run is completed.';
+
+CREATE TABLE taskledger.selection_batches (
+    selection_id text NOT NULL,
+    number integer NOT NULL,
+    task_ids uuid[] NOT NULL,
+    outcome json
+);
+
+COMMENT ON TABLE taskledger.selection_batches IS 'The tasks of a selection. Each batch is changed in one transaction.';
+
+COMMENT ON COLUMN taskledger.selection_batches.selection_id IS 'The selection.';
+
+COMMENT ON COLUMN taskledger.selection_batches.number IS 'Its place in the selection, from 0.';
+
+COMMENT ON COLUMN taskledger.selection_batches.task_ids IS 'The tasks. Empty once the batch is done.';
+
+COMMENT ON COLUMN taskledger.selection_batches.outcome IS 'What became of them. Null until the batch is done.';
+
+CREATE TABLE taskledger.selections (
+    id text NOT NULL,
+    counts json NOT NULL,
+    expires_at timestamp with time zone NOT NULL
+);
+
+COMMENT ON TABLE taskledger.selections IS 'What each confirmation of a bulk change has counted. It holds no name, filter or message.';
+
+COMMENT ON COLUMN taskledger.selections.id IS 'A hash of the action, the filter and a random token that only the operator has.';
+
+COMMENT ON COLUMN taskledger.selections.counts IS 'The figures that the operator was shown.';
+
+COMMENT ON COLUMN taskledger.selections.expires_at IS 'After this it cannot be used, and is removed.';
 
 CREATE TABLE taskledger.server_tools (
     server_key text NOT NULL,
@@ -8434,6 +9245,9 @@ ALTER TABLE ONLY taskledger.ledger
 ALTER TABLE ONLY taskledger.live_attempts
     ADD CONSTRAINT live_attempts_pkey PRIMARY KEY (task_id, worker, token);
 
+ALTER TABLE ONLY taskledger.manual_runs
+    ADD CONSTRAINT manual_runs_pkey PRIMARY KEY (schedule, token);
+
 ALTER TABLE ONLY taskledger.message_keys
     ADD CONSTRAINT message_keys_pkey PRIMARY KEY (task_id, key);
 
@@ -8457,6 +9271,12 @@ ALTER TABLE ONLY taskledger.schedules
 
 ALTER TABLE ONLY taskledger.seals
     ADD CONSTRAINT seals_pkey PRIMARY KEY ("position");
+
+ALTER TABLE ONLY taskledger.selection_batches
+    ADD CONSTRAINT selection_batches_pkey PRIMARY KEY (selection_id, number);
+
+ALTER TABLE ONLY taskledger.selections
+    ADD CONSTRAINT selections_pkey PRIMARY KEY (id);
 
 ALTER TABLE ONLY taskledger.server_tools
     ADD CONSTRAINT server_tools_pkey PRIMARY KEY (server_key, name);
@@ -8506,6 +9326,9 @@ ALTER TABLE ONLY taskledger.trees
 ALTER TABLE ONLY taskledger.webhook_posts
     ADD CONSTRAINT webhook_posts_pkey PRIMARY KEY (id);
 
+ALTER TABLE ONLY taskledger.withdrawn_questions
+    ADD CONSTRAINT withdrawn_questions_pkey PRIMARY KEY (task_id, name);
+
 ALTER TABLE ONLY taskledger.workers
     ADD CONSTRAINT workers_pkey PRIMARY KEY (id);
 
@@ -8531,6 +9354,8 @@ CREATE INDEX schedules_due ON taskledger.schedules USING btree (next_at) WHERE (
 
 CREATE INDEX seals_by_event ON taskledger.seals USING gist (int8range(first_event, last_event, '[]'::text)) WHERE (first_event IS NOT NULL);
 
+CREATE INDEX selections_expiry ON taskledger.selections USING btree (expires_at);
+
 CREATE INDEX signal_keys_by_expiry ON taskledger.signal_keys USING btree (expires_at);
 
 CREATE INDEX subscriptions_by_owner ON taskledger.subscriptions USING btree (owner);
@@ -8545,9 +9370,15 @@ CREATE INDEX task_files_resumed ON taskledger.task_files USING btree (first_task
 
 CREATE INDEX task_steps_approvals ON taskledger.task_steps USING btree (approvers, created_at) WHERE ((approvers IS NOT NULL) AND (state = 'waiting'::text));
 
+CREATE INDEX task_steps_by_approver ON taskledger.task_steps USING btree (settled_by, settled_at) WHERE ((approvers IS NOT NULL) AND (state = 'done'::text));
+
 CREATE INDEX task_steps_by_key ON taskledger.task_steps USING btree (key, state) WHERE (key IS NOT NULL);
 
 CREATE INDEX task_steps_by_root ON taskledger.task_steps USING btree (root_id) WHERE ((root_id IS NOT NULL) AND (state = 'waiting'::text));
+
+CREATE INDEX task_steps_closed_approvals ON taskledger.task_steps USING btree (settled_at) WHERE ((approvers IS NOT NULL) AND (state <> 'waiting'::text));
+
+CREATE INDEX task_steps_closed_by_root ON taskledger.task_steps USING btree (root_id, settled_at) WHERE ((root_id IS NOT NULL) AND (state <> 'waiting'::text));
 
 CREATE INDEX tasks_adapter_expiry ON taskledger.tasks USING btree (((timezone('UTC'::text, created_at) + ((ttl_ms)::double precision * '00:00:00.001'::interval)))) WHERE ((deadline_at IS NULL) AND (ttl_ms IS NOT NULL));
 
@@ -8587,6 +9418,10 @@ CREATE UNIQUE INDEX tasks_unique_as_sent ON taskledger.tasks USING btree (sent_k
 
 CREATE INDEX webhook_posts_by_subscription ON taskledger.webhook_posts USING btree (subscription_id, event_id);
 
+CREATE INDEX withdrawn_questions_approvals ON taskledger.withdrawn_questions USING btree (at) WHERE (approvers IS NOT NULL);
+
+CREATE INDEX withdrawn_questions_by_root ON taskledger.withdrawn_questions USING btree (root_id, at) WHERE (root_id IS NOT NULL);
+
 CREATE TRIGGER drop_unique_keys BEFORE UPDATE OF arguments, parent_step ON taskledger.tasks FOR EACH ROW WHEN (((old.unique_key IS NOT NULL) AND (((new.arguments)::text <> (old.arguments)::text) OR (new.parent_step IS NOT NULL)))) EXECUTE FUNCTION taskledger._drop_unique_keys();
 
 CREATE TRIGGER fix_deadline BEFORE UPDATE OF deadline_at ON taskledger.tasks FOR EACH ROW WHEN (((new.deadline_at - new.created_at) < (old.deadline_at - old.created_at))) EXECUTE FUNCTION taskledger._fix_deadline();
@@ -8608,6 +9443,8 @@ CREATE TRIGGER no_truncate BEFORE TRUNCATE ON taskledger.tasks FOR EACH STATEMEN
 CREATE TRIGGER note_author BEFORE INSERT OR UPDATE OF cron, time_zone, tool, arguments, owner, scopes ON taskledger.schedules FOR EACH ROW EXECUTE FUNCTION taskledger._note_schedule_author();
 
 CREATE TRIGGER note_removal AFTER DELETE ON taskledger.task_files FOR EACH ROW EXECUTE FUNCTION taskledger._note_file_removal();
+
+CREATE TRIGGER note_withdrawal AFTER DELETE ON taskledger.task_steps FOR EACH ROW WHEN (((old.kind = 'question'::text) AND (old.state = 'waiting'::text))) EXECUTE FUNCTION taskledger._note_withdrawal();
 
 CREATE TRIGGER record_changes AFTER UPDATE ON taskledger.tasks REFERENCING OLD TABLE AS old_rows NEW TABLE AS new_rows FOR EACH STATEMENT EXECUTE FUNCTION taskledger._record_changes();
 
@@ -8682,11 +9519,17 @@ ALTER TABLE ONLY taskledger.idempotency_keys
 ALTER TABLE ONLY taskledger.live_attempts
     ADD CONSTRAINT live_attempts_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
 
+ALTER TABLE ONLY taskledger.manual_runs
+    ADD CONSTRAINT manual_runs_schedule_schedules_name_fk FOREIGN KEY (schedule) REFERENCES taskledger.schedules(name) ON UPDATE CASCADE ON DELETE CASCADE;
+
 ALTER TABLE ONLY taskledger.message_keys
     ADD CONSTRAINT message_keys_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY taskledger.plain_calls
     ADD CONSTRAINT plain_calls_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
+
+ALTER TABLE ONLY taskledger.selection_batches
+    ADD CONSTRAINT selection_batches_selection_id_selections_id_fk FOREIGN KEY (selection_id) REFERENCES taskledger.selections(id) ON DELETE CASCADE;
 
 ALTER TABLE ONLY taskledger.task_cards
     ADD CONSTRAINT task_cards_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
@@ -8711,6 +9554,9 @@ ALTER TABLE ONLY taskledger.trees
 
 ALTER TABLE ONLY taskledger.webhook_posts
     ADD CONSTRAINT webhook_posts_subscription_id_subscriptions_id_fk FOREIGN KEY (subscription_id) REFERENCES taskledger.subscriptions(id) ON DELETE CASCADE;
+
+ALTER TABLE ONLY taskledger.withdrawn_questions
+    ADD CONSTRAINT withdrawn_questions_task_id_tasks_id_fk FOREIGN KEY (task_id) REFERENCES taskledger.tasks(id) ON DELETE CASCADE;
 
 REVOKE ALL ON FUNCTION taskledger._destroy_salts(keys bigint[]) FROM PUBLIC;
 

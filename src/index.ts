@@ -34,6 +34,7 @@ export type {
   TaskSummary,
 } from "./operator/overview.js";
 export type { TaskAttempt } from "./operator/past.js";
+export type { TokenUsage } from "./operator/usage.js";
 export { defineSchedule, type ScheduleDefinition } from "./schedules/define.js";
 export type { SchedulePage, ScheduleSummary } from "./schedules/store.js";
 export type { SettingsInput } from "./settings.js";

@@ -2,8 +2,9 @@ import { setTimeout as delay } from "node:timers/promises";
 import { type Command, Option } from "commander";
 import { LedgerError } from "../errors.js";
 import { stringifyExact } from "../exact-json.js";
-import { countOf } from "../operator/count.js";
+import { countOf, outcomeOf } from "../operator/count.js";
 import { ageOf } from "../operator/elapsed.js";
+import { describeUsage } from "../operator/usage.js";
 import { childrenByOutcome, describeCalls, troubleBelow } from "../operator/wording.js";
 import { resultText, type ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
@@ -98,7 +99,7 @@ function summary(task: RemoteTask, { all }: Flags): string {
     ["Task", task.id],
     ["Tool", task.tool],
     ["Owner", task.owner],
-    ["Status", `${task.status} (${task.phase})`],
+    ["Status", `${outcomeOf(task)} (${task.phase})`],
     ...below(task),
     ...task.runningSteps.map(({ name, since }): [string, string] => [
       "In step",
@@ -108,6 +109,7 @@ function summary(task: RemoteTask, { all }: Flags): string {
     ["Note", task.note],
     ["Message", task.statusMessage],
     ["Worker", task.worker],
+    ["Tokens", task.usage && describeUsage(task.usage)],
     ["Wakes", task.wakeAt],
     ["Last error", task.lastError === task.statusMessage ? null : task.lastError],
     ["Parent", task.parentId],

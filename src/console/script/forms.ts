@@ -66,6 +66,9 @@ function startAnew(form: HTMLFormElement, sent: URLSearchParams): void {
 function showRefusal(form: HTMLFormElement, page: Document, status: number): void {
   const corrected = status === 400 && page.getElementById(form.id);
   if (corrected instanceof HTMLFormElement) {
+    // Otherwise the next refresh would tell of the same refusal again.
+    const problem = corrected.closest("section")?.dataset.problem;
+    if (problem) form.closest("section")?.setAttribute("data-problem", problem);
     form.replaceWith(corrected);
     keepDraft(corrected);
     corrected.querySelector<HTMLElement>("[aria-invalid], textarea")?.focus();

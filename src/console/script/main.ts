@@ -2,6 +2,7 @@
 import { byId, goToUnseen, hasSignInEnded } from "./bar.js";
 import { dropAllDrafts, keepDraft, restoreDrafts } from "./drafts.js";
 import { SENT_IN_PLACE, sendInPlace } from "./forms.js";
+import "./questions.js";
 import { keepCurrent, refreshAfterSending, showChanges } from "./refresh.js";
 import { liftShieldOnAim, shield } from "./sight.js";
 import { fixedBoxes, unfix } from "./sizes.js";
