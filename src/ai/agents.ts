@@ -1,14 +1,20 @@
+import type { Past } from "../replay/past.js";
 import { enclosingSignal, enclosingStep } from "../replay/position.js";
 import type { Run } from "../replay/run.js";
 import type { TaskContext } from "../tools/context.js";
-import { ModelCalls, ToolCalls } from "./names.js";
+import { ModelCalls } from "./model-calls.js";
 import type { Offered } from "./offered.js";
+import { ToolCalls } from "./tool-calls.js";
 
 const agentsOf = new WeakMap<Run, Agents>();
 
 /** What all the agents of one run share. A loop may call `durable` anew in each turn. */
 export class Agents {
+  /** The names of the calls that earlier runs made. */
+  readonly stored: ReadonlySet<string>;
   readonly toolCalls = new ToolCalls();
+  /** Of all that `durable` has returned. */
+  readonly toolNames = new Set<string>();
   /** By agent, and then by its `ledgerTools`, what they stand for. */
   readonly lists = new Map<string, Map<string, Promise<Offered[]>>>();
   /** The output so far ends in the middle of a line. */
@@ -19,13 +25,14 @@ export class Agents {
   private constructor(
     readonly ctx: TaskContext,
     readonly run: Run,
-    /** The names of the calls that earlier runs made. */
-    readonly stored: ReadonlySet<string>,
-  ) {}
+    private readonly past: Past,
+  ) {
+    this.stored = past.names;
+  }
 
   static async of(ctx: TaskContext, run: Run): Promise<Agents> {
     const { past } = await run.hold(run.driver.load());
-    const agents = agentsOf.get(run) ?? new Agents(ctx, run, past.names);
+    const agents = agentsOf.get(run) ?? new Agents(ctx, run, past);
     agentsOf.set(run, agents);
     // The SDK goes through the whole prompt in each turn that it replays.
     run.replaysSlowly = true;
@@ -52,7 +59,10 @@ export class Agents {
     const byAgent = this.#modelCalls.get(place) ?? new Map<string, ModelCalls>();
     const calls =
       byAgent.get(agent) ??
-      new ModelCalls(this.nameOf(agent), place === this.run ? this.stored : undefined);
+      new ModelCalls(
+        this.nameOf(agent),
+        place === this.run ? { names: this.stored, required: this.past.required } : undefined,
+      );
     this.#modelCalls.set(place, byAgent.set(agent, calls));
     return calls;
   }

@@ -1,6 +1,6 @@
 // Nothing here imports `ai` at the top level, apart from its types. The project's own copy may be
 // out of our reach, as it is from a global install or from the image.
-import type { LanguageModel, ToolSet, wrapLanguageModel } from "ai";
+import type { LanguageModel, Tool, ToolSet, wrapLanguageModel } from "ai";
 import { z } from "zod";
 import { runOf } from "../replay/context.js";
 import { tries } from "../replay/step-options.js";
@@ -9,7 +9,8 @@ import type { StepOptions, TaskContext } from "../tools/context.js";
 import { type ToolReference, toolReference } from "../tools/reference.js";
 import { Agents } from "./agents.js";
 import { ledgerTools } from "./ledger-tools.js";
-import { durableModel, type Model } from "./model.js";
+import { durableModel } from "./model.js";
+import type { Model } from "./reply.js";
 import { durableTools } from "./tools.js";
 
 /** `retry` and `timeoutMs` are those of each model call. It gets five tries by default. */
@@ -51,7 +52,7 @@ export function durable<Tools extends ToolSet = Record<never, never>>(
   ctx: Pick<TaskContext, "step" | "call" | "elicit" | "emit">,
   name: string,
   options: DurableOptions<Tools>,
-): Promise<Durable<Tools & ToolSet>>;
+): Promise<Durable<Tools & Record<string & {}, Tool<never, never>>>>;
 export async function durable(ctx: object, name: string, given: unknown): Promise<Durable> {
   const run = runOf(ctx);
   if (!run) throw new TypeError("durable() takes the ctx of a handler of defineTask, first.");
@@ -64,7 +65,9 @@ export async function durable(ctx: object, name: string, given: unknown): Promis
     const children = await ledgerTools(agents, name, options.ledgerTools, model);
     const twice = Object.keys(children).find((each) => Object.hasOwn(own, each));
     if (twice) run.refuse(`The agent "${name}" has "${twice}" in both tools and ledgerTools.`);
-    return { model: durableModel(agents, name, model, options), tools: { ...own, ...children } };
+    const tools = { ...own, ...children };
+    for (const each of Object.keys(tools)) agents.toolNames.add(each);
+    return { model: durableModel(agents, name, model, options), tools };
   } catch (error) {
     return run.rejected(error);
   }

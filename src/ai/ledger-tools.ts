@@ -3,8 +3,8 @@ import { createHash } from "node:crypto";
 import type { Tool, ToolSet } from "ai";
 import type { ToolResult } from "../task/result.js";
 import type { Agents } from "./agents.js";
-import type { Model } from "./model.js";
 import { listOffered, type Offered } from "./offered.js";
+import type { Model } from "./reply.js";
 import { executeAs } from "./tools.js";
 
 type ModelOutput = Awaited<ReturnType<NonNullable<Tool["toModelOutput"]>>>;

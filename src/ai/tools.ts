@@ -1,8 +1,10 @@
 // Each call of the agent's own tools is a step, and `needsApproval` is a question before it.
 import type { Tool, ToolSet } from "ai";
-import { MisuseError } from "../replay/names.js";
+import { callForm, isYes } from "../questions/call.js";
+import { MisuseError, WaitInStepError } from "../replay/names.js";
+import type { Answer } from "../task/question.js";
 import type { Agents } from "./agents.js";
-import { type Packed, pack, unpack } from "./packed.js";
+import { isSame, type Packed, pack, unpack } from "./packed.js";
 
 type Execute = NonNullable<Tool["execute"]>;
 type Execution = Parameters<Execute>[1];
@@ -16,13 +18,22 @@ export function durableTools(
   const wrap = (toolName: string, tool: Tool): Tool => {
     // The provider runs it, or the handler does after the SDK has returned.
     if (!tool?.execute) return tool;
-    const execute = executeAs(agents, agent, toolName, async (name, input, execution) => {
-      if (await needsApproval(agents, name, tool, input, execution))
-        await approve(agents, name, { tool: toolName, input, approvers });
-      const packed = await agents.ctx.step(name, ({ signal }) => {
-        const abortSignal = AbortSignal.any([signal, ...[execution.abortSignal ?? []].flat()]);
+    const execute = executeAs(agents, agent, toolName, async (name, given, execution) => {
+      const checked = await check(agents, name, tool, given, execution);
+      const input = checked ? asChecked(given, checked.input) : given;
+      if (checked?.needsApproval) await approve(agents, name, { tool: toolName, input, approvers });
+      const packed = await agents.ctx.step(name, (step) => {
+        let signal: AbortSignal | undefined;
+        const options = {
+          ...execution,
+          // Only a step that has taken its signal is taken to heed it.
+          get abortSignal() {
+            signal ??= AbortSignal.any([step.signal, ...[execution.abortSignal ?? []].flat()]);
+            return signal;
+          },
+        };
         return failOnMisuse(agents, toolName, async () =>
-          pack(await lastOf(tool.execute?.(input, { ...execution, abortSignal }))),
+          pack(await lastOf(tool.execute?.(input, options))),
         );
       });
       return unpack(packed as Packed);
@@ -40,9 +51,11 @@ export function executeAs(
   work: (name: string, input: unknown, execution: Execution) => Promise<unknown>,
 ): Execute {
   return (input, execution) => {
-    const call = { toolName, toolCallId: execution.toolCallId };
+    const call = { toolName, toolCallId: execution.toolCallId, input };
     const { toolCalls } = agents;
-    const name = toolCalls.take(call) ?? toolCalls.nameByContent(agents.nameOf(agent), call, input);
+    const asked = toolCalls.take(agent, call);
+    if (asked?.problem) return Promise.reject(new Error(asked.problem));
+    const name = asked?.name ?? toolCalls.nameByContent(agents.nameOf(agent), call);
     return failOnMisuse(agents, toolName, () => work(name, input, execution));
   };
 }
@@ -57,9 +70,11 @@ async function failOnMisuse<Value>(
     return await work();
   } catch (error) {
     if (!(error instanceof MisuseError)) throw error;
-    return agents.refuse(
-      `The agent's tool "${toolName}" cannot run. ${error.message} A tool that waits must be a task, named in ledgerTools, and its agent must not be inside a step.`,
-    );
+    const remedy =
+      error instanceof WaitInStepError
+        ? " A tool that waits must be a task, named in ledgerTools, and its agent must not be inside a step."
+        : "";
+    return agents.refuse(`The agent's tool "${toolName}" cannot run. ${error.message}${remedy}`);
   }
 }
 
@@ -71,22 +86,35 @@ async function lastOf(returned: unknown): Promise<unknown> {
   return last;
 }
 
-/** What an earlier run has asked, or has run without asking, stands whatever the code says now. */
-async function needsApproval(
+/**
+ * What an earlier run has decided stands, whatever the code says now. The input is stored with it:
+ * a default, a transform or a repair may give another in each run.
+ */
+async function check(
   { ctx, stored }: Agents,
   name: string,
   tool: Tool,
   input: unknown,
   execution: Execution,
-): Promise<boolean> {
+): Promise<{ needsApproval: boolean; input: unknown } | undefined> {
   const { needsApproval: rule } = tool;
-  const check = `${name}:check`;
-  const wasAsked = stored.has(`${name}:approval`);
-  if (!stored.has(check) && (wasAsked || stored.has(name))) return wasAsked;
-  if (!stored.has(check) && typeof rule !== "function") return Boolean(rule);
-  return ctx.step(check, async () =>
-    Boolean(typeof rule === "function" ? await rule.call(tool, input, execution) : rule),
-  );
+  const step = `${name}:check`;
+  if (!stored.has(step) && (!rule || stored.has(name))) return undefined;
+  const packed = await ctx.step(step, async () => {
+    const isNeeded = typeof rule === "function" ? await rule.call(tool, input, execution) : rule;
+    return pack({ needsApproval: Boolean(isNeeded), input });
+  });
+  return unpack(packed as Packed);
+}
+
+/** The stored input, made of this run's values where they are the same, which keep their classes. */
+function asChecked(given: unknown, stored: unknown): unknown {
+  if (isSame(given, stored)) return given;
+  const below = (each: unknown, key: string | number): unknown =>
+    asChecked(Object(given)[key], each);
+  if (Array.isArray(stored)) return stored.map(below);
+  if (Object(stored).constructor !== Object || !stored) return stored;
+  return Object.fromEntries(Object.entries(stored).map(([key, each]) => [key, below(each, key)]));
 }
 
 async function approve(
@@ -94,11 +122,8 @@ async function approve(
   name: string,
   { tool, input, approvers }: { tool: string; input: unknown; approvers: string | undefined },
 ): Promise<void> {
-  const reply = await ctx.elicit(`${name}:approval`, {
-    message: `Let the agent call ${tool} with these arguments?\n${JSON.stringify(input, null, 2)}`,
-    schema: { type: "object", properties: {} },
-    approvers,
-  });
-  if (reply.action !== "accept")
+  const form = callForm(`Let the agent call ${tool}?`, pack(input).value ?? {});
+  const reply = await ctx.elicit(`${name}:approval`, { ...form, approvers });
+  if (!isYes(reply as Answer))
     throw new Error(`The call was declined by ${reply.by}, so it was not made.`);
 }

@@ -1,5 +1,5 @@
-// The question that asks for the approval of a call to another server's tool.
-import type { Form } from "../task/question.js";
+// The question that asks for the approval of a call to a tool.
+import type { Answer, Form } from "../task/question.js";
 import type { ElicitRequest } from "../tools/context.js";
 import { HIDDEN } from "./exact.js";
 
@@ -12,6 +12,11 @@ export function callForm(prompt: string, args: unknown): CallRequest {
     schema: { type: "object", properties: {} },
     call: { prompt, arguments: args },
   };
+}
+
+/** The form has no fields, but whoever answers { "approve": false } means no. */
+export function isYes({ action, content }: Answer): boolean {
+  return action === "accept" && !Object.values(content ?? {}).includes(false);
 }
 
 function visibleJson(value: unknown): string {

@@ -94,6 +94,7 @@ export class Course {
   #mayPass(expected: Entry, newCalls: Slot[]): boolean {
     // Passing over a late call would give its race with a timer another winner.
     if (this.leeway === "none" || expected.kind === "late") return false;
+    if (this.past.required.has(expected.name)) return false;
     // This code lacks both a guard and what stood behind it, so it is from before that change.
     const patches = this.past.skipped.filter(({ kind }) => kind === "patch");
     if (expected.kind !== "patch" && this.#uncalled(patches)) return false;

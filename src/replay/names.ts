@@ -6,6 +6,8 @@ import type { EnclosingStep } from "./position.js";
 /** A call of `ctx` that cannot be made under that name, or in that place. */
 export class MisuseError extends NonRetryableError {}
 
+export class WaitInStepError extends MisuseError {}
+
 export function checkName(name: string): void {
   const checked = identifier.safeParse(name);
   if (checked.success) return;
@@ -33,7 +35,7 @@ export function admitCall(call: Call, used: Set<string>, outer: EnclosingStep | 
     );
   }
   if (outer && !isWork(call)) {
-    throw new MisuseError(
+    throw new WaitInStepError(
       `"${name}" waits inside the step "${outer.name}". A step cannot be parked: wait outside it.`,
     );
   }

@@ -30,6 +30,8 @@ export class Past {
   bytes = 0;
   /** What this run has passed over, and has not yet made up for by reaching something later. */
   skipped: Entry[] = [];
+  /** The names of calls that this run may not pass over. */
+  readonly required = new Set<string>();
   readonly #line: Entry[] = [];
   #head = 0;
   readonly #reopened: Entry[] = [];

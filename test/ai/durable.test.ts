@@ -187,6 +187,19 @@ describe.each(SDKS)("on ai $version", ({ ai, mock, version }) => {
     expect(model.asked).toHaveLength(1);
   });
 
+  test("a stream's failure reaches onError in every run", async () => {
+    const model = mock(() => Promise.reject(refusal(401)));
+    const errors = [];
+    const run = await inKit(async (ctx) => {
+      const agent = await durable(ctx, "agent", { model });
+      const onError = ({ error }) => void errors.push(error.statusCode);
+      await ai.streamText({ ...agent, prompt: "Go", onError }).consumeStream();
+      await ctx.sleep("pause", DAY);
+    });
+    await run.advance(DAY);
+    expect(errors).toEqual([401, 401]);
+  });
+
   test("a stream that breaks off is asked for again, and its tool calls are not made", async () => {
     const paid = [];
     const model = mock((_, turn) =>

@@ -42,6 +42,22 @@ test("OpenAI: text is in the output while it streams, and a cancel ends the requ
   await closed;
 });
 
+test("OpenAI: a stream that just stops is no reply, and is asked for again", async () => {
+  let asked = 0;
+  const model = await openAi((c) =>
+    streamSSE(c, async (stream) => {
+      await stream.writeSSE(chunk({ delta: { content: "Pay" } }));
+      if (++asked > 1)
+        await stream.writeSSE(chunk({ delta: { content: " nothing" }, finish_reason: "stop" }));
+    }),
+  );
+  const run = await inKit(
+    async (ctx) => streamText({ ...(await durable(ctx, "agent", { model })), prompt: "Go" }).text,
+  );
+  await run.advance(2000);
+  expect(await run.text()).toBe("Pay nothing");
+});
+
 test("OpenAI: a 429 parks the task, and a resume after an outage pays for no stored call", async () => {
   const statuses = [429, 200, 400, 200];
   const bodies = [];

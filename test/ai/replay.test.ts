@@ -22,22 +22,50 @@ const askThenWait = (options, more) => async (ctx) => {
   return text;
 };
 
-test("conversations side by side get their own replies, in whatever order a replay starts them", async () => {
-  const model = echo();
-  let order = ["cats", "dogs"];
-  const run = await inKit(async (ctx) => {
-    const agent = await durable(ctx, "agent", { model });
-    const replies = await Promise.all(
-      order.map(async (prompt) => `${prompt}: ${(await generateText({ ...agent, prompt })).text}`),
-    );
-    order = ["dogs", "cats"];
-    await ctx.sleep("pause", DAY);
-    return replies.join();
-  });
-  await run.advance(DAY);
-  expect(await run.text()).toBe("dogs: On dogs,cats: On cats");
-  expect(model.asked).toHaveLength(2);
-});
+const exchange = (text) => [
+  { role: "user", content: text },
+  { role: "assistant", content: "Read." },
+];
+
+test.each([
+  ["prompts", (topic) => ({ prompt: topic })],
+  [
+    "a message in the middle",
+    (topic) => ({
+      messages: [
+        ...exchange("a"),
+        ...exchange(topic),
+        ...exchange("z"),
+        { role: "user", content: "Sum up" },
+      ],
+    }),
+  ],
+  ["models", () => ({ prompt: "Sum up" })],
+])(
+  "conversations that differ in %s get their own replies, in whatever order a replay starts them",
+  async (what, ask) => {
+    const modelOf = (topic) =>
+      Object.assign(mock([0, 1, 2, 3].map(() => [say(`On ${topic}`)])), {
+        modelId: what === "models" ? topic : "one",
+      });
+    const models = { cats: modelOf("cats"), dogs: modelOf("dogs") };
+    let order = ["cats", "dogs"];
+    const run = await inKit(async (ctx) => {
+      const replies = await Promise.all(
+        order.map(async (topic) => {
+          const agent = await durable(ctx, "agent", { model: models[topic] });
+          return `${topic}: ${(await generateText({ ...agent, ...ask(topic) })).text}`;
+        }),
+      );
+      order = ["dogs", "cats"];
+      await ctx.sleep("pause", DAY);
+      return replies.join();
+    });
+    await run.advance(DAY);
+    expect(await run.text()).toBe("dogs: On dogs,cats: On cats");
+    expect([models.cats.asked.length, models.dogs.asked.length]).toEqual([1, 1]);
+  },
+);
 
 test("a loop may call durable in each turn, under one name", async () => {
   const model = echo();
@@ -97,6 +125,37 @@ test("a deploy that puts a new model call before a stored one stops the task", a
   };
   await expect(run.deploy(task("job", changed))).rejects.toThrow(/diverged.*ctx.patched/s);
   expect(model.asked).toHaveLength(1);
+});
+
+test("a deploy that removes one model call and changes the prompt of the next stops the task", async () => {
+  const model = echo();
+  const asking = (prompts) => async (ctx) => {
+    const agent = await durable(ctx, "agent", { model });
+    for (const prompt of prompts) await generateText({ ...agent, prompt });
+    await ctx.sleep("pause", DAY);
+  };
+  const run = await inKit(asking(["Classify", "Draft"]));
+  await expect(run.deploy(task("job", asking(["Draft it"])))).rejects.toThrow(
+    /diverged.*agent:2-/s,
+  );
+});
+
+test.each([
+  ["generateText to streamText", generateText, streamText],
+  ["streamText to generateText", streamText, generateText],
+])("a deploy from %s keeps the stored replies", async (_, before, after) => {
+  const model = mock([[say("Paying"), use("pay")], [say("It is paid")]]);
+  const askingWith = (ask) => async (ctx) => {
+    const agent = await durable(ctx, "agent", { model, tools: { pay: toolOf(() => "ok") } });
+    const steps = await (await ask({ ...agent, prompt: "Go", stopWhen })).steps;
+    await ctx.sleep("pause", DAY);
+    return steps.map(({ text }) => text).join();
+  };
+  const run = await inKit(askingWith(before));
+  await run.deploy(task("job", askingWith(after)));
+  await run.advance(DAY);
+  expect(await run.text()).toBe("Paying,It is paid");
+  expect(model.asked).toHaveLength(2);
 });
 
 test("a signal with a tool call's name does not spare it its approval", async () => {

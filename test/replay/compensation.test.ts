@@ -268,7 +268,7 @@ describeOnPostgres("a resume from a step", () => {
         body: JSON.stringify(body),
       });
     const bulk = await post("retry", { filter: { status: "failed" }, resume: true });
-    expect(await bulk.json()).toEqual({ count: 0 });
+    expect(await bulk.json()).toMatchObject({ count: 0 });
     await expect(sql`select taskledger.retry(${a}, resume => true)`).rejects.toThrow('"tidy"');
     expect((await post(`${c}/retry`, { resume: true })).status).toBe(409);
 

@@ -22,6 +22,10 @@ export default defineTask({
 
     const all = await durable(ctx, "all", { model, tools: { lookUp }, ledgerTools: ["refund"] });
     streamText({ ...all, prompt, activeTools: ["refund"] });
+    for (const result of (await generateText({ ...all, prompt })).toolResults) {
+      // @ts-expect-error its own tools keep their types
+      if (!result.dynamic && result.toolName === "lookUp") result.output.total satisfies string;
+    }
     await generateText({ ...(await durable(ctx, "bare", { model: "acme/small" })), prompt });
     return `${total} ${(await new ToolLoopAgent(all).generate({ prompt })).text}`;
   },

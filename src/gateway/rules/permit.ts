@@ -2,7 +2,7 @@
 // refused is read from the database, and only what is still to be sent is judged.
 import { persist } from "../../db/persist.js";
 import { RetryAfterError } from "../../errors.js";
-import { callForm } from "../../questions/call.js";
+import { callForm, isYes } from "../../questions/call.js";
 import type { Answer } from "../../task/question.js";
 import { RefusedError } from "../../task/refused-error.js";
 import type { TaskContext } from "../../tools/context.js";
@@ -118,11 +118,6 @@ async function patiently<Value>(
   const value = await persist(read, () => !signal.aborted);
   signal.throwIfAborted();
   return value as Value;
-}
-
-/** The form has no fields, but whoever answers { "approve": false } means no. */
-function isYes({ action, content }: Answer): boolean {
-  return action === "accept" && !Object.values(content ?? {}).includes(false);
 }
 
 function declinedBy(by: string | null | undefined): string {
