@@ -1,4 +1,4 @@
-// Tells whether a file's rules are newer than those in force. docs/rules.md gives the cases.
+// Tells whether a file's rules are newer than those in force. docs/servers-file.md has the rule.
 import { statSync } from "node:fs";
 import { hostname } from "node:os";
 import { resolve } from "node:path";
