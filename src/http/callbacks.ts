@@ -1,4 +1,4 @@
-// The URLs of `ctx.callbackUrl`. docs/signals.md is the reference.
+// The URLs of `ctx.callbackUrl`. docs/waiting.md is the reference.
 import { Hono } from "hono";
 import { bodyLimit } from "hono/body-limit";
 import { cors } from "hono/cors";

@@ -1,6 +1,6 @@
 // What the manual's blocks use without defining it: the reader's own code, and what surrounds a
 // fragment. Nothing that a reader must import belongs here.
-import { pgTable, serial, text, uuid } from "drizzle-orm/pg-core";
+import { pgTable, serial, uuid } from "drizzle-orm/pg-core";
 import type { PostgresJsDatabase } from "drizzle-orm/postgres-js";
 import type { Hono } from "hono";
 import type { Ledger, TaskContext, TaskDefinition, z } from "taskledger";
@@ -12,8 +12,8 @@ type Gives<Input extends z.ZodRawShape, Output extends z.ZodRawShape> = TaskDefi
 >;
 
 const tables = {
-  documents: pgTable("documents", { text: text() }),
   orders: pgTable("orders", { id: serial(), taskId: uuid() }),
+  shipments: pgTable("shipments", { id: serial() }),
 };
 
 declare global {
@@ -22,19 +22,14 @@ declare global {
   const db: PostgresJsDatabase;
   const ledger: Ledger;
 
-  const digest: Takes<Record<never, never>>;
-  const invoice: Gives<{ month: z.ZodString }, { total: z.ZodNumber }>;
   const notify: Takes<{ count: z.ZodNumber }>;
   const ocr: Gives<{ url: z.ZodString }, { text: z.ZodString }>;
 
-  const documents: typeof tables.documents;
   const orders: typeof tables.orders;
+  const shipments: typeof tables.shipments;
 
   const cents: number;
-  const customer: { id: string; timeZone: string };
   const order: { id: number; taskId: string };
-  const orderId: number;
-  const response: Response;
   const url: string;
 
   const jobs: {
@@ -43,11 +38,9 @@ declare global {
     output(id: string): Promise<string>;
   };
   const renderQueue: { add(job: object): Promise<void> };
-  const sessions: { find(token: string): Promise<{ id: string; scopes: string[] } | undefined> };
 
-  function chargeCards(): Promise<void>;
   function checkFraud(order: object): Promise<void>;
-  function deleteAlbum(): Promise<string>;
+  function hasShipped(order: object): Promise<boolean>;
   function listImages(album: string): Promise<{ name: string }[]>;
   function load(month: string, signal: AbortSignal): Promise<object[]>;
   function pageOnCall(message: string): Promise<void>;
@@ -56,5 +49,4 @@ declare global {
   function readText(url: string): Promise<string>;
   function refund(order: object, idempotencyKey: string): Promise<void>;
   function resize(image: object, width: number, options: { signal: AbortSignal }): Promise<void>;
-  function ship(order: object): Promise<string>;
 }
