@@ -1,4 +1,4 @@
-// What is run, and how many checks of each scenario must pass. docs/conformance.md says what is not.
+// What is run, and how many checks of each scenario must pass. docs/guarantees.md says what is not.
 
 export const TASKS = {
   "tasks-lifecycle": 9,

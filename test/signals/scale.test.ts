@@ -3,7 +3,7 @@ import { expect, test } from "vitest";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
 import { startHandlers } from "../support/handlers.js";
 
-// `KEYS=1000000 npx vitest run test/signals/scale` gives the figures in docs/signals.md.
+// `KEYS=1000000 npx vitest run test/signals/scale` gives the figures in docs/performance.md.
 const KEYS = Number(process.env.KEYS ?? 50_000);
 const TURNS = 30;
 
