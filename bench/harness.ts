@@ -22,6 +22,9 @@ function memoryMb(pid, field) {
   return Number(new RegExp(`${field}:\\s+(\\d+)`).exec(status)[1]) / 1024;
 }
 
+const cpuSeconds = (pid) =>
+  Number.parseInt(readFileSync(`/proc/${pid}/schedstat`, "utf8"), 10) / 1e9;
+
 export const residentMb = (pid) => memoryMb(pid, "VmRSS");
 export const peakMb = (pid) => memoryMb(pid, "VmHWM");
 
@@ -69,6 +72,21 @@ export class Harness {
       await this.admin`drop database ${this.admin(name)} with (force)`;
     });
     return { name, url, sql };
+  }
+
+  /** The seconds of CPU that Postgres spends on this database's connections during `work`. */
+  async postgresCpu(database, work) {
+    const used = async () => {
+      const backends = await this
+        .admin`select pid from pg_stat_activity where datname = ${database}`;
+      return new Map(backends.map(({ pid }) => [pid, cpuSeconds(pid)]));
+    };
+    const before = await used();
+    await work();
+    return [...(await used())].reduce(
+      (sum, [pid, after]) => sum + after - (before.get(pid) ?? 0),
+      0,
+    );
   }
 
   /** One of bench/processes, once it is ready. `ask` calls one of the functions it offers. */

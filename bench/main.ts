@@ -9,6 +9,7 @@ import { drain, peers } from "./scenarios/drain.js";
 import { files } from "./scenarios/files.js";
 import { flush } from "./scenarios/flush.js";
 import { gateway } from "./scenarios/gateway.js";
+import { held } from "./scenarios/held.js";
 import { http } from "./scenarios/http.js";
 import { kit } from "./scenarios/kit.js";
 import { latency } from "./scenarios/latency.js";
@@ -18,7 +19,7 @@ import { scale } from "./scenarios/scale.js";
 import { schedules } from "./scenarios/schedules.js";
 import { soak } from "./scenarios/soak.js";
 import { start } from "./scenarios/start.js";
-import { children, loop, steps, transactions } from "./scenarios/steps.js";
+import { chain, children, loop, steps, transactions } from "./scenarios/steps.js";
 import { streams } from "./scenarios/streams.js";
 import { waiters } from "./scenarios/waiters.js";
 import { wake } from "./scenarios/wake.js";
@@ -29,9 +30,11 @@ const SCENARIOS = {
   steps,
   transactions,
   children,
+  chain,
   loop,
   agent,
   limits,
+  held,
   latency,
   http,
   wake,

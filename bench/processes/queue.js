@@ -44,6 +44,14 @@ const commands = {
     return (now() - start) / 1000;
   },
 
+  /** The milliseconds from each child's start to the next one's, when a parent calls them in turn. */
+  async chain({ count, settings }) {
+    const starts = [];
+    await queue.work(settings, () => void starts.push(now()));
+    await queue.run("chain", count);
+    return starts.slice(1).map((start, index) => start - starts[index]);
+  },
+
   async work(settings) {
     await queue.work(settings, ({ n }) => {
       ran++;

@@ -1,4 +1,4 @@
-import { report } from "../harness.js";
+import { median, report } from "../harness.js";
 import { drainOf, TUNED } from "./drain.js";
 
 const OURS = { concurrency: 500 };
@@ -48,6 +48,25 @@ export async function children(harness) {
     atMost: 13,
   });
   report("against DBOS", map / rates["DBOS, 500 children"], { atLeast: 1 });
+}
+
+/** 250 children, each called when the one before has ended. */
+export async function chain(harness) {
+  const skews = [];
+  const meanOf = (queue, settings) => async () => {
+    const runner = await harness.process("queue.js", queue, (await harness.database()).url);
+    const turns = await runner.ask("chain", { count: 250, settings });
+    await harness.reset();
+    const mean = turns.reduce((sum, ms) => sum + ms) / turns.length;
+    if (queue === "taskledger") skews.push(mean / median(turns));
+    return mean;
+  };
+  const ms = await harness.interleave("ms a call", {
+    taskledger: meanOf("taskledger", {}),
+    DBOS: meanOf("dbos", DBOS),
+  });
+  report("the mean turn, against the median", median(skews), { atMost: 1.5 });
+  report("the time, against DBOS's", ms.taskledger / ms.DBOS, { atMost: 0.5 });
 }
 
 /** Each turn stores 100 KB and waits, at the defaults. */

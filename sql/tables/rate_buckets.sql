@@ -4,3 +4,5 @@ comment on column taskledger.rate_buckets.id is
   'A hash of the limit and the key.';
 comment on column taskledger.rate_buckets.next_at is
   'When the starts so far will have been paid for, at the limit''s rate.';
+comment on column taskledger.rate_buckets.release_at is
+  'When claims will look again at the tasks that name it in held_by. Null if there are none.';

@@ -107,10 +107,11 @@ interface Timers {
 
 /** Queues the tasks whose timers are due. */
 export async function wakeDueTasks(db: Database, actor: string): Promise<Timers> {
-  const [{ woken, ...timers }] = (await db.query("select * from taskledger._wake_timers($1)", [
-    actor,
-  ])) as [Timers & { woken: string[] }];
-  if (woken.length > 0) db.hints.send("queued");
+  const [{ woken, anyQueued, ...timers }] = (await db.query(
+    "select * from taskledger._wake_timers($1)",
+    [actor],
+  )) as [Timers & { woken: string[]; anyQueued: boolean }];
+  if (anyQueued) db.hints.send("queued");
   db.hints.send("changed", woken);
   return timers;
 }

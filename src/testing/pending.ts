@@ -13,6 +13,7 @@ export function hasWork(db: Database): Promise<boolean> {
   return db.value(
     `exists (select from taskledger.tasks where worker is not null or wake_at <= now())
      or exists (select from taskledger.follow_ups) or exists (select from taskledger.key_checks)
+     or exists (select from taskledger.rate_buckets where release_at <= now())
      or exists (select from ${LANES} where share > 0)`,
   );
 }
@@ -38,6 +39,7 @@ export function msToNextEvent(db: Database): Promise<number | null> {
        (select ${msUntil("min(s.wake_at)")} from taskledger.task_steps s
          join taskledger.tasks t on t.id = s.task_id
          where s.state = 'waiting' and t.worker is not null and s.wake_at > now()),
+       (select ${msUntil("min(release_at)")} from taskledger.rate_buckets),
        (select min(retry_ms) from ${LANES}))`,
   );
 }

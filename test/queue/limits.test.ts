@@ -109,6 +109,34 @@ describeOnPostgres("limits", () => {
     ]);
   });
 
+  test("tasks that wait for a rate start in their order, at its turns and when it is lifted", async () => {
+    const database = await freshDatabase();
+    const started = { a: [], b: [] };
+    const handler = (_, { key, n }) => void started[key].push(n);
+    const per = (perMs) => ({ limits: [{ rate: 1, perMs, by: "arguments.key" }], handler });
+    const { ledger, sql, drained } = await workers(
+      2,
+      { soon: per(2500), late: per(3_600_000) },
+      database,
+    );
+    const aside = () =>
+      sql`select from taskledger.tasks where held_by is not null and finished_at is null`;
+    await ledger.run("soon", { key: "a", n: 0 });
+    await ledger.submit("soon", { key: "a", n: 2 });
+    await ledger.submit("soon", { key: "a", n: 1 }, { priority: 1 });
+    await drained();
+    expect(started.a).toEqual([0, 1, 2]);
+
+    for (const n of [0, 1, 2]) await ledger.submit("late", { key: "b", n });
+    await expect.poll(aside).toHaveLength(2);
+    await workers(1, { late: per(1) }, database);
+    await drained();
+    expect(started.b).toEqual([0, 1, 2]);
+    expect(await sql`select distinct event from taskledger.task_events order by 1`).toEqual(
+      ["completed", "created", "started"].map((event) => ({ event })),
+    );
+  });
+
   test("a place comes back on every path, and a changed limit applies to what is queued", async () => {
     const database = await freshDatabase();
     const started = [];

@@ -27,6 +27,10 @@ export async function open(systemDatabaseUrl, { steps = 0, transactions = 0 }) {
     for (const child of children) await child.getResult();
   }
   const map = DBOS.registerWorkflow(fanOut, { name: "map" });
+  async function oneByOne(count) {
+    for (let n = 0; n < count; n++) await noop({ n });
+  }
+  const chain = DBOS.registerWorkflow(oneByOne, { name: "chain" });
 
   DBOS.setConfig({ name: "bench", systemDatabaseUrl, logLevel: "error" });
   if (source) await DrizzleDataSource.initializeDBOSSchema(connection);
@@ -39,7 +43,7 @@ export async function open(systemDatabaseUrl, { steps = 0, transactions = 0 }) {
       [run, began] = handlers;
       return DBOS.registerQueue("bench", settings);
     },
-    run: (_, count) => map(count),
+    run: (tool, count) => ({ map, chain })[tool](count),
     hasUnfinished: async () =>
       (await DBOS.listQueuedWorkflows({ limit: 1, loadInput: false })).length > 0,
   };

@@ -45,6 +45,13 @@ export async function open(databaseUrl, options) {
       );
     },
   });
+  const chain = defineTask({
+    name: "chain",
+    input,
+    async handler({ n: count }, ctx) {
+      for (let n = 0; n < count; n++) await ctx.call(`call-${n}`, noop, { n });
+    },
+  });
   const loop = defineTask({
     name: "loop",
     input,
@@ -59,7 +66,7 @@ export async function open(databaseUrl, options) {
     defineTask({ name: `capped-${n}`, concurrency: 5, handler() {} }),
   );
 
-  const tools = [noop, map, loop, ...capped];
+  const tools = [noop, map, chain, loop, ...capped];
   const ledger = await openLedger({
     databaseUrl,
     tools,

@@ -14,6 +14,8 @@ declare
   running jsonb;
   all_full boolean;
   moved boolean;
+  rates text[];
+  waiting jsonb[];
 begin
   turn := 0;
   room := wanted;
@@ -48,13 +50,26 @@ begin
       select least(wanted, min(r.room)), jsonb_object_agg(r.bucket, r.room),
         -- A concurrency slot is freed when a task ends, so there is no time at which to retry.
         case when bool_and(r.room > 0 or r.retry_ms is not null) then max(r.retry_ms) end,
-        bool_or(r.room <= 0 and r.by is null)
-      into room, rooms, retry_ms, all_full
+        bool_or(r.room <= 0 and r.by is null),
+        array_agg(r.bucket order by r.retry_ms desc nulls last) filter (where r.rule ? 'rate')
+      into room, rooms, retry_ms, all_full, rates
       from taskledger._rooms(limits, running, owner, key) as r;
+
+      if room > 0 and rates is not null then
+        -- A new task must not pass those that were set aside.
+        perform taskledger._release_held(rates);
+      elsif retry_ms >= 1000 and not all_full and coalesce(cardinality(waiting), 0) < 500 then
+        waiting := waiting || jsonb_build_object('owner', owner, 'key', key, 'bucket', rates[1],
+          'until', clock_timestamp() + taskledger._ms(retry_ms));
+      end if;
     end if;
     turn := turn + (room > 0)::integer;
     return next;
   end loop;
+
+  if waiting is not null then
+    perform taskledger._set_aside(tool, limits, to_jsonb(waiting));
+  end if;
 end $$;
 
 comment on function taskledger._walk_lanes is

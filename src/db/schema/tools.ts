@@ -1,4 +1,5 @@
-import { boolean, doublePrecision, integer, text } from "drizzle-orm/pg-core";
+import { sql } from "drizzle-orm";
+import { boolean, doublePrecision, index, integer, text } from "drizzle-orm/pg-core";
 import { instant, json, milliseconds, names, taskledger } from "./columns.js";
 
 export const tools = taskledger.table("tools", {
@@ -28,7 +29,12 @@ export const tools = taskledger.table("tools", {
   unlisted: boolean("unlisted"),
 });
 
-export const rateBuckets = taskledger.table("rate_buckets", {
-  id: text("id").primaryKey(),
-  nextAt: instant("next_at").notNull(),
-});
+export const rateBuckets = taskledger.table(
+  "rate_buckets",
+  {
+    id: text("id").primaryKey(),
+    nextAt: instant("next_at").notNull(),
+    releaseAt: instant("release_at"),
+  },
+  (bucket) => [index("rate_buckets_due").on(bucket.releaseAt).where(sql`release_at is not null`)],
+);

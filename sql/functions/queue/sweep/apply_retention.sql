@@ -29,7 +29,8 @@ begin
   get diagnostics removed = row_count;
 
   delete from taskledger.rate_buckets where id = any (array(
-    select id from taskledger.rate_buckets where next_at < now() - interval '1 minute'
+    select id from taskledger.rate_buckets
+    where next_at < now() - interval '1 minute' and release_at is null
     limit batch_size for update skip locked));
   delete from taskledger.selections where id = any (array(
     select id from taskledger.selections where expires_at < now()

@@ -1,0 +1,44 @@
+-- Returns whether any task came back. A bucket with a task that is locked stays due.
+create or replace function taskledger._release_held(buckets text[]) returns boolean
+language plpgsql as $$
+declare
+  released boolean;
+begin
+  buckets := array(
+    select b.id from taskledger.rate_buckets b where b.id = any (buckets) and b.release_at is not null
+    for no key update skip locked);
+  if cardinality(buckets) = 0 then
+    return false;
+  end if;
+
+  update taskledger.tasks t set held_by = null
+  where t.id = any (array(
+    select h.id from taskledger.tasks h where h.held_by = any (buckets) and h.finished_at is null
+    for no key update skip locked));
+  released := found;
+  update taskledger.rate_buckets b
+  set release_at = (
+    select now() from taskledger.tasks h where h.held_by = b.id and h.finished_at is null limit 1)
+  where b.id = any (buckets);
+  return released;
+end $$;
+
+comment on function taskledger._release_held is
+  'Internal: puts the tasks that these rates hold back into the queue''s index again.';
+
+create or replace function taskledger._release_on_change() returns trigger
+language plpgsql as $$
+begin
+  update taskledger.rate_buckets b set release_at = now()
+  where b.id = any (array(
+    select t.held_by from taskledger.tasks t
+    where t.held_by is not null and t.finished_at is null and t.tool = old.name));
+  return null;
+end $$;
+
+comment on function taskledger._release_on_change is
+  'Internal: has a tool''s held tasks looked at again when its limits change.';
+
+create or replace trigger release_on_change after update of limits on taskledger.tools
+for each row when (old.limits is not null and old.limits::text is distinct from new.limits::text)
+execute function taskledger._release_on_change();
