@@ -2,7 +2,7 @@ import type { FC, PropsWithChildren } from "hono/jsx";
 import { defaultsOf, FieldInput, sentFor, valueIn } from "../questions/field-input.js";
 import { fieldsOf } from "../questions/fields.js";
 import { describeProblems, problemsIn } from "../questions/problems.js";
-import type { Form } from "../task/question.js";
+import type { Form, Problem } from "../task/question.js";
 import type { Card } from "./questions/read.js";
 
 /** An answer that did not fit, to be shown again with the reason. */
@@ -28,10 +28,21 @@ export function answerIn(question: Form, form: URLSearchParams): object {
   return action === "accept" ? { action, content: contentIn(question, form) } : { action };
 }
 
+export function isFormOf({ name, wording }: Card, form: URLSearchParams): boolean {
+  return form.get("question") === name && form.get("wording") === wording;
+}
+
+/** If the fields have changed since, the form's sentences are plainer than the schema's. */
+function earlierProblems({ question, earlier }: Card): Problem[] {
+  const misfits = earlier ? problemsIn(question, earlier) : [];
+  return misfits.length > 0 ? misfits : (question.refused?.problems ?? []);
+}
+
 /** Why the tool asks again, for someone who may answer. */
-export function refusalOf({ question, whoCan, earlier }: Card): string | undefined {
+export function refusalOf(card: Card): string | undefined {
+  const { question, whoCan, earlier } = card;
   if (!question.refused || whoCan) return undefined;
-  const why = describeProblems(question, question.refused.problems);
+  const why = describeProblems(question, earlierProblems(card));
   return `${earlier ? "Your answer" : "An earlier answer"} was not accepted. ${why}`;
 }
 
@@ -50,9 +61,9 @@ export const QuestionForm: FC<
     );
   }
 
-  const sent = refused?.form.get("question") === card.name ? refused.form : undefined;
+  const sent = refused && isFormOf(card, refused.form) ? refused.form : undefined;
   const misfits = sent ? problemsIn(question, contentIn(question, sent)) : [];
-  const problems = misfits.length > 0 ? misfits : ((earlier && question.refused?.problems) ?? []);
+  const problems = misfits.length === 0 && earlier ? earlierProblems(card) : misfits;
   const alert =
     misfits.length > 0
       ? "Invalid answer. Correct what is marked below."
@@ -69,6 +80,7 @@ export const QuestionForm: FC<
         </p>
       )}
       <input type="hidden" name="question" value={card.name} />
+      <input type="hidden" name="wording" value={card.wording} />
       {fields.map((field, index) => (
         <FieldInput
           field={field}

@@ -1,11 +1,12 @@
 // Only the worker has the author's schema, so it may refuse an answer after that has been stored.
+import { createHash } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
 import { and, eq, like, sql } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { taskSteps, tasks } from "../db/schema/index.js";
 import { anyOf } from "../db/statement.js";
 import { isOutage } from "../errors.js";
-import type { Question, Refusal } from "../task/question.js";
+import type { Form, Question, Refusal } from "../task/question.js";
 import { describeProblems } from "./problems.js";
 
 const POLL_MS = 40;
@@ -27,6 +28,12 @@ export async function listAskedAgain(db: Database, ids: string[]): Promise<Asked
   return rows
     .map(({ taskId, request }) => ({ ...(request as AskedAgain), taskId }))
     .filter(({ refused }) => refused !== undefined);
+}
+
+/** Stays the same when a question is asked again, unless new code has changed its text or its fields. */
+export function wordingOf({ message, prompt, requestedSchema }: Form): string {
+  const asked = JSON.stringify([prompt ?? message, requestedSchema]);
+  return createHash("sha256").update(asked).digest("hex").slice(0, 16);
 }
 
 export function reasonOf(question: Question & { refused: Refusal }): string {

@@ -1,6 +1,7 @@
 import { json, z } from "taskledger";
 import { expect, test } from "vitest";
 import { button, describeInChromium, link, openPage, shows } from "../support/browser.js";
+import { freshStorage } from "../support/database.js";
 import { gate } from "../support/ledger.js";
 import { ADMIN, startWithPeople } from "../support/people.js";
 import { cli } from "../support/processes.js";
@@ -133,6 +134,40 @@ describeInChromium("a question's card", () => {
     await comes(operator, /Answered by ann/);
     expect(await page.locator(".question").count()).toBe(1);
     expect(page.problems).toEqual([]);
+  });
+
+  test("gives no answer to a question that new code has asked again in other words", async () => {
+    const storage = await freshStorage("postgres");
+    const deploy = (message, fields) => {
+      const request = { ...approval, message, schema: z.object(fields) };
+      return startWithPeople(
+        { pay: async (ctx) => json(await ctx.elicit("ok", request)) },
+        storage,
+      );
+    };
+    const old = await deploy("Pay 11?", { note: z.string() });
+    const id = await ask(old, "pay", {});
+    await old.close();
+    const ledger = await deploy("Pay 9,999?", { account: z.string(), note: z.string() });
+    const bob = await open(ledger, BOB, "/console/approvals");
+    const cat = await open(ledger, "cat,finance", "/console/approvals");
+    await cat.route("**/approvals?since=*", (route) => route.abort());
+    for (const [page, reply] of [
+      [bob, "Your answer was not accepted. account: Fill this in."],
+      [cat, "The question has changed, so this answer does not count."],
+    ]) {
+      await page.getByLabel("note").fill("for lunch");
+      await button(page, "Answer").click();
+      await comes(page, reply);
+    }
+    const changed = bob.card("Pay 9,999?");
+    expect(await changed.getByLabel("account").inputValue()).toBe("");
+    await changed.getByLabel("account").fill("A-1");
+    await button(changed, "Answer").click();
+    await comes(bob, "Answered by bob", changed);
+    await comes(bob, "Replaced by a changed question", bob.card("Pay 11?"));
+    const { content } = (await ledger.wait(id)).result.structuredContent;
+    expect(content).toEqual({ account: "A-1", note: "for lunch" });
   });
 
   test("shows a call's arguments exactly and by name, and sends long text only when asked", async () => {

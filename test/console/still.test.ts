@@ -192,6 +192,7 @@ describeInChromium("a live page", () => {
     await page.goto(`${ledger.url}/tasks/${id}`);
     await page.getByLabel("note").fill("because");
     const card = await page.locator(".question").getAttribute("id");
+    const settled = await page.locator(".question").getAttribute("data-settled-id");
     const html = await (await fetch(page.url())).text();
     const serve = (attributes) => {
       const body = html.replace(`id="${card}"`, (own) => attributes.replace("ID", own));
@@ -199,7 +200,7 @@ describeInChromium("a live page", () => {
     };
     const isStill = await pin(page);
     await serve(
-      'id="other" data-settled="Never shown"></section><section ID data-settled="By ann"',
+      `id="other" data-settled="Never shown"></section><section id="${settled}" data-settled="By ann"`,
     );
     await comesToShow(page, "By ann");
     expect(await button(page, "Answer").isDisabled()).toBe(true);

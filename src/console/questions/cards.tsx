@@ -1,7 +1,7 @@
 // A page's questions, as the cards of a part that is marked `data-steady`.
 import type { FC } from "hono/jsx";
 import { headingOf } from "../../questions/heading.js";
-import { QuestionForm, type Refused, refusalOf } from "../question-form.js";
+import { isFormOf, QuestionForm, type Refused, refusalOf } from "../question-form.js";
 import { TaskLink } from "../task-table.js";
 import { Time } from "../time.js";
 import type { Card, Cards } from "./read.js";
@@ -33,11 +33,21 @@ export const MoreQuestions: FC<{ cards: Cards }> = ({ cards }) =>
 
 export const CardList: FC<Props> = ({ cards, action, refused }) => (
   <>
+    {refused && !cards.open.some((card) => isFormOf(card, refused.form)) && (
+      <p id="refusal" class="problem" role="alert">
+        {refused.problem}
+      </p>
+    )}
     {cards.open.map((card) => {
       const { heading, rest } = headingOf(card.question);
       const folds = { id: card.id, isRefresh: cards.isRefresh };
       return (
-        <section id={card.id} class="question" data-problem={refusalOf(card)}>
+        <section
+          id={card.id}
+          class="question"
+          data-settled-id={card.settledId}
+          data-problem={refusalOf(card)}
+        >
           <h2>{heading}</h2>
           <Origin card={card} cards={cards} />
           <QuestionForm {...{ action, card, refused }}>

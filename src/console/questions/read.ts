@@ -6,6 +6,7 @@ import type { Visitor } from "../../auth/visitor.js";
 import { build, type Database } from "../../db/database.js";
 import { taskSteps } from "../../db/schema/index.js";
 import { approverOf, inboxOf, obstacleOf } from "../../questions/approvals.js";
+import { wordingOf } from "../../questions/asked-again.js";
 import {
   type Closed,
   closedApprovals,
@@ -24,8 +25,11 @@ const sinceMs = z.coerce.number().int().min(0).max(1e14).optional().catch(undefi
 
 export interface Card {
   /** Both stay the same when the question is asked again. The form sends `name`. */
-  id: string;
   name: string;
+  settledId: string;
+  /** Both change with the question's text or fields, which makes it another card. */
+  wording: string;
+  id: string;
   question: OpenQuestion;
   /** Who can answer, if the viewer cannot. */
   whoCan: string | undefined;
@@ -116,9 +120,12 @@ async function toCards(
     const whoCan = hasStarted
       ? `${whose}, so someone else with the scope ${question.approvers} must answer.`
       : `Only someone with the scope ${question.approvers} can answer, and you do not have it.`;
+    const wording = wordingOf(question);
     return {
-      id: idOf(name),
       name,
+      settledId: idOf(name),
+      wording,
+      id: `${idOf(name)}:${wording}`,
       question: isOwner ? { ...question, arguments: undefined } : question,
       whoCan: obstacleOf(viewer, question.approvers, hasStarted) && whoCan,
       earlier: answers.get(`${question.taskId}/${question.refused?.previous}`),
@@ -126,7 +133,7 @@ async function toCards(
     };
   });
 
-  const told = new Set(open.map(({ id }) => id));
+  const told = new Set(open.map(({ settledId }) => settledId));
   const settled = closed.flatMap((each) => {
     const id = idOf(nameOf(each.taskId, each.firstName));
     if (told.has(id)) return [];

@@ -153,30 +153,33 @@ function addition(at: Element, parts: Element[], put: (...nodes: Node[]) => void
 
 /** Cards keep their order and are never removed. Closing and reopening move nothing, so are done here. */
 function changesOfCards(old: Element, fresh: Element): Change[] {
-  const arrived = new Map([...fresh.children].map((card) => [card.id, card as HTMLElement]));
+  const cards = [...fresh.children] as HTMLElement[];
+  const arrived = new Map(cards.map((card) => [card.id, card]));
   const changes: Change[] = [];
   for (const card of childrenOf(old) as HTMLElement[]) {
     const same = arrived.get(card.id);
-    const { settled, problem } = same?.dataset ?? {};
-    if (card.hasAttribute("data-settled")) {
-      // It was settled before the page was loaded, so it has no form to reopen.
-      if (same && settled === undefined) changes.push(...removals([card]));
-      else arrived.delete(card.id);
+    arrived.delete(card.id);
+    const { settledId = "" } = card.dataset;
+    if (!same && cards.some(({ dataset }) => dataset.settledId === settledId)) {
+      // An answer to the new card says nothing of this one.
+      delete card.dataset.settledId;
+      close(card, "Replaced by a changed question");
       continue;
     }
-    arrived.delete(card.id);
     if (card.querySelector("[aria-busy]")) continue;
+    const settled = arrived.get(settledId)?.dataset.settled;
     if (settled !== undefined) close(card, settled);
     else if (!same) {
       if (!isClosed(card)) close(card, old.getAttribute("data-steady") ?? "");
     } else {
+      const { problem } = same.dataset;
       const isNews = isClosed(card) || problem !== card.dataset.problem;
       if (isClosed(card)) reopen(card);
       if (problem && isNews) changes.push(refusal(card, problem));
       if (!card.querySelector("form[id]")) changes.push(...changesOf(card, same));
     }
   }
-  const parts = [...arrived.values()];
+  const parts = [...arrived.values()].filter((card) => !card.hasAttribute("data-settled"));
   if (parts.length > 0) changes.push(addition(old, parts, (...nodes) => old.append(...nodes)));
   return changes;
 }

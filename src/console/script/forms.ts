@@ -74,7 +74,7 @@ function showRefusal(form: HTMLFormElement, page: Document, status: number): voi
     corrected.querySelector<HTMLElement>("[aria-invalid], textarea")?.focus();
     return;
   }
-  const why = page.querySelector("main .problem")?.textContent;
+  const why = (page.getElementById("refusal") ?? page.querySelector("main .problem"))?.textContent;
   form.querySelector(":scope > [data-note]")?.remove();
   form.append(noteOf("problem", why ?? `The server replied with the status ${status}.`));
 }

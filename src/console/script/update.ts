@@ -25,8 +25,6 @@ export const liveParts = (): HTMLElement[] => [
 ];
 
 function changesTo(page: Document): Change[] {
-  for (const card of page.querySelectorAll("[data-steady] > [data-settled]"))
-    if (!document.getElementById(card.id)) card.remove();
   for (const marked of document.querySelectorAll("[data-held]"))
     marked.removeAttribute("data-held");
   const changes = liveParts().flatMap((part) => {
