@@ -12,9 +12,9 @@ export interface Refused {
 }
 
 // By position, so that no field's name can collide with the form's own.
-const inputName = (index: number): string => `field${index}`;
+export const inputName = (index: number): string => `field${index}`;
 
-function contentIn(question: Form, form: URLSearchParams): Record<string, unknown> {
+export function contentIn(question: Form, form: URLSearchParams): Record<string, unknown> {
   return Object.fromEntries(
     fieldsOf(question).map((field, index) => [
       field.name,

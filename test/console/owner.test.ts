@@ -107,10 +107,16 @@ describeInChromium("the owner's pages", () => {
   });
 
   test("list tasks without moving a row, take a message's fields, and cancel, with authentication off", async () => {
-    const messages = z.object({ size: z.number().max(5), loud: z.boolean() });
+    const messages = z.object({
+      size: z.number().max(5).default(1),
+      loud: z.boolean().default(false),
+    });
     const ledger = await startHandlers({
       ask,
-      tune: { messages, handler: async (ctx) => json(await ctx.receive("m")) },
+      tune: {
+        messages,
+        handler: async (ctx) => json([await ctx.receive("1"), await ctx.receive("2")]),
+      },
     });
     const page = await openPage(PHONE);
     await page.goto(`${ledger.url}/tasks/`);
@@ -129,7 +135,7 @@ describeInChromium("the owner's pages", () => {
     await page.goto(`${ledger.url}/tasks/${tune}`);
     await page.getByLabel("Yes").check();
     for (const [size, reply] of [
-      ["9", "Invalid message"],
+      ["9", "Enter 5 or less."],
       ["4", "is sent"],
     ]) {
       await page.locator("#message").evaluate((form) => form.setAttribute("novalidate", ""));
@@ -137,7 +143,14 @@ describeInChromium("the owner's pages", () => {
       await button(page, "Send").click();
       await shows(page, reply);
     }
-    expect((await ledger.wait(tune)).result.structuredContent).toEqual({ size: 4, loud: true });
+    await button(page, "Send").click();
+    await shows(page, "Fill in the next message first");
+    await page.getByLabel("size").press("ArrowUp");
+    await button(page, "Send").click();
+    expect(JSON.parse(await ledger.text(tune))).toEqual([
+      { size: 4, loud: true },
+      { size: 2, loud: false },
+    ]);
     expect(page.problems).toEqual([]);
   });
 

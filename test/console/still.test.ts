@@ -8,7 +8,7 @@ import { ADMIN, startWithPeople } from "../support/people.js";
 
 const DESKTOP = { viewport: { width: 1280, height: 800 } };
 const PHONE = { viewport: { width: 390, height: 760 }, hasTouch: true, colorScheme: "dark" };
-const schema = z.object({ note: z.string() });
+const schema = z.object({ note: z.string().min(3) });
 const pay = async (ctx, { message }) =>
   json(await ctx.elicit("ok", { message, schema: z.object({}), approvers: "finance" }));
 
@@ -195,7 +195,8 @@ describeInChromium("a live page", () => {
     const settled = await page.locator(".question").getAttribute("data-settled-id");
     const html = await (await fetch(page.url())).text();
     const serve = (attributes) => {
-      const body = html.replace(`id="${card}"`, (own) => attributes.replace("ID", own));
+      const own = `id="${card}" class="question" data-settled-id="${settled}"`;
+      const body = html.replace(own, attributes.replace("ID", own));
       return page.route(page.url(), (route) => route.fulfill({ contentType: "text/html", body }));
     };
     const isStill = await pin(page);
@@ -228,13 +229,30 @@ describeInChromium("a live page", () => {
     await note("second").fill("half done");
     await page.getByText("Send a message").click();
     await box.fill("two\nlines");
-    await note("first").fill("done");
+
+    // A refusal comes after the reader has typed on, and gone to another form.
+    const refused = gate();
+    await page.route("**/answer", (route) => refused.then(() => route.continue()), { times: 1 });
+    await note("first").fill("no");
+    await note("first").press("Enter");
+    await shows(page, "Sending…");
+    await note("first").fill("no more");
+    await box.focus();
+    refused.open();
+    await shows(page, "Enter at least 3 characters.");
+    expect(await note("first").inputValue()).toBe("no more");
+    expect(await box.evaluate((each) => each === document.activeElement)).toBe(true);
+
     await button(page.locator(".question", { hasText: "first?" }), "Answer").click();
     await page.locator(".question.closed").waitFor();
 
     // The message arrives, and its reply is lost.
     await page.route("**/send", (route) => route.fetch().then(() => route.abort()), { times: 1 });
     await button(page, "Send").click();
+    await shows(page, "No reply came");
+    const signIn = { contentType: "text/html", body: "<h1>Sign in at the proxy</h1>" };
+    await page.route("**/send", (route) => route.fulfill(signIn), { times: 1 });
+    await Promise.all([page.waitForResponse("**/send"), button(page, "Send").click()]);
     await shows(page, "No reply came");
     await link(page, "Workers").click();
     await page.goBack();

@@ -4,22 +4,29 @@ import type { FC } from "hono/jsx";
 import { isNonRetryable } from "../../errors.js";
 import type { Taken } from "../../messages/messages.js";
 import { readMessage } from "../../messages/typed.js";
-import { defaultsOf, FieldInput, valueIn } from "../../questions/field-input.js";
+import { defaultsOf, FieldInput } from "../../questions/field-input.js";
 import { type Field, fieldsOf } from "../../questions/fields.js";
 import { formOf } from "../../questions/form.js";
+import { problemsIn } from "../../questions/problems.js";
+import type { Form, Problem } from "../../task/question.js";
 import type { AnySchema } from "../../tools/schema/schema.js";
-import type { Refused } from "../question-form.js";
+import { contentIn, inputName, type Refused } from "../question-form.js";
 import { typedIn } from "../task/message-form.js";
 
 /** None unless the schema is a flat object, as a question's is. */
-function fieldsIn(schema: Taken["schema"]): Field[] {
-  if (schema.type !== "object") return [];
+function formFor(schema: Taken["schema"]): Form | undefined {
+  if (schema.type !== "object") return undefined;
   try {
-    return fieldsOf(formOf("message", { message: "", schema: schema as AnySchema }));
+    return formOf("message", { message: "", schema: schema as AnySchema });
   } catch (error) {
-    if (isNonRetryable(error)) return [];
+    if (isNonRetryable(error)) return undefined;
     throw error;
   }
+}
+
+function fieldsIn(schema: Taken["schema"]): Field[] {
+  const form = formFor(schema);
+  return form ? fieldsOf(form) : [];
 }
 
 /** The only field, if it is free text. One box then takes that text, or the whole message as JSON. */
@@ -29,16 +36,32 @@ function soleText([field, ...others]: Field[]): Field | undefined {
 }
 
 export function messageIn({ schema }: Taken, form: URLSearchParams): unknown {
-  const fields = fieldsIn(schema);
+  const asked = formFor(schema);
+  const fields = asked ? fieldsOf(asked) : [];
   const sole = soleText(fields);
-  if (fields.length > 0 && !sole) {
-    return Object.fromEntries(
-      fields.map((field, index) => [field.name, valueIn(field, form.getAll(`field${index}`))]),
-    );
-  }
+  if (asked && fields.length > 0 && !sole) return contentIn(asked, form);
   const typed = typedIn(form);
   if (schema.type === "string") return typed;
   return sole && !typed.startsWith("{") ? { [sole.name]: typed } : readMessage(typed);
+}
+
+/** In a question's plain sentences. JSON and refinements are left to the schema's own words. */
+function misfitsIn(schema: Taken["schema"], sent: URLSearchParams): Problem[] {
+  const isText = schema.type === "string";
+  const asked = formFor(isText ? { type: "object", properties: { message: schema } } : schema);
+  if (!asked) return [];
+  if (!sent.has("message")) return problemsIn(asked, contentIn(asked, sent));
+  const typed = typedIn(sent);
+  const [field] = fieldsOf(asked);
+  return field && (isText || !typed.startsWith("{"))
+    ? problemsIn(asked, { [field.name]: typed })
+    : [];
+}
+
+function reasonFor(schema: Taken["schema"], { form, problem }: Refused): string {
+  const [first] = misfitsIn(schema, form);
+  if (!first) return problem;
+  return `Invalid message. ${form.has("message") ? first.message : "Correct what is marked below."}`;
 }
 
 export const MessageCard: FC<Taken & { action: string; unsent?: Refused }> = ({
@@ -63,7 +86,7 @@ export const MessageCard: FC<Taken & { action: string; unsent?: Refused }> = ({
         <input type="hidden" name="token" value={randomUUID()} />
         {unsent && (
           <p class="problem" role="alert">
-            {unsent.problem}
+            {reasonFor(schema, unsent)}
           </p>
         )}
         <Controls schema={schema} sent={unsent?.form} />
@@ -78,15 +101,16 @@ export const MessageCard: FC<Taken & { action: string; unsent?: Refused }> = ({
 const Controls: FC<{ schema: Taken["schema"]; sent?: URLSearchParams }> = ({ schema, sent }) => {
   const fields = fieldsIn(schema);
   if (fields.length > 0 && !soleText(fields)) {
+    const misfits = sent ? misfitsIn(schema, sent) : [];
     return (
       <>
         {fields.map((field, index) => (
           <FieldInput
             field={field}
             id={`message-${index}`}
-            name={`field${index}`}
-            values={sent?.getAll(`field${index}`) ?? defaultsOf(field)}
-            problem={undefined}
+            name={inputName(index)}
+            values={sent?.getAll(inputName(index)) ?? defaultsOf(field)}
+            problem={misfits.find((each) => each.field === field.name)?.message}
             autofocus={false}
           />
         ))}

@@ -3,8 +3,6 @@
 
 const DRAFT = "taskledger draft";
 
-type Control = HTMLInputElement | HTMLTextAreaElement | HTMLSelectElement;
-
 // With the token, a message whose reply was lost is still sent only once.
 const KEPT = "textarea, select, input:not([type=hidden], [type=password]), [name=token]";
 
@@ -22,14 +20,14 @@ function withStorage(use: (storage: Storage) => void): void {
   }
 }
 
-const isChoice = (control: Control): control is HTMLInputElement =>
+export const isChoice = (control: Element): boolean =>
   control.matches("[type=radio], [type=checkbox]");
 
 export function keepDraft(form: HTMLFormElement): void {
   form.toggleAttribute("data-typed", true);
   if (!form.hasAttribute("id")) return;
   const draft = new URLSearchParams();
-  for (const control of form.querySelectorAll<Control>(KEPT))
+  for (const control of form.querySelectorAll<HTMLInputElement>(KEPT))
     if (!isChoice(control) || control.checked) draft.append(control.name, control.value);
   withStorage((storage) => storage.setItem(draftKey(form), draft.toString()));
 }
@@ -50,7 +48,7 @@ export function restoreDrafts(within: Element): void {
       const kept = storage.getItem(draftKey(form));
       if (kept === null) continue;
       const draft = new URLSearchParams(kept);
-      for (const control of form.querySelectorAll<Control>(KEPT)) {
+      for (const control of form.querySelectorAll<HTMLInputElement>(KEPT)) {
         if (isChoice(control)) control.checked = draft.has(control.name, control.value);
         else control.value = draft.get(control.name) ?? control.value;
       }

@@ -1,7 +1,7 @@
 // Sends answers and messages without leaving the page, so that what is typed in the others stays.
 import { hasSignInEnded, tell } from "./bar.js";
-import { close, hideProblems, label, noteOf } from "./cards.js";
-import { dropDraft, keepDraft } from "./drafts.js";
+import { close, hideProblems, isClosed, label, noteOf } from "./cards.js";
+import { dropDraft, isChoice, keepDraft } from "./drafts.js";
 import { shield } from "./sight.js";
 
 export const SENT_IN_PLACE = ":is([data-steady], .question) form[id], form[data-repeats]";
@@ -17,6 +17,11 @@ export function request(url: string, init: RequestInit & { headers?: object }): 
   return fetch(url, { ...init, headers, signal: AbortSignal.timeout(GIVE_UP_MS) });
 }
 
+function bodyOf(form: HTMLFormElement, submitter?: HTMLElement | null): URLSearchParams {
+  const fields = [...new FormData(form, submitter)];
+  return new URLSearchParams(fields.map(([name, value]) => [name, String(value)]));
+}
+
 export async function sendInPlace(
   form: HTMLFormElement,
   submitter: HTMLElement | null,
@@ -24,10 +29,12 @@ export async function sendInPlace(
   const card = form.closest("section") ?? form;
   if (form.ariaBusy) return;
   if (hasSignInEnded()) return void label(card, NOT_SENT);
-  const fields = [...new FormData(form, submitter)];
-  const body = new URLSearchParams(fields.map(([name, value]) => [name, String(value)]));
+  // Its defaults alone would make another message.
+  if (form.matches("[data-sent]:not([data-typed])"))
+    return void label(card, "Sent. Fill in the next message first.");
+  const body = bodyOf(form, submitter);
   form.ariaBusy = "true";
-  label(card, "");
+  label(card, "Sending…");
   await send(form, card, body).catch(() => label(card, "No reply came. Send it again."));
   form.ariaBusy = null;
 }
@@ -35,17 +42,20 @@ export async function sendInPlace(
 async function send(form: HTMLFormElement, card: Element, body: URLSearchParams): Promise<void> {
   const response = await request(form.action, { method: "POST", body });
   const text = await response.text();
+  if (response.ok && response.headers.get("content-type")?.includes("html"))
+    throw new Error("Ours is plain text, so this is a proxy's page, such as its sign-in.");
   hideProblems(card);
+  if (response.status === 401) {
+    tell("ended");
+    return void label(card, NOT_SENT);
+  }
   if (response.ok) {
     dropDraft(form);
     if (!form.hasAttribute("data-repeats")) return close(card, text);
     startAnew(form, body);
     return void label(card, text);
   }
-  if (response.status === 401) {
-    tell("ended");
-    return void label(card, NOT_SENT);
-  }
+  if (!isClosed(card)) label(card, "");
   showRefusal(form, parse(text), response.status);
   // The reason takes space, so a second tap would land on something that has moved.
   shield(document.body);
@@ -53,14 +63,38 @@ async function send(form: HTMLFormElement, card: Element, body: URLSearchParams)
 
 /** With a new token the same text is a new message. */
 function startAnew(form: HTMLFormElement, sent: URLSearchParams): void {
+  const isNextBegun = String(bodyOf(form)) !== String(sent);
   const token = form.elements.namedItem("token") as HTMLInputElement;
   token.value = crypto.getRandomValues(new Uint32Array(4)).join("-");
-  const boxes = [...form.querySelectorAll<HTMLInputElement>("textarea, .field > input")];
-  // Unless the next message is being typed already.
-  for (const box of boxes) if (box.value === sent.get(box.name)) box.value = "";
+  form.toggleAttribute("data-sent", true);
   form.removeAttribute("data-typed");
-  if (boxes.some(({ value }) => value)) keepDraft(form);
+  for (const invalid of form.querySelectorAll("[aria-invalid]")) invalid.ariaInvalid = null;
+  if (isNextBegun) keepDraft(form);
+  else form.reset();
   shield(form);
+}
+
+/** Keeps what was typed while the reply was on its way, and the defaults for the next message. */
+function replaceForm(form: HTMLFormElement, corrected: HTMLFormElement): void {
+  const controlsOf = (each: Element) => [
+    ...each.querySelectorAll<HTMLInputElement>("textarea, input:not([type=hidden])"),
+  ];
+  const had = controlsOf(form);
+  for (const control of controlsOf(corrected)) {
+    const same = had.find(
+      (each) => each.name === control.name && (!isChoice(each) || each.value === control.value),
+    );
+    if (!same) continue;
+    // In this order, or a default would untick the choice that was made.
+    const { defaultValue, value, defaultChecked, checked } = same;
+    Object.assign(control, isChoice(same) ? { checked, defaultChecked } : { value, defaultValue });
+  }
+  // The reader may have gone on to another form.
+  const hasFocus = document.activeElement === document.body || form.matches(":focus-within");
+  form.replaceWith(corrected);
+  keepDraft(corrected);
+  const invalid = corrected.querySelector<HTMLElement>("[aria-invalid]");
+  if (hasFocus) (invalid ?? corrected.querySelector("textarea"))?.focus();
 }
 
 function showRefusal(form: HTMLFormElement, page: Document, status: number): void {
@@ -69,9 +103,7 @@ function showRefusal(form: HTMLFormElement, page: Document, status: number): voi
     // Otherwise the next refresh would tell of the same refusal again.
     const problem = corrected.closest("section")?.dataset.problem;
     if (problem) form.closest("section")?.setAttribute("data-problem", problem);
-    form.replaceWith(corrected);
-    keepDraft(corrected);
-    corrected.querySelector<HTMLElement>("[aria-invalid], textarea")?.focus();
+    replaceForm(form, corrected);
     return;
   }
   const why = (page.getElementById("refusal") ?? page.querySelector("main .problem"))?.textContent;
