@@ -122,9 +122,11 @@ function blockOf(value: string): string {
   return "↵".repeat(first) + lines.slice(first, end).join("\n") + "↵".repeat(lines.length - end);
 }
 
+export function spelt(character: string): string {
+  return `⟨U+${character.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`;
+}
+
 function marked(text: string): string {
-  const spelt = (found: string): string =>
-    `⟨U+${found.codePointAt(0)?.toString(16).toUpperCase().padStart(4, "0")}⟩`;
   return text
     .replace(/[⇥␣↵⟨]/g, spelt)
     .replace(HIDDEN, spelt)

@@ -1,13 +1,16 @@
 import type { Form } from "../task/question.js";
+import { spelt } from "./exact.js";
 
 const LONGEST_HEADING = 160;
+// A name in a message could use these to show its amount backwards. Prose needs the other hidden ones.
+const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 
 /** A question's first line, or of a long one its first sentence or words, and the rest. */
 export function headingOf({ message, prompt }: Pick<Form, "message" | "prompt">): {
   heading: string;
   rest: string;
 } {
-  const text = (prompt ?? message).trimStart();
+  const text = (prompt ?? message).trimStart().replace(REORDERING, spelt);
   const [first = ""] = text.split("\n", 1);
   if (first.length <= LONGEST_HEADING)
     return { heading: first, rest: text.slice(first.length + 1) };

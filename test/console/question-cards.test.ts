@@ -216,14 +216,14 @@ describeInChromium("a question's card", () => {
 
   test("says which child asks, folds a long message, and offers no button that is refused", async () => {
     const common = Object.fromEntries(Array.from({ length: 30 }, (_, n) => [`flag${n}`, true]));
-    const message = `Pay these?\n${"a line\n".repeat(800)}the end`;
+    const message = `Pay \u202ethese?\n${"a line\n".repeat(800)}the end`;
     const items = [1, 2, 3].map((n) => ({ ...common, message, order: { id: `A-${n}` } }));
     const ledger = await startWithPeople({ pay, batch: (ctx) => ctx.map("orders", "pay", items) });
     const id = await ledger.submit("batch", {}, { owner: "ann" });
     const page = await open(ledger, `olga,${ADMIN}`, `/console/tasks/${id}`);
     await expect.poll(() => page.refresh().then(() => page.card("").count())).toBe(3);
     const card = page.card("orders[1]");
-    expect(await card.locator("h2").innerText()).toBe("Pay these?");
+    expect(await card.locator("h2").innerText()).toBe("Pay ⟨U+202E⟩these?");
     expect(await card.innerText()).toMatch(/Asked by pay.*order\.id: "A-2".*the scope finance/s);
     expect(await page.locator(".question button").count()).toBe(0);
     const child = (await link(card, "pay").getAttribute("href")).split("/").at(-1);
