@@ -34,6 +34,12 @@ td[data-held="cut"], td[data-held="more"] { outline: 0; }
 section[data-held="more"] { position: relative; outline: 0; }
 section[data-held="more"]::after { content: "Has more to show"; position: absolute; top: -.65rem; right: .75rem; padding: .05rem .6rem; border-radius: .8rem; background: var(--accent); color: var(--card); font-size: .75rem; font-weight: 550; pointer-events: none; }
 td form[data-gone]:not(section) > .label { inset: 0; width: auto; padding: 0; align-content: center; text-align: center; font-size: .62rem; line-height: 1; border-radius: 6px; }
+/* A task's state has a line to itself on a phone, or a longer one would be cut off with the line. */
+@media (max-width: 46rem) {
+  .title { flex: 1; min-width: 0; }
+  .heading .title h1 { display: block; }
+  .title .state { white-space: nowrap; }
+}
 table[data-fixed] { table-layout: fixed; }
 [data-fixed="height"] { overflow: hidden auto; scrollbar-width: none; }
 [data-fixed="line"] { overflow: hidden; white-space: nowrap; text-overflow: ellipsis; }

@@ -143,6 +143,8 @@ describeInChromium("a live page", () => {
       // Without timers, the page refreshes only once its places are pinned.
       await page.addInitScript("window.setTimeout = () => 0");
       for (const path of Object.keys(NEWS)) await catchUp(page, path);
+      await catchUp(page, `/console/tasks/${asking}`);
+      expect(await page.locator("#summary [data-held]").count()).toBe(0);
       await catchUp(page, "/console", 300);
       await catchUp(page, "/console");
       expect(await button(page, "Unpause idle").isDisabled()).toBe(true);
@@ -313,6 +315,22 @@ test("a page that has not changed is not sent again, and a link with more parame
   const paths = ["", "/workers", "/approvals", `/tasks/${id}`].map((path) => `/console${path}`);
   for (const path of [...paths, "/tasks", `/tasks/${id}`])
     expect((await fetch(`${ledger.url}${path}?utm_source=mail&x=1`)).status, path).toBe(200);
+});
+
+test("an undo says what it is, and offers no Cancel", async () => {
+  async function order(ctx) {
+    await ctx.step("charge", () => 1, { undo: () => ctx.waitFor("refunded") });
+    fail(new NonRetryableError("Broke"));
+  }
+  const ledger = await startHandlers({ order });
+  const { id } = await ledger.run("order");
+  const { undoId } = await ledger.row(id);
+  for (const area of ["/console/tasks", "/tasks"]) {
+    const html = await (await fetch(`${ledger.url}${area}/${undoId}`)).text();
+    expect(html).toContain("<h1>Undo of order</h1>");
+    expect(html).not.toMatch(/<button type="submit">Cancel task/);
+  }
+  expect(await (await fetch(`${ledger.url}/tasks`)).text()).toContain("undo of order");
 });
 
 test("every link that a person is offered lets them in", async () => {

@@ -36,7 +36,12 @@ export const OwnerListPage: FC<Props> = ({ root, found, labels, pinned, hasNewer
         {found.tasks.map((task) => (
           <section id={`task-${task.id}`} class="row">
             <span class="one-line">
-              <TaskLink base={root} id={task.id} tool={task.tool} />
+              <TaskLink
+                base={root}
+                id={task.id}
+                tool={task.tool}
+                undoOf={labels.get(task.id)?.undoOf}
+              />
             </span>
             <State task={task} />
             <code class="one-line">{labels.get(task.id)?.arguments}</code>

@@ -78,7 +78,7 @@ const Summary: FC<Props & { url: string }> = ({ root, url, task, labels, questio
   const question = questions.open.find(({ whoCan }) => whoCan === undefined);
   return (
     <section id="summary">
-      <h1>{tool}</h1>
+      <h1>{label?.undoOf ? `Undo of ${tool}` : tool}</h1>
       {label?.arguments && (
         <p>
           <code>{fitText(label.arguments, ARGUMENTS_SHOWN)}</code>

@@ -14,7 +14,10 @@ export const AnswersPage: FC<
       <a href={`${base}/approvals`}>Back to Approvals</a>
     </div>
     {answers.length === 0 ? (
-      <p class="empty">You have answered no approvals.</p>
+      <p class="empty">
+        None. An answer is listed while its task is kept, and while you are signed in with its
+        scope.
+      </p>
     ) : (
       <section id="answers">
         <AnswerList answers={answers} base={linked ? base : undefined} />

@@ -5,7 +5,7 @@ addEventListener("keydown", (event) => {
   if (event.key !== "Enter" || event.shiftKey || event.isComposing) return;
   if (!field.matches("[data-line]")) return;
   event.preventDefault();
-  field.form?.querySelector("button")?.click();
+  if (!event.repeat) field.form?.querySelector("button")?.click();
 });
 
 async function fillFolds(opened: Element): Promise<void> {

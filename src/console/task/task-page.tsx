@@ -95,7 +95,7 @@ export const TaskPage: FC<Props> = (props) => {
 const Heading: FC<{ url: string; task: CurrentTask }> = ({ url, task }) => (
   <div id="summary">
     <div class="heading">
-      <div>
+      <div class="title">
         <h1>{task.undoOf ? `Undo of ${task.tool}` : task.tool}</h1> <State task={task} />
       </div>
       {!task.finishedAt && !task.undoOf && (
