@@ -7,6 +7,18 @@ import { isTaskId } from "../task/id.js";
 /** A task's tool, as it was last registered. */
 export type Recipient = NonNullable<Awaited<ReturnType<typeof readRecipient>>>;
 
+/** Another server's tool never calls `ctx.receive`, and neither does one that no worker runs. */
+export async function canReceive(db: Database, id: string): Promise<boolean> {
+  const [tool] = await db.run(
+    build
+      .select({ runsOnWorker: tools.runsOnWorker, server: tools.server })
+      .from(tasks)
+      .innerJoin(tools, eq(tools.name, tasks.tool))
+      .where(eq(tasks.id, id)),
+  );
+  return tool === undefined || (tool.runsOnWorker && tool.server === null);
+}
+
 export async function readRecipient(db: Database, { id, owner }: Target) {
   if (!isTaskId(id)) return undefined;
   const { messageSchema, requiredScopes } = tools;

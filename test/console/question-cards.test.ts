@@ -202,6 +202,12 @@ describeInChromium("a question's card", () => {
     await expect.poll(() => page.locator(".fold pre").textContent()).toBe(content);
     expect(await page.evaluate(() => document.documentElement.scrollWidth)).toBeLessThan(391);
 
+    const operator = await fetch(`${ledger.url}/console/tasks/${id}`, {
+      headers: { cookie: `taskledger_key=${encodeURIComponent(`olga,${ADMIN}`)}` },
+    });
+    const forms = (await operator.text()).match(/(?<=action="[^"]*\/tasks\/[^"]*\/)\w+/g);
+    expect(forms).toEqual(["cancel"]);
+
     const [{ arguments: given }] = (await ledger.api(BOB, "/approvals"))[1].approvals;
     expect(given).toEqual({ content, ...args });
     const listed = await run(ledger, BOB, ["approvals"]);

@@ -5,6 +5,7 @@ import { LedgerError, parseInput, taskNotFound } from "../../errors.js";
 import { readOutputTail } from "../../files/read.js";
 import { readLogs } from "../../logs/store.js";
 import type { Messages } from "../../messages/messages.js";
+import { canReceive } from "../../messages/store.js";
 import { readMessage } from "../../messages/typed.js";
 import { readCurrent } from "../../operator/overview.js";
 import { readAttempts, readEvents, readFiles, readSteps } from "../../operator/past.js";
@@ -60,6 +61,7 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
       logs,
       output,
       questions: await readTaskCards(db, c, task.id),
+      takesMessages: !task.finishedAt && (await canReceive(db, id)),
       ...again,
     };
     return page(c, task.tool, <TaskPage base={c.var.base} {...parts} />, again ? 400 : 200);

@@ -39,6 +39,7 @@ type Props = Mounted & {
   logs: TaskLog[];
   output: OutputTail;
   questions: Cards;
+  takesMessages: boolean;
   refused?: Refused;
   unsent?: Unsent;
 };
@@ -55,7 +56,7 @@ export const TaskPage: FC<Props> = (props) => {
       {(!final || task.tree[0]) && <Descendants base={base} top={task.tree[0]} />}
       {final && <Cause url={url} task={task} logs={props.logs} />}
       {standing && <Retries base={base} task={task} standing={standing} steps={props.steps} />}
-      {(unsent || (!final && task.phase !== "waiting for an outside worker")) && (
+      {(unsent || (props.takesMessages && task.phase !== "waiting for an outside worker")) && (
         <MessageForm action={`${url}/send`} steps={props.steps.rows} unsent={unsent} />
       )}
       <TaskQuestions cards={props.questions} action={`${url}/answer`} refused={refused} />
