@@ -15,7 +15,7 @@ export interface TreeNode
   counts: Partial<Record<TaskStatus, number>>;
   /** How many of its completed children returned an error result. */
   errorResults: number;
-  /** Of its descendants at any depth. Without `countedAll`, the tree was too large to read whole. */
+  /** At any depth, with those that a resume has kept. Without `countedAll`, the tree was too large. */
   below: { failed: number; errorResults: number; countedAll: boolean };
 }
 
@@ -24,7 +24,7 @@ const MOST_NODES = 200;
 const MOST_COUNTED = 200_000;
 
 /**
- * A task and its descendants, each after its parent, or nothing if it has no children. Of many
+ * A task and its descendants, each after its parent, or nothing if there is nothing to say. Of many
  * children, those that failed or hold a failure come first. The upper levels fill the limit first.
  */
 export async function readTree(db: Database, id: string): Promise<TreeNode[]> {
@@ -34,5 +34,8 @@ export async function readTree(db: Database, id: string): Promise<TreeNode[]> {
     MOST_NODES,
     MOST_COUNTED,
   ]);
-  return nodes.length > 1 ? nodes : [];
+  // A resumed task may have no children of its own, and failures among those that it has kept.
+  const isClear = ({ below }: TreeNode) =>
+    below.countedAll && below.failed + below.errorResults === 0;
+  return nodes.length === 1 && nodes.every(isClear) ? [] : nodes;
 }

@@ -5,6 +5,7 @@ import type { Question } from "../task/question.js";
 import type { Inbox } from "./approvals.js";
 import { Prompt } from "./prompt.js";
 import { parseJsonObject, Remote, type RemoteFlags, remoteCommand } from "./remote.js";
+import { wholeId } from "./task-id.js";
 import { oneLine } from "./terminal.js";
 
 interface AnswerFlags extends RemoteFlags {
@@ -17,12 +18,13 @@ export const answerCommand: Command = remoteCommand("answer")
   .argument("[json]", "the answer, as a JSON object; without it, you are asked")
   .option("--question <name>", "which question, when several are open")
   .option("--decline", "decline to answer")
-  .action(async (id: string, json: string | undefined, flags: AnswerFlags) => {
+  .action(async (given: string, json: string | undefined, flags: AnswerFlags) => {
     if (flags.decline && json !== undefined)
       throw new LedgerError("invalid", "Give an answer or --decline, not both.");
     const remote = new Remote(flags);
-    const question = choose(await openQuestions(remote, id.trim()), flags.question);
-    if (!flags.decline && json === undefined) await checkApprover(remote, id.trim(), question);
+    const id = wholeId(given);
+    const question = choose(await openQuestions(remote, id), flags.question);
+    if (!flags.decline && json === undefined) await checkApprover(remote, id, question);
     const answer = flags.decline ? { action: "decline" } : await readAnswer(question, json);
     const { name } = question;
     const reply = await remote.task(id, "answer", { name, ...answer });
@@ -65,7 +67,7 @@ async function checkApprover(remote: Remote, id: string, question: Question): Pr
 
 /** A child's question has the child's id before its name. */
 function nameOn(id: string, { taskId, name }: { taskId: string; name: string }): string {
-  return taskId === id.toLowerCase() ? name : `${taskId}/${name}`;
+  return taskId === id ? name : `${taskId}/${name}`;
 }
 
 function choose(open: Question[], name: string | undefined): Question {

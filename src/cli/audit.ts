@@ -11,7 +11,8 @@ import { verifyHistory } from "../audit/verify.js";
 import { LedgerError, messageOf, parseInput } from "../errors.js";
 import { readTextFile } from "../text-file.js";
 import { withDatabase } from "./environment.js";
-import { oneLine, printJson } from "./terminal.js";
+import { printJson } from "./print-json.js";
+import { oneLine } from "./terminal.js";
 
 const TAMPERED = 1;
 const CANNOT_TELL = 2;

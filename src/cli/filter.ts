@@ -4,6 +4,7 @@ import { FATES } from "../db/schema/fates.js";
 import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { LedgerError } from "../errors.js";
 import type { RemoteFlags } from "./remote.js";
+import { wholeId } from "./task-id.js";
 
 export function withFilters(command: Command): Command {
   return command
@@ -51,7 +52,7 @@ export function idOrFilters(id: string | undefined, flags: BulkFlags): string | 
     throw new LedgerError("invalid", "Give a task's id, or a filter such as --tool or --status.");
   if (id !== undefined && (filtered || flags.dryRun))
     throw new LedgerError("invalid", "Filters and --dry-run do not go with an id. Leave one out.");
-  return id;
+  return id === undefined ? id : wholeId(id);
 }
 
 export function filterIn({ url, json, yes, dryRun, resume, from, ...filter }: BulkFlags): object {

@@ -1,5 +1,5 @@
 import type { Command } from "commander";
-import { outcomeOf } from "../operator/count.js";
+import { statusInWords } from "../operator/count.js";
 import { ageOf } from "../operator/elapsed.js";
 import type { TaskList } from "../operator/overview.js";
 import type { Match } from "../operator/search.js";
@@ -18,7 +18,7 @@ export const lsCommand: Command = withFilters(remoteCommand("ls"))
       task.id,
       task.tool,
       task.owner,
-      outcomeOf(task),
+      statusInWords(task),
       task.phase,
       ageOf(task.createdAt),
       ...(task.matched ? [whyMatched(task.matched)] : []),

@@ -6,7 +6,8 @@ import { isOutage, LedgerError, messageOf, parseInput, type RefusalKind } from "
 import { parseExact } from "../exact-json.js";
 import { checkNumbers } from "../exact-numbers.js";
 import type { TaskDetail } from "../operator/overview.js";
-import { oneLine, printJson } from "./terminal.js";
+import { printJson } from "./print-json.js";
+import { oneLine } from "./terminal.js";
 
 export interface RemoteFlags {
   url?: string;
@@ -87,7 +88,7 @@ export class Remote {
 
   /** Reads a task, or with an action changes it. */
   task(id: string, action?: string, body: object = {}): Promise<RemoteTask> {
-    const path = `/tasks/${encodeURIComponent(id.trim())}`;
+    const path = `/tasks/${encodeURIComponent(id)}`;
     return action ? this.api(`${path}/${action}`, body) : this.api(path);
   }
 

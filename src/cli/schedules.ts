@@ -1,5 +1,5 @@
 import { Command } from "commander";
-import { countOf, outcomeOf } from "../operator/count.js";
+import { countOf, statusInWords } from "../operator/count.js";
 import { localTime } from "../schedules/local-time.js";
 import type { SchedulePage } from "../schedules/store.js";
 import { Remote, type RemoteFlags, type RemoteTask, remoteCommand, type Sent } from "./remote.js";
@@ -42,7 +42,7 @@ const list = remoteCommand("list")
       schedule.state,
       toSecond(schedule.lastAt),
       schedule.lastStatus
-        ? outcomeOf({ status: schedule.lastStatus, isError: schedule.lastIsError })
+        ? statusInWords({ status: schedule.lastStatus, isError: schedule.lastIsError })
         : "",
       toSecond(schedule.nextAt),
       (schedule.nextAt && localTime(new Date(schedule.nextAt), schedule.timeZone)) ?? "",

@@ -4,6 +4,7 @@ import { readMessage } from "../messages/typed.js";
 import { resultText } from "../task/result.js";
 import { Prompt } from "./prompt.js";
 import { Remote, type RemoteFlags, remoteCommand } from "./remote.js";
+import { wholeId } from "./task-id.js";
 
 export const sendCommand: Command = remoteCommand("send")
   .argument("<id>")
@@ -12,7 +13,7 @@ export const sendCommand: Command = remoteCommand("send")
   .action(
     async (given: string, message: string, flags: RemoteFlags & { idempotencyKey?: string }) => {
       const remote = new Remote(flags);
-      const id = given.trim();
+      const id = wholeId(given);
       const value = readMessage(message);
       const { idempotencyKey } = flags;
       const sent = await remote

@@ -1,6 +1,6 @@
 // `show --list`: a page of one of a task's lists.
 import { stringifyExact } from "../exact-json.js";
-import { countOf } from "../operator/count.js";
+import { countOf, statusInWords } from "../operator/count.js";
 import type { ListName } from "../operator/lists.js";
 import { fitText } from "../text.js";
 import type { Remote, RemoteFlags, RemoteTask } from "./remote.js";
@@ -19,39 +19,47 @@ function textOf(kind: string, value: unknown): string | undefined {
   return error ?? (value === null ? undefined : stringifyExact(value));
 }
 
-export const LINES: { [Name in ListName]: (rows: RemoteTask[Name]) => string[] } = {
-  steps: (steps) => [
-    table(
-      steps.map(({ createdAt, kind, name, state, message, value }) => [
-        createdAt,
-        name,
-        ...(kind === "failure" ? ["step", "failed"] : [kind, state]),
-        fitText(textOf(kind, value) ?? (state === "waiting" ? message : null) ?? "", VALUE_SHOWN),
-      ]),
-    ),
-  ],
-  history: (events) => events.map(eventLine),
-  attempts: (attempts) => [
-    table(
-      attempts.map(({ attempt, startedAt, ending, message }) => [
-        startedAt,
-        `attempt ${attempt}`,
-        ending ?? "under way",
-        message ?? "",
-      ]),
-    ),
-  ],
-  logs: (lines) => lines.flatMap(logLines),
-  files: (files) => [
-    table(
-      files.map(({ name, mimeType, size, whole }) => [
-        name,
-        mimeType,
-        `${countOf(size, "byte")}${whole ? "" : " so far"}`,
-      ]),
-    ),
-  ],
-};
+function inWords(event: string, isError: boolean): string {
+  return event === "completed" ? statusInWords({ status: event, isError }) : event;
+}
+
+/** `isError` is the task's. */
+export const LINES: { [Name in ListName]: (rows: RemoteTask[Name], isError: boolean) => string[] } =
+  {
+    steps: (steps) => [
+      table(
+        steps.map(({ createdAt, kind, name, state, message, value, blamed, nextCalls }) => [
+          createdAt,
+          name,
+          ...(kind === "failure"
+            ? ["step", "failed"]
+            : [kind, kind === "children" && (blamed || nextCalls) ? "a child failed" : state]),
+          fitText(textOf(kind, value) ?? (state === "waiting" ? message : null) ?? "", VALUE_SHOWN),
+        ]),
+      ),
+    ],
+    history: (events, isError) => events.map((event) => eventLine(event, isError)),
+    attempts: (attempts, isError) => [
+      table(
+        attempts.map(({ attempt, startedAt, ending, message }) => [
+          startedAt,
+          `attempt ${attempt}`,
+          inWords(ending ?? "under way", isError),
+          message ?? "",
+        ]),
+      ),
+    ],
+    logs: (lines) => lines.flatMap(logLines),
+    files: (files) => [
+      table(
+        files.map(({ name, mimeType, size, whole }) => [
+          name,
+          mimeType,
+          `${countOf(size, "byte")}${whole ? "" : " so far"}`,
+        ]),
+      ),
+    ],
+  };
 
 export async function showList<Name extends ListName>(
   remote: Remote,
@@ -63,7 +71,9 @@ export async function showList<Name extends ListName>(
   const page = await remote.api<RemoteTask & { total: number; nextCursor?: string }>(
     `${path}/${list}?${query}`,
   );
-  const lines = page[list].length > 0 ? LINES[list](page[list]) : ["There are none."];
+  const hasEnding = !json && (list === "history" || list === "attempts");
+  const isError = hasEnding && (await remote.api<RemoteTask>(`${path}?limit=1`)).isError;
+  const lines = page[list].length > 0 ? LINES[list](page[list], isError) : ["There are none."];
   remote.print(page, lines.join("\n"));
   if (page.nextCursor && !json)
     console.error(
@@ -82,7 +92,12 @@ function logLines(line: RemoteTask["logs"][number]): string[] {
   ];
 }
 
-function eventLine({ at, event, attempt, actor, message }: RemoteTask["history"][number]): string {
+function eventLine(
+  { at, event, attempt, actor, message }: RemoteTask["history"][number],
+  isError: boolean,
+): string {
   const who = attempt ? `attempt ${attempt}, ${actor}` : actor;
-  return oneLine(`${at}  ${event.padEnd(14)}  ${message ? `${message}  ` : ""}(${who})`);
+  return oneLine(
+    `${at}  ${inWords(event, isError).padEnd(14)}  ${message ? `${message}  ` : ""}(${who})`,
+  );
 }

@@ -2,24 +2,27 @@ import { setTimeout as delay } from "node:timers/promises";
 import { type Command, Option } from "commander";
 import { LedgerError } from "../errors.js";
 import { stringifyExact } from "../exact-json.js";
-import { countOf, outcomeOf } from "../operator/count.js";
+import { countOf, statusInWords } from "../operator/count.js";
 import { ageOf } from "../operator/elapsed.js";
 import { describeUsage } from "../operator/usage.js";
 import { childrenByOutcome, describeCalls, troubleBelow } from "../operator/wording.js";
 import { resultText, type ToolResult } from "../task/result.js";
 import { isFinal } from "../task/task.js";
 import { fitText } from "../text.js";
+import { printJson } from "./print-json.js";
 import { outlastOutage, POLL_MS, Remote, type RemoteTask, remoteCommand } from "./remote.js";
 import { LINES, type ListFlags, showList } from "./show-list.js";
-import { oneLine, printable, printJson, table } from "./terminal.js";
+import { findId } from "./task-id.js";
+import { oneLine, printable, table } from "./terminal.js";
 
 const LATEST = "50";
+const LONGEST_PAUSE_MS = 5000;
 const ARGUMENTS_SHOWN = 2000;
 
 type Flags = ListFlags & { follow?: boolean; all?: boolean };
 
 export const showCommand: Command = remoteCommand("show")
-  .argument("<id>")
+  .argument("<id>", "an id, its start or end, or a task's URL")
   .option("-f, --follow", "go on until the task is final; with --json, print it only then")
   .option("--limit <count>", "how many entries of each list (default: 50, or with --json all)")
   .addOption(new Option("--all", "leave nothing out").conflicts(["limit", "list"]))
@@ -31,7 +34,7 @@ export const showCommand: Command = remoteCommand("show")
   .option("--cursor <cursor>", "with --list, where the last page ended")
   .action(async (id: string, flags: Flags) => {
     const remote = new Remote(flags);
-    const path = `/tasks/${encodeURIComponent(id.trim())}`;
+    const path = `/tasks/${encodeURIComponent(await findId(remote, id))}`;
     if (flags.list) return showList(remote, path, flags.list, flags);
     if (flags.cursor) throw new LedgerError("invalid", "--cursor needs --list");
 
@@ -45,11 +48,15 @@ export const showCommand: Command = remoteCommand("show")
     say([summary(task, flags), ...tree(task), "", ...leftOut(task), ...timeline(task)]);
 
     const followed = flags.follow && !isFinal(task.status);
+    let tookMs = 0;
     while (followed && !isFinal(task.status)) {
-      await delay(POLL_MS);
+      // Each read counts the task's whole tree, so a large one is read less often.
+      await delay(Math.max(POLL_MS, Math.min(3 * tookMs, LONGEST_PAUSE_MS)));
       const before = task;
       task = await outlastOutage(async () => {
+        const began = performance.now();
         const latest = await read(LATEST);
+        tookMs = performance.now() - began;
         return flags.json || joinsUp(latest, before) ? latest : read();
       });
       say(timeline(task, before));
@@ -99,7 +106,7 @@ function summary(task: RemoteTask, { all }: Flags): string {
     ["Task", task.id],
     ["Tool", task.tool],
     ["Owner", task.owner],
-    ["Status", `${outcomeOf(task)} (${task.phase})`],
+    ["Status", `${statusInWords(task)} (${task.phase})`],
     ...below(task),
     ...task.runningSteps.map(({ name, since }): [string, string] => [
       "In step",
@@ -117,9 +124,9 @@ function summary(task: RemoteTask, { all }: Flags): string {
     ["Retry of", task.retryOf],
     ["Undo of", task.undoOf],
     ["Undo", task.undoId && `${task.undoId} (${task.undo})`],
-    ...task.retries.map(({ id, status, resumed }): [string, string] => [
-      resumed ? "Resumed as" : "Retried as",
-      `${id} (${status})`,
+    ...task.retries.map((retry): [string, string] => [
+      retry.resumed ? "Resumed as" : "Retried as",
+      `${retry.id} (${statusInWords(retry)})`,
     ]),
     ["Arguments", isCut ? `${fitText(args, ARGUMENTS_SHOWN)} (--all shows the rest)` : args],
     ...task.files.map(({ name, size, whole }): [string, string] => [
@@ -139,9 +146,9 @@ function summary(task: RemoteTask, { all }: Flags): string {
 }
 
 function tree({ tree: nodes }: RemoteTask): string[] {
-  if (nodes.length === 0) return [];
+  if (nodes.length <= 1) return [];
   const rows = nodes.map((node) => {
-    const { level, id, tool, step, index, status, isError, statusMessage } = node;
+    const { level, id, tool, step, index, statusMessage } = node;
     const children = childrenByOutcome(node).map(({ text }) => text);
     const trouble = troubleBelow(node)
       .map(({ text }) => `; ${text} below`)
@@ -150,7 +157,7 @@ function tree({ tree: nodes }: RemoteTask): string[] {
       "  ".repeat(level) + tool,
       step === null ? "" : `${step}[${index}]`,
       id,
-      status === "completed" && isError ? "error result" : status,
+      statusInWords(node),
       children.length > 0 ? `children: ${children.join(", ")}${trouble}` : (statusMessage ?? ""),
     ];
   });
@@ -161,9 +168,9 @@ function tree({ tree: nodes }: RemoteTask): string[] {
 
 /** The events and then the log lines that `before` did not have. */
 function timeline(task: RemoteTask, before?: RemoteTask): string[] {
-  const lines = LINES.logs(added(task.logs, before?.logs));
+  const lines = LINES.logs(added(task.logs, before?.logs), task.isError);
   return [
-    ...LINES.history(added(task.history, before?.history)),
+    ...LINES.history(added(task.history, before?.history), task.isError),
     ...(before || lines.length === 0 ? lines : ["", "Log", ...lines]),
   ];
 }

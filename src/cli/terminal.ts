@@ -1,5 +1,3 @@
-import { stringifyExact } from "../exact-json.js";
-
 // Tabs and line breaks are left out: they are harmless in a block of text.
 const CONTROLS = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
 
@@ -14,10 +12,10 @@ export function oneLine(text: string): string {
 }
 
 /** JSON itself escapes only the first 32 control characters. */
-export function printJson(value: unknown): void {
+export function printableJson(json: string): string {
   const escaped = (control: string): string =>
     `\\u${control.charCodeAt(0).toString(16).padStart(4, "0")}`;
-  console.log(stringifyExact(value, 2).replace(CONTROLS, escaped));
+  return json.replace(CONTROLS, escaped);
 }
 
 /** Columns as wide as their widest cell. */

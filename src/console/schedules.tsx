@@ -7,11 +7,16 @@ import { countOf } from "../operator/count.js";
 import { ageOf } from "../operator/elapsed.js";
 import { type Pause, readPauses } from "../operator/pauses.js";
 import { localTime } from "../schedules/local-time.js";
-import { listSchedules, runScheduleOnce, type ScheduleSummary } from "../schedules/store.js";
+import {
+  listSchedules,
+  runScheduleOnce,
+  type ScheduleSummary,
+  scheduleFilter,
+} from "../schedules/store.js";
 import type { Mounted } from "./layout.js";
 import { type Env, page, redirect } from "./page.js";
 import { PauseButton } from "./pause.js";
-import { queryOf, withQuery } from "./query.js";
+import { Ignored, knownIn, queryOf, withQuery } from "./query.js";
 import { listUrl, State } from "./task-table.js";
 import { Time } from "./time.js";
 
@@ -23,7 +28,7 @@ export function scheduleRoutes(db: Database): Hono<Env> {
 
   app.get("/schedules", async (c) => {
     const { base } = c.var;
-    const query = queryOf(c);
+    const { query, unknown } = knownIn(queryOf(c), scheduleFilter.shape);
     const { cursor, ...first } = query;
     const { limit, ...filter } = first;
     const filtered = Object.keys(filter).length > 0;
@@ -35,6 +40,7 @@ export function scheduleRoutes(db: Database): Hono<Env> {
       <>
         <h1>Schedules</h1>
         <SearchForm base={base} query={first} />
+        <Ignored names={unknown} />
         <section id="schedules" data-live="5000">
           <h2>
             {countOf(total, "schedule")}{" "}

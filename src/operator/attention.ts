@@ -22,6 +22,7 @@ export interface BrokenSchedule {
   message: string | null;
   /** That last run. Null for a schedule that cannot start. */
   taskId: string | null;
+  isError: boolean | null;
 }
 
 const LISTED = 5;
@@ -53,7 +54,7 @@ export function readAsking(db: Database): Promise<Shortlist<ListedTask>> {
 
 /** Those that cannot start, and the active ones whose last run ended badly and was not run again. */
 export function readBrokenSchedules(db: Database): Promise<Shortlist<BrokenSchedule>> {
-  const columns = `s.name, coalesce(s.problem, t.status_message) as message,
+  const columns = `s.name, coalesce(s.problem, t.status_message) as message, t.is_error,
     case when s.problem is null then t.id end as task_id`;
   const broken = `taskledger.schedules s left join taskledger.tasks t on t.id = s.last_task_id
     where (s.problem is not null or (not s.paused and taskledger._is_unresolved(t)))

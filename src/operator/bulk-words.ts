@@ -19,7 +19,7 @@ const REASONS = {
   retried: "already retried or resumed",
   withParent: "called by a task that is counted here, which runs its children itself",
   parentRetried: "called by a task that is already retried or resumed",
-  undone: "undone, which only a retry can run again",
+  undone: "with an undo, which only a retry can run again",
   notResumable: "not resumable, since the task or its parent went on from the failure",
   closedUndo: "an undo that has succeeded or was given up",
   noWorker: "of a tool that no worker runs",
@@ -39,13 +39,15 @@ export type Tally<Key extends string> = Partial<Record<Key, number>>;
 /** What a bulk change would do. */
 export interface Counts {
   count: number;
-  /** Of `count`. Error results are apart from `completed`. */
+  /** Of `count`. Error results and failed undos are apart from their statuses. */
   byStatus: Tally<string>;
   leftOut: Tally<Reason>;
   /** Descendants that a cancel takes along. They are not in `count`. */
   children: number;
   /** Undos that a cancel starts. */
   undos: number;
+  /** Of the tasks that a cancel counts, those for which a parent waits. */
+  awaited: number;
 }
 
 /** What all the calls with one selection have done. */
@@ -71,19 +73,25 @@ export function reasonsIn(tally: Tally<Reason>): [count: string, why: string][] 
   });
 }
 
+const NOUNS = ["error result", "failed undo"];
+
 /** Each status among the counted tasks, with its count as text. */
 export function statusesIn({ byStatus }: Counts): [status: string, text: string][] {
   return Object.entries(byStatus).map(([status, count = 0]) => [
     status,
-    status === "error result" ? countOf(count, status) : `${count.toLocaleString("en")} ${status}`,
+    NOUNS.includes(status) ? countOf(count, status) : `${count.toLocaleString("en")} ${status}`,
   ]);
 }
 
-/** What else a cancel does, in sentences. */
-export function sideEffects({ children, undos }: Counts): string[] {
+/** What the action's name does not say, in sentences. */
+export function sideEffects({ byStatus, children, undos, awaited }: Counts): string[] {
   return [
+    "failed undo" in byStatus &&
+      "A failed undo tries again to undo the steps that were not undone.",
     children > 0 && `This also cancels ${countOf(children, "unfinished child task")}.`,
     undos > 0 && `It undoes the steps of ${countOf(undos, "task")}.`,
+    awaited > 0 &&
+      `A parent waits for ${awaited.toLocaleString("en")} of them. It gets a failure, and may then fail and cancel its other children.`,
   ].filter((sentence) => sentence !== false);
 }
 

@@ -8,7 +8,7 @@ import { selectionBatches as batches, selections } from "../db/schema/selections
 import { fromNow } from "../db/statement.js";
 import { LedgerError } from "../errors.js";
 import type { Counts, Outcome, Reason } from "./bulk-words.js";
-import { byColumnsOfFew, byText } from "./filter.js";
+import { byColumns, byText } from "./filter.js";
 import { readSearch } from "./search.js";
 import { add, type Change, idArray, rulesOf, selectTasks } from "./select.js";
 
@@ -61,7 +61,9 @@ export async function changeSelection(
   const id = idOf(change, token);
   const { filter } = change;
   const { byKey, byText: bySearch, isMeant } = await readSearch(db, filter.search);
-  const matches = and(byColumnsOfFew(filter), byText(filter), byKey, bySearch, isMeant);
+  // No task leaves a tree, and `root` would read all of it for each batch.
+  const columns = byColumns({ ...filter, root: undefined });
+  const matches = and(columns, byText(filter), byKey, bySearch, isMeant);
   const isLeft = and(eq(batches.selectionId, id), isNull(batches.outcome));
   // The lock tests the filter again on a row that has just changed.
   const matching = sql`array(

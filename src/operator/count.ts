@@ -6,7 +6,13 @@ export function countOf(count: number, noun: string): string {
 }
 
 /** A task's status for people, to whom "completed" would say that all went well. */
-export function outcomeOf({ status, isError }: { status: TaskStatus; isError: boolean }): string {
+export function statusInWords({
+  status,
+  isError,
+}: {
+  status: TaskStatus;
+  isError: boolean;
+}): string {
   return isError && status === "completed" ? "error result" : status;
 }
 

@@ -4,7 +4,7 @@ import { z } from "zod";
 import { FATES, type Fate } from "../db/schema/fates.js";
 import { TASK_STATUSES } from "../db/schema/statuses.js";
 import { stuckUndos } from "../db/schema/views.js";
-import { isTaskId } from "../task/id.js";
+import { isTaskId, taskIdIn } from "../task/id.js";
 import { fitText, identifier } from "../text.js";
 import { duration, LONGEST_WAIT_MS } from "../units.js";
 
@@ -34,7 +34,10 @@ export const PHASES = [
 export const PHASE_CHOICES = [...PHASES, "waiting"] as const;
 
 const MAX_TEXT = 1000;
-const taskId = z.string().trim().toLowerCase().refine(isTaskId, "expected a task's whole id");
+const taskId = z
+  .string()
+  .transform((given) => taskIdIn(given) ?? given)
+  .refine(isTaskId, "expected a task's whole id, or its URL");
 const A_TIME = "expected a time such as 2026-12-30T09:15Z";
 // Without an offset it is UTC, as everywhere in the console.
 const time = z
@@ -121,6 +124,11 @@ function claimedBy(worker: string): SQL {
       and e.at >= coalesce((${started}), '-infinity'))`;
 }
 
+function mayHaveCause(given: string): SQL {
+  return sql`replace(coalesce(taskledger._trouble_of(t), ''), chr(1), '')
+    like (select taskledger._pattern_of(taskledger._cause(${given})))`;
+}
+
 function below(root: string): SQL {
   return sql`t.id in (select * from taskledger._descendants(${root}::uuid))`;
 }
@@ -156,6 +164,7 @@ function byOwnColumns(filter: TaskFilter): SQL | undefined {
     when(filter.worker, claimedBy),
     when(filter.heldBy, (worker) => sql`t.worker = ${worker}`),
     when(filter.schedule, (schedule) => sql`t.schedule = ${schedule}`),
+    when(filter.cause, mayHaveCause),
     when(filter.isError, (wanted) => is(wanted, sql`t.is_error`)),
     when(filter.unresolved, (wanted) => is(wanted, sql`taskledger._is_unresolved(t)`)),
     when(filter.refused, (wanted) => is(wanted, sql`taskledger._is_refused(t)`)),
@@ -173,19 +182,6 @@ function byOwnColumns(filter: TaskFilter): SQL | undefined {
       (ms) => sql`t.id >= ${firstIdAt(Date.now() - ms - CLOCK_SKEW_MS)}::uuid`,
     ),
   );
-}
-
-/** `byColumns` for a few known tasks. It goes up from each, where `root` would read a whole tree. */
-export function byColumnsOfFew({ root, ...filter }: TaskFilter): SQL | undefined {
-  const isBelow = (top: string): SQL => sql`${top}::uuid in (
-    with recursive above (id) as (
-      select t.parent_id
-      union all
-      select (select p.parent_id from taskledger.tasks p where p.id = above.id)
-      from above where above.id is not null
-    )
-    select id from above)`;
-  return and(byColumns(filter), when(root, isBelow));
 }
 
 /** The conditions that read through text, which no index helps. `search` is in search.ts. */

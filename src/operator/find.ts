@@ -22,9 +22,11 @@ interface Found {
 }
 
 const t = alias(tasks, "t");
-const TIME_IS_UP = sql`clock_timestamp() > statement_timestamp() + interval '0.5 s'`;
+const SEARCH_MS = 500;
+// A count on Queues links to its cause, and the list must be as whole as the count was.
+const CAUSE_MS = 4000;
 
-/** The ids of the tasks that match, in order. A search through text stops after half a second. */
+/** The ids of the tasks that match, in order. A search through text stops when its time is up. */
 export async function findTasks(db: Database, search: Search): Promise<Found> {
   const { filter, where, from, after, limit } = search;
   const { byKey, byText: bySearch } = await readSearch(db, filter.search);
@@ -33,10 +35,12 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
   // Ordering by an expression keeps the planner from scanning the primary key for a few children.
   const order = sql`${filter.parent ? sql`coalesce(t.id, t.id)` : sql`t.id`} ${direction}`;
   const previous = text ? sql`lag(t.id) over (order by ${order})` : sql`null`;
+  const limitMs = bySearch || filter.message ? SEARCH_MS : CAUSE_MS;
+  const timeIsUp = sql`clock_timestamp() > (select statement_timestamp() + taskledger._ms(${limitMs}))`;
   // Once time is up, every row passes untested with a null, which fills the limit and ends the
   // scan. The first row is always tested, so that a continued search makes progress.
   const matches = text
-    ? sql`case when ${TIME_IS_UP} and ${previous} is not null then null else ${text} end`
+    ? sql`case when ${timeIsUp} and ${previous} is not null then null else ${text} end`
     : sql`true`;
   const conditions = and(
     after ? sql`t.id ${beyond} ${after}::uuid` : sql`true`,

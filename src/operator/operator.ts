@@ -145,11 +145,9 @@ export class Operator {
 
   /** The error for a change that returned false. `otherwise` is for an unfinished task. */
   async whyTooLate(id: string, otherwise = "The task has moved on."): Promise<LedgerError> {
-    const { status } = await this.show(id, { limit: 1 });
-    return new LedgerError(
-      "conflict",
-      isFinal(status) ? `The task is already ${status}.` : otherwise,
-    );
+    const { status, isError } = await this.show(id, { limit: 1 });
+    const ended = isError ? "has already ended with an error result" : `is already ${status}`;
+    return new LedgerError("conflict", isFinal(status) ? `The task ${ended}.` : otherwise);
   }
 
   /** A value that cannot be stored is the caller's bad input, and does not fail the task. */

@@ -55,6 +55,8 @@ export interface StepLine extends Pick<TaskStep, "kind" | "name" | "state" | "me
   value: string | null;
   /** It is the failure of a step that then succeeded. */
   overcome: boolean;
+  /** It is a call or a map whose child failed, and the handler has acted on that. */
+  childFailed: boolean;
   /** Why a resume cannot start from it. */
   refusal: string | null;
 }
@@ -88,9 +90,13 @@ export function readSteps(db: Database, id: string, from?: number): Promise<Stre
     );
     const value = sql<string | null>`left(${page.value}::text, ${VALUE_SHOWN + 1})`.as("value");
     const overcome = sql<boolean>`${kind} = 'failure' and ${hasSucceeded("page")}`.as("overcome");
+    const childFailed =
+      sql<boolean>`${kind} = 'children' and (${page.blamed} or ${page.nextCalls} is not null)`.as(
+        "child_failed",
+      );
     const refusal = sql<string | null>`taskledger._from_refusal(${name}, ${inside})`.as("refusal");
     return build
-      .select({ kind, name, state, message, value, overcome, refusal })
+      .select({ kind, name, state, message, value, overcome, childFailed, refusal })
       .from(page)
       .orderBy(page.createdAt, kind, name);
   });
@@ -103,14 +109,20 @@ export function readFiles(db: Database, id: string, from?: number): Promise<Stre
   );
 }
 
-export type EventLine = Pick<TaskEvent, "id" | "event" | "at" | "actor" | "dbUser" | "message">;
+export interface EventLine extends Pick<TaskEvent, "id" | "at" | "actor" | "dbUser" | "message"> {
+  /** `error_result` stands in for the `completed` of a task that returned one. */
+  event: string;
+}
 
 export function readEvents(db: Database, id: string, from?: number): Promise<Stretch<EventLine>> {
-  const { event, at, actor, dbUser, message } = taskEvents;
+  const { taskId, at, actor, dbUser, message } = taskEvents;
+  const event =
+    sql<string>`case when ${taskEvents.event} = 'completed' and taskledger._ended_in_error(${taskId})
+    then 'error_result' else ${taskEvents.event} end`.as("event");
   const events = build
     .select({ id: taskEvents.id, event, at, actor, dbUser, message })
     .from(taskEvents)
-    .where(eq(taskEvents.taskId, id))
+    .where(eq(taskId, id))
     .as("events");
   return readStretch(db, events, from, (offset) =>
     build.select().from(events).orderBy(events.id).offset(offset).limit(STRETCH),

@@ -3,6 +3,7 @@ import { and, or, type SQL, sql } from "drizzle-orm";
 import { alias } from "drizzle-orm/pg-core";
 import { build, type Database } from "../db/database.js";
 import { tasks } from "../db/schema/index.js";
+import { taskIdIn } from "../task/id.js";
 import { contains } from "./filter.js";
 
 /** Conditions on `t`. */
@@ -21,17 +22,13 @@ export interface Match {
 }
 
 const t = alias(tasks, "t");
-const ID = String.raw`[\da-f]{8}(?:-[\da-f]{4}){3}-[\da-f]{12}`;
-const ID_OR_LINK = new RegExp(`^(${ID})$|(?:/tasks/|[?&]task=)(${ID})`);
 const START_OF_ID = /^[\da-f]{8}[\da-f-]*$/;
 const DIGITS = /^\d+$/;
 
 export async function readSearch(db: Database, text: string | undefined): Promise<Search> {
   if (text === undefined) return {};
   const inArguments = hasInArguments(text);
-  // A chat may have wrapped the link.
-  const [, whole, linked] = text.toLowerCase().replace(/\s/g, "").match(ID_OR_LINK) ?? [];
-  const id = whole ?? linked;
+  const id = taskIdIn(text);
   const byKey = id ? sql`t.id = ${id}::uuid` : startsWith(text.toLowerCase());
   // If no task has it, it is text, such as an order's UUID.
   if (byKey && (await db.run(build.select({ id: t.id }).from(t).where(byKey).limit(1))).length > 0)

@@ -41,7 +41,7 @@ export async function selectTasks(
   change: Change,
 ): Promise<{ ids: string[]; counts: Counts }> {
   const { action } = change;
-  const counts: Counts = { count: 0, byStatus: {}, leftOut: {}, children: 0, undos: 0 };
+  const counts: Counts = { count: 0, byStatus: {}, leftOut: {}, children: 0, undos: 0, awaited: 0 };
   const candidates = new Map<string, Candidate>();
   for await (const group of groups(db, change)) {
     if (group.reason) add(counts.leftOut, group.reason, group.count);
@@ -60,11 +60,14 @@ export async function selectTasks(
 
   for (let start = 0; action === "cancel" && start < ids.length; start += FOUND_AT_ONCE) {
     const some = idArray(ids.slice(start, start + FOUND_AT_ONCE));
-    const { children, undos } = await db.value(
-      sql<Pick<Counts, "children" | "undos">>`to_json(taskledger._cancel_effects(${some}))`,
+    const { children, undos, awaited } = await db.value(
+      sql<
+        Pick<Counts, "children" | "undos" | "awaited">
+      >`to_json(taskledger._cancel_effects(${some}))`,
     );
     counts.children += children;
     counts.undos += undos;
+    counts.awaited += awaited;
   }
   return { ids, counts };
 }

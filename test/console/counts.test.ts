@@ -41,12 +41,18 @@ async function killWorker(sql) {
   await sql`
     insert into taskledger.workers (id, tools, concurrency, lease_ms, alive_until)
     values ('dead', '{ocr}', 9, 30000, now() - interval '1 s'), ('heir', '{scan}', 9, 30000, now() + interval '1 hour')`;
-  const made = await sql`select taskledger.submit('ocr') as id from generate_series(1, 8)`;
-  const [done, held, queued, running, succeeded, failed, cancelled, heirs] = made.map(
+  const made = await sql`select taskledger.submit('ocr') as id from generate_series(1, 11)`;
+  const [done, held, queued, running, succeeded, failed, cancelled, heirs, ...early] = made.map(
     (row) => row.id,
   );
-  await claim("dead", [done, held, queued, running, succeeded, failed, cancelled]);
-  await sql`select taskledger.complete(${done}, 'ok')`;
+  await claim("dead", [done, held, queued, running, succeeded, failed, cancelled, ...early]);
+  // Two are ended before their leases lapse. It had let go of the third.
+  await sql`update taskledger.tasks set worker = null, lease_token = null, lease_until = null, queued_at = now() where id = ${early[2]}`;
+  await sql`select taskledger.cancel(${early[0]}), taskledger.fail(${early[1]}, 'No'), taskledger.cancel(${early[2]})`;
+  await sql.begin((tx) => [
+    tx`select taskledger._act_as('dead')`,
+    tx`select taskledger.complete(${done}, 'ok')`,
+  ]);
   await claim("heir", [heirs]);
   for (const id of [queued, running, succeeded, failed, cancelled, heirs])
     await sql`select taskledger._record_lapse(${id}, true, null)`;
@@ -102,7 +108,7 @@ describeOnPostgres("Queues and Workers", () => {
       await page.goto(`${ledger.url}/console/workers`);
       await shows(
         page,
-        "It held 6 tasks: 1 waiting for the lease to lapse, 1 queued again, 1 taken over and unfinished, 1 succeeded elsewhere, 1 failed, 1 cancelled.",
+        "It held 8 tasks: 1 waiting for the lease to lapse, 1 queued again, 1 taken over and unfinished, 1 succeeded elsewhere, 2 failed, 2 cancelled.",
       );
       counts.push(...(await countsOn()));
       expect(counts.length).toBeGreaterThan(45);
@@ -126,7 +132,7 @@ describeOnPostgres("Queues and Workers", () => {
           );
         expect(Object.fromEntries(shown)).toEqual(Object.fromEntries(new URL(href).searchParams));
       }
-      expect((await ledger.list({ worker: "dead" })).tasks).toHaveLength(7);
+      expect((await ledger.list({ worker: "dead" })).tasks).toHaveLength(10);
       expect(page.problems).toEqual([]);
     });
 
@@ -164,7 +170,7 @@ describeOnPostgres("Queues and Workers", () => {
         "throwing failed 5 of 5 tasks in the last hour 5 × Made later … Pause",
         "erring error result 1 of 1 task in the last hour 1 × No such city Pause",
         "odd schedule broken It cannot start No such zone",
-        "bad schedule failed Its last run failed No such city",
+        "bad schedule failed Its last run returned an error result No such city",
       ]);
       expect(await page.locator("#latest-failed .line").allInnerTexts()).toEqual([
         "Made first",
@@ -172,6 +178,13 @@ describeOnPostgres("Queues and Workers", () => {
       ]);
       await button(page.locator("#trouble"), "Pause throwing").click();
       await shows(page, "throwing paused", "#trouble");
+
+      // As when there are too many failures to sort within a statement's time limit.
+      await sql`create or replace function taskledger._cause(message text) returns text
+        language plpgsql as 'begin raise query_canceled; end'`;
+      await page.reload();
+      await shows(page, "Sorting them by cause took too long", "#trouble");
+      await shows(page, "server down", "#trouble");
     });
   });
 });

@@ -59,7 +59,9 @@ async function operate(ledger, base, key) {
   await shows(page, "olga", "#history");
   const hrefs = [];
   for (const name of ["Workers", "Queues", "Tasks"]) {
-    hrefs.push(...(await page.locator("a").evaluateAll((links) => links.map(({ href }) => href))));
+    hrefs.push(
+      ...(await page.locator("a[href]").evaluateAll((links) => links.map(({ href }) => href))),
+    );
     await link(page.locator("header"), name).click();
     await shows(page, name, "h1");
   }

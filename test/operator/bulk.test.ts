@@ -79,6 +79,15 @@ test("a refusal stops no other task, and a child is not run beside its parent's 
   ]);
 });
 
+test("a failed undo is counted apart, since a retry does not start it over", async () => {
+  const ledger = await startHandlers({
+    job: (ctx) => ctx.step("charge", refuse, { undo: refuse }),
+  });
+  await ledger.run("job");
+  const count = () => post(ledger, "retry", { filter: { tool: "job" }, dryRun: true });
+  await expect.poll(async () => (await count()).byStatus).toEqual({ failed: 1, "failed undo": 1 });
+});
+
 describeOnPostgres("a selection", () => {
   async function setUp() {
     const { url, sql } = await freshDatabase();
@@ -158,6 +167,8 @@ test("the CLI says what a cancel takes along, and ls shows error results and why
   const run = (args, input) => cli(args, { env: { TASKLEDGER_URL: ledger.url }, input });
   await ledger.reaches(await ledger.submit("pair"), "waiting for children");
   await ledger.run("errs", { order: 10467 });
+  const leaves = await run(["cancel", "--tool", "leaf", "--dry-run"]);
+  expect(leaves.stdout).toContain("A parent waits for 2 of them");
   const [cancelled, listed] = await Promise.all([
     run(["cancel", "--owner", "local"], "yes\n"),
     run(["ls", "--search", "10467"]),

@@ -2,6 +2,7 @@ import { randomUUID } from "node:crypto";
 import { defineTask, NonRetryableError, z } from "taskledger";
 import { expect, test } from "vitest";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
+import { fail, startHandlers } from "../support/handlers.js";
 import { reaches, startLedger } from "../support/ledger.js";
 import { TOOLS } from "../support/tools.js";
 
@@ -47,6 +48,10 @@ const CAUSES = [
     [`Call failed (${status})`],
     [`HTTP/1.1 ${status}`],
   ]),
+  ["S3 is down for job 1", "S3 is down for job 2"],
+  ["EC2 is down for job 1"],
+  ["ORA-00942 in a7-s3-b", "ORA-00942 in b9"],
+  ["ORA-01017 in b9"],
   ["It exited with code 1"],
   ["It exited with code 137"],
   ["connect ECONNREFUSED 10.0.0.7:443", "connect ECONNREFUSED 10.0.0.8:80"],
@@ -123,6 +128,53 @@ describeOnPostgres("what needs attention", () => {
     expect(
       await sql`select recent_failures::int from taskledger.queue_stats where tool = 'tree'`,
     ).toEqual([{ recent_failures: 6 }]);
+  });
+
+  test("a failure that a resume keeps stays below the new task, and still needs attention", async () => {
+    const broken = new Set(["middle", "top"]);
+    const unlessBroken = (ctx, name) =>
+      ctx.step("finish", () => broken.has(name) && fail(new NonRetryableError("Broken")));
+    const ledger = await startHandlers({
+      leaf: (_, { bad }) => (bad ? fail(new NonRetryableError("No")) : "Fine"),
+      async middle(ctx) {
+        await ctx.map("parts", "leaf", [{ bad: true }, {}], { settled: true });
+        await unlessBroken(ctx, "middle");
+      },
+      async top(ctx) {
+        await ctx.call("first", "middle", {});
+        await unlessBroken(ctx, "top");
+      },
+    });
+    let { id } = await ledger.run("top");
+    const leaf = await ids(ledger, { tool: "leaf", status: "failed" });
+    // The second resume keeps a child that had itself kept the failure.
+    for (const mended of ["middle", "top"]) {
+      broken.delete(mended);
+      ({ id } = await ledger.wait(await ledger.retry(id, { resume: true })));
+      expect((await ledger.show(id)).tree[0].below).toMatchObject({ failed: 1, errorResults: 0 });
+      expect(await ids(ledger, { root: id, status: "failed" })).toEqual(leaf);
+      expect(await ids(ledger, { tool: "leaf", unresolved: true })).toEqual(leaf);
+    }
+    const page = await (await fetch(`${ledger.url}/console/tasks/${id}`)).text();
+    expect(page).toMatch(/Below it: .*1 failed/);
+    expect(await ids(ledger, { unresolved: true })).toEqual(leaf);
+  });
+
+  test("a rare cause is found at once among many failures", async () => {
+    const { url, sql } = await freshDatabase();
+    const ledger = await startLedger({ databaseUrl: url, worker: false, seal: false });
+    const [{ id }] = await sql`select taskledger.submit('job') as id`;
+    await sql`select taskledger.fail(${id}, 'Disk 3 is full')`;
+    await sql.begin(async (tx) => {
+      await tx`set local session_replication_role = replica`;
+      await tx`
+        insert into taskledger.tasks (id, owner, tool, status, finished_at, queued_at, status_message)
+        select ('f' || substr(md5(n::text), 2))::uuid, 'local', 'job', 'failed', now(), null,
+          repeat('Order ' || n || ' is gone. ', 30)
+        from generate_series(1, 10000) as n`;
+    });
+    const found = await ledger.list({ unresolved: true, cause: "Disk … is full" });
+    expect(found).toEqual({ tasks: [expect.objectContaining({ id })] });
   });
 
   test("the last hour is counted by the time that lists go by, though an event comes later", async () => {

@@ -158,7 +158,20 @@ describeOnPostgres("among many tasks", () => {
     const status = async (path) => (await fetch(ledger.url + path)).status;
     for (const path of ["tasks", "bulk/cancel", "schedules"]) {
       expect(await status(`/console/${path}?tool=echo&utm_source=x&fbclid=y`), path).toBe(200);
-      expect(await status(`/console/${path}?tool=echo&ownr=ann`), path).toBe(400);
+    }
+    // It may be a mistyped filter, so the page names it, and nothing is changed by the rest.
+    for (const path of ["tasks", "schedules"]) {
+      const page = await (await fetch(`${ledger.url}/console/${path}?owner=local&tol=x`)).text();
+      expect(page).toContain("ignored: <code>tol</code>");
+      expect(page).not.toContain("/bulk/");
+    }
+    expect(await status("/console/bulk/cancel?tool=echo&ownr=ann")).toBe(400);
+    for (const [pasted, leadsTo] of [
+      [`${id.toUpperCase()}).`, `/tasks/${id}`],
+      [id.slice(0, 20), `/tasks?search=${id.slice(0, 20)}`],
+    ]) {
+      const { url } = await fetch(`${ledger.url}/console/tasks/${pasted}`);
+      expect(url).toBe(`${ledger.url}/console${leadsTo}`);
     }
     expect(await status("/api/tasks?utm_source=x")).toBe(400);
   });

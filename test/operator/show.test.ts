@@ -89,6 +89,33 @@ test("show names where a task failed, and the failures below it", async () => {
   expect(stdout).toMatch(/leaf .* error result/);
 });
 
+test("an error result is never called completed, and show takes a link or part of an id", async () => {
+  const ledger = await startHandlers({
+    errs: () => ({ content: [], isError: true }),
+    top: (ctx) => ctx.call("part", "errs", {}),
+  });
+  const top = await ledger.run("top");
+  const [{ id }] = (await ledger.list({ parent: `${ledger.url}/console/tasks/${top.id}` })).tasks;
+  await ledger.wait(await ledger.retry(id));
+  const link = `${ledger.url}/console/tasks/${id}?utm_source=chat`;
+  const run = (...args) => cli(args, { env: { TASKLEDGER_URL: ledger.url } });
+  const [byPart, steps, ...outputs] = await Promise.all([
+    run("retry", id.slice(-8)),
+    show(ledger, top.id, "--list", "steps"),
+    show(ledger, link),
+    show(ledger, id.slice(0, 23), "--list", "attempts"),
+    run("cancel", link),
+  ]);
+  expect(byPart.stderr).toContain("only part of an id");
+  expect(steps.stdout).toContain("a child failed");
+  const pageOf = async (task) => (await fetch(`${ledger.url}/console/tasks/${task}`)).text();
+  expect(await pageOf(top.id)).toContain("a child failed");
+  for (const text of [...outputs.map(({ stdout, stderr }) => stdout + stderr), await pageOf(id)]) {
+    expect(text).toContain("error result");
+    expect(text).not.toContain("completed");
+  }
+});
+
 describeOnPostgres("in SQL too", () => {
   test("a running task names its slow steps, for as long as it is in them", async () => {
     const { url, sql } = await freshDatabase();

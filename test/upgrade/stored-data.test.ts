@@ -128,6 +128,9 @@ test.each(RELEASES.flatMap((version) => BACKENDS.map((backend) => [version, back
     expect(await ledger.submit("job", { middle: "nothing" }, { idempotencyKey: "once" })).toBe(
       ids.completed,
     );
+    // Those releases did not store how long a step took.
+    const page = await (await fetch(`${ledger.url}/console/tasks/${ids.completed}`)).text();
+    expect(page.match(/id="lane-step-first".*?<\/li>/)[0]).not.toContain("&lt;1ms");
 
     await ledger.startWorker();
     await ledger.answer(ids.asking, "colour", { action: "accept", content: { colour: "teal" } });

@@ -21,6 +21,10 @@ begin
   m := regexp_replace(m,
     $$(?:\mcode|[a-z_]Code|_code|[Ss]tatus|[Ee]rrno|signal|exit|SQLSTATE|HTTP(?:/[\d.]+)?|http)["' :=-]*\d{1,5}\M$$,
     e'\\&\x01', 'g');
+  -- So does a well-known name. No rule could tell S3 from the seat S3.
+  m := regexp_replace(m,
+    '(?<!-)\m(?:S3|EC2|R2|Route53|K8s|Auth0|OAuth2|IPv[46]|MD5|SHA-?(?:1|256|512)|UTF-?(?:8|16)|base64|MP[34]|ORA-\d{5})\M(?!-)',
+    e'\\&\x01', 'gi');
   if m ~ '\m[45][0-25]\d\M(?!\x01)' then
     m := regexp_replace(m,
       '(?:^|[(\[]|[:>…] |\m(?:[Ee]rror|[Cc]ode|returned|responded|answered|replied|got|with|said):? )'
@@ -42,6 +46,14 @@ end $body$;
 
 comment on function taskledger._cause is
   'Internal: a message with … for its ids, numbers and other values. Status and error codes stay.';
+
+create or replace function taskledger._pattern_of(cause text) returns text
+language sql immutable
+return case cause when 'No message' then '%'
+  else '%' || regexp_replace(regexp_replace(cause, '[\\%_]', '\\\&', 'g'), '[… ]+', '%', 'g') || '%' end;
+
+comment on function taskledger._pattern_of is
+  'Internal: a LIKE pattern that fits every message with this cause, and is much quicker to test.';
 
 create or replace function taskledger._divergence_of(task_id uuid) returns text
 language sql stable

@@ -63,7 +63,9 @@ language sql stable set jit = off set enable_seqscan = off as $$
   ),
   try (name, state, since, until) as materialized (
     select name, case kind when 'step' then 'done' else 'failed' end,
-      coalesce(started_at, case kind when 'step' then least(settled_at, created_at) end, created_at), created_at
+      -- A transaction began at settled_at. For a step of 0.1.0 that is only when its write began.
+      coalesce(started_at, case when kind = 'step' and settled_at < created_at - interval '100 ms'
+        then settled_at end, created_at), created_at
     from entry where kind in ('step', 'failure')
     union all
     select name, 'failed', later_tries[n], later_tries[n + 1]

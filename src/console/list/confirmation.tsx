@@ -51,7 +51,11 @@ export const Confirmation: FC<Props> = ({ base, action, filter, selection, count
       {handled === 0 && (
         <p class="counts">
           {statusesIn(counts).map(([status, text]) => (
-            <span class={`state ${status === "error result" ? "failed" : status}`}>{text}</span>
+            <span
+              class={`state ${status === "error result" || status === "failed undo" ? "failed" : status}`}
+            >
+              {text}
+            </span>
           ))}
         </p>
       )}

@@ -21,8 +21,8 @@ const FIRST = { search: "Search", tool: "Tool", status: "Status", phase: "Phase"
 // The type asks for every filter, since one without a field would be lost at the next submit.
 const FOLDED: Record<Exclude<keyof TaskFilter, keyof typeof FIRST>, Field> = {
   owner: { label: "Owner" },
-  parent: { label: "Parent", hint: "A task's id" },
-  root: { label: "Root", hint: "A task's id" },
+  parent: { label: "Parent", hint: "A task's id or URL" },
+  root: { label: "Root", hint: "A task's id or URL" },
   schedule: { label: "Schedule" },
   worker: { label: "Worker" },
   heldBy: { label: "Held now by", isRare: true },

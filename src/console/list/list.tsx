@@ -7,9 +7,10 @@ import { Time } from "../time.js";
 import { bulkUrl } from "./confirmation.js";
 import type { Query } from "./filter-form.js";
 
-type Props = Mounted & { query: Query; found: TaskList };
+type Props = Mounted & { query: Query; found: TaskList; offersChanges: boolean };
 
-export const List: FC<Props> = ({ base, query, found: { tasks, nextCursor, searchedTo } }) => {
+export const List: FC<Props> = ({ base, query, found, offersChanges }) => {
+  const { tasks, nextCursor, searchedTo } = found;
   const { cursor, ...first } = query;
   const { limit, ...filter } = first;
   const filtered = Object.keys(filter).length > 0;
@@ -19,7 +20,7 @@ export const List: FC<Props> = ({ base, query, found: { tasks, nextCursor, searc
   return (
     // A search that ran out of time would stop somewhere else at each refresh.
     <section id="list" data-live={searchedTo ? undefined : "2000"}>
-      {filtered && (tasks.length > 0 || searchedTo) && (
+      {offersChanges && filtered && (tasks.length > 0 || searchedTo) && (
         <nav id="bulk" class="links" aria-label="Change all that match">
           <span class="muted">All that match:</span>
           {offered.map((action) => (

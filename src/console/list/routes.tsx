@@ -3,8 +3,9 @@ import type { Database } from "../../db/database.js";
 import { LedgerError } from "../../errors.js";
 import { BULK_ACTIONS, headline, VERBS } from "../../operator/bulk-words.js";
 import { readTools } from "../../operator/fleet.js";
+import { listOptions } from "../../operator/overview.js";
 import { type Env, page, redirect } from "../page.js";
-import { queryOf } from "../query.js";
+import { Ignored, knownIn, queryOf } from "../query.js";
 import { listUrl } from "../task-table.js";
 import { bulkUrl, Confirmation } from "./confirmation.js";
 import { FilterForm } from "./filter-form.js";
@@ -21,9 +22,10 @@ export function listRoutes(db: Database): Hono<Env> {
 
   app.get("/tasks", async (c) => {
     const { base, operator } = c.var;
-    const query = queryOf(c);
-    if (Object.keys(c.req.query()).some((name) => !(name in query)))
-      return c.redirect(listUrl(base, query));
+    const given = queryOf(c);
+    if (Object.keys(c.req.query()).some((name) => !(name in given)))
+      return c.redirect(listUrl(base, given));
+    const { query, unknown } = knownIn(given, listOptions.shape);
     const [tools, found] = await Promise.all([
       readTools(db),
       operator.list(query).catch((error) => {
@@ -36,12 +38,13 @@ export function listRoutes(db: Database): Hono<Env> {
       <>
         <h1>Tasks</h1>
         <FilterForm base={base} filter={query} tools={tools.map((tool) => tool.name)} />
+        <Ignored names={unknown} />
         {refused ? (
           <p class="problem" role="alert">
             {found.message}
           </p>
         ) : (
-          <List base={base} query={query} found={found} />
+          <List base={base} query={query} found={found} offersChanges={unknown.length === 0} />
         )}
       </>
     );

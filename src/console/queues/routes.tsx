@@ -1,5 +1,6 @@
 import { Hono } from "hono";
 import type { Database } from "../../db/database.js";
+import { TooSlowError } from "../../errors.js";
 import { readServers } from "../../gateway/status.js";
 import { readAsking, readBrokenSchedules, readLatestFailures } from "../../operator/attention.js";
 import { readTools } from "../../operator/fleet.js";
@@ -14,9 +15,14 @@ import { recounted } from "../../operator/recount.js";
 import { type Env, page } from "../page.js";
 import { QueuesPage } from "./queues-page.js";
 
+/** Causes take the longest to count. In a flood of failures, the rest of the page must still load. */
+function ifTooSlow(error: unknown): undefined {
+  if (!(error instanceof TooSlowError)) throw error;
+}
+
 export function queuesRoutes(db: Database): Hono<Env> {
   const readCounts = recounted(
-    () => Promise.all([readQueueStats(db), readTroubles(db), readOutcomes(db)]),
+    () => Promise.all([readQueueStats(db), readTroubles(db).catch(ifTooSlow), readOutcomes(db)]),
     ([queues]) => tasksCounted(queues),
   );
   // These read failures of any age, so their cost does not go with that of the last hour.

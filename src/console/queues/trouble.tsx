@@ -14,7 +14,8 @@ import { listUrl } from "../task-table.js";
 import { type Counts, during, OUTCOME_FILTERS } from "./figures.js";
 
 export interface Problems extends Counts {
-  troubles: Trouble[];
+  /** Undefined if they could not be counted in time. */
+  troubles: Trouble[] | undefined;
   tools: ToolState[];
   servers: ServerStatus[];
   schedules: Shortlist<BrokenSchedule>;
@@ -131,6 +132,18 @@ function queueRows({ base, queues, tools }: Props): Child[] {
 }
 
 function troubleRows({ base, troubles, outcomes, tools }: Props): Child[] {
+  if (!troubles) {
+    return [
+      <Row
+        name="Failures"
+        kind="not counted"
+        href={listUrl(base, { unresolved: "true" })}
+        summary="List those that were not run again"
+      >
+        Sorting them by cause took too long. The table below has each tool's figures.
+      </Row>,
+    ];
+  }
   const canPause = new Set(tools.filter((t) => t.runsOnWorker && !t.paused).map((t) => t.name));
   return Object.entries(KINDS).flatMap(([name, kind]) =>
     troubles
@@ -167,14 +180,18 @@ function troubleRows({ base, troubles, outcomes, tools }: Props): Child[] {
 }
 
 function scheduleRows({ base, schedules: { rows, total } }: Props): Child[] {
-  const listed = rows.map(({ name, taskId, message }) => (
+  const listed = rows.map(({ name, taskId, isError, message }) => (
     <Row
       name={name}
       kind={taskId ? "schedule failed" : "schedule broken"}
       href={
         taskId ? `${base}/tasks/${taskId}` : `${base}/schedules?${new URLSearchParams({ name })}`
       }
-      summary={taskId ? "Its last run failed" : "It cannot start"}
+      summary={
+        taskId
+          ? `Its last run ${isError ? "returned an error result" : "failed"}`
+          : "It cannot start"
+      }
     >
       {fitText(message ?? "", MESSAGE_LENGTH)}
     </Row>

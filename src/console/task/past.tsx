@@ -47,16 +47,17 @@ export const Steps: List<StepLine, { final: boolean }> = ({ place, stretch, fina
   <Paged place={place} list="steps" title="Steps and waits" stretch={stretch}>
     <table class="cards">
       <tbody>
-        {stretch.rows.map(({ kind, name, state, message, value, overcome }) => {
+        {stretch.rows.map(({ kind, name, state, message, value, overcome, childFailed }) => {
           const query = new URLSearchParams({ kind, name });
           const failed = kind === "failure";
           const stands = final && state === "waiting" ? "unfinished" : state.replace("_", " ");
+          const ending = childFailed ? "a child failed" : failed ? "failed" : stands;
           return (
             <tr id={`step-${query}`}>
               <th class="name">{name}</th>
               <td class="muted">{failed ? "step" : kind}</td>
-              <td class={overcome ? "muted" : failed ? "bad" : undefined}>
-                {overcome ? "failed at first" : failed ? "failed" : stands}
+              <td class={overcome ? "muted" : failed || childFailed ? "bad" : undefined}>
+                {overcome ? "failed at first" : ending}
               </td>
               <td class="line wide">
                 {failed || value === null ? (

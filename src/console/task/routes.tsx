@@ -11,10 +11,12 @@ import { readCurrent } from "../../operator/overview.js";
 import { readAttempts, readEvents, readFiles, readSteps } from "../../operator/past.js";
 import { readStanding } from "../../operator/standing.js";
 import { readTimeline } from "../../operator/timeline.js";
+import { isTaskId, taskIdIn } from "../../task/id.js";
 import { takeAnswer } from "../answer.js";
 import { type Env, page, redirect } from "../page.js";
 import type { Refused } from "../question-form.js";
 import { readTaskCards } from "../questions/read.js";
+import { listUrl } from "../task-table.js";
 import { OUTPUT_SHOWN } from "./files.js";
 import { sendKeyOf, typedIn, type Unsent } from "./message-form.js";
 import { TaskPage } from "./task-page.js";
@@ -71,7 +73,14 @@ export function taskRoutes(db: Database, messages: Messages): Hono<Env> {
     return redirect(c, `${c.var.base}/tasks/${id}`, notice);
   }
 
-  app.get("/tasks/:id", (c) => show(c, c.req.param("id")));
+  // A pasted link may be cut short, or have the end of its sentence on it.
+  app.on("GET", ["/tasks/:id", "/tasks/:id/"], (c) => {
+    const given = c.req.param("id") ?? "";
+    if (isTaskId(given)) return show(c, given);
+    const { base } = c.var;
+    const id = taskIdIn(`/tasks/${given}`);
+    return c.redirect(id ? `${base}/tasks/${id}` : listUrl(base, { search: given }));
+  });
 
   app.post("/tasks/:id/cancel", async (c) => {
     const id = c.req.param("id");

@@ -17,6 +17,7 @@ export const TASK_STYLE = `
 #task #status p { margin: 0; }
 #task #status progress { margin-bottom: .4rem; }
 #task #send { padding-block: .5rem; }
+#task #retries select { margin: 0 .4rem .3rem 0; max-width: 100%; }
 #task #cause .bounded { max-height: 12rem; }
 
 #timeline .bounded { max-height: min(36rem, 70vh); }
@@ -27,6 +28,7 @@ export const TASK_STYLE = `
 .lanes svg { display: block; width: 100%; height: 1.5rem; grid-column: -2; }
 .lanes rect { fill: var(--tone, var(--muted)); }
 .lanes .several { --tone: color-mix(in srgb, var(--accent) 45%, var(--card)); }
+#timeline .retrying { --tone: color-mix(in srgb, var(--bad) 50%, var(--card)); }
 .lanes .cut { fill: color-mix(in srgb, var(--muted) 14%, transparent); }
 .lanes .scale { position: sticky; top: 0; border: 0; background: var(--card); }
 .lanes .scale svg { height: 1.1rem; fill: var(--muted); font-size: .75rem; }
@@ -39,5 +41,6 @@ export const TASK_STYLE = `
 .history li { position: relative; padding: 0 0 .7rem 1.1rem; border-left: 1px solid var(--line); }
 .history li:last-child { border-color: transparent; padding-bottom: 0; }
 .history li::before { content: ""; position: absolute; left: -5px; top: .45rem; width: 9px; height: 9px; border-radius: 50%; background: var(--tone, var(--muted)); }
+.history .error_result { --tone: var(--bad); }
 .history small { display: block; }
 `;

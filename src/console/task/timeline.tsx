@@ -6,7 +6,7 @@ import type { CurrentTask } from "../../operator/overview.js";
 import type { Bar, Lane, TaskTimeline } from "../../operator/timeline.js";
 import type { Mounted } from "../layout.js";
 import { listUrl } from "../task-table.js";
-import { type Axis, axisOf } from "./axis.js";
+import { type Axis, axisOf, type Span } from "./axis.js";
 import { Bounded } from "./data.js";
 
 const TONES: Record<string, string> = {
@@ -32,6 +32,9 @@ const MOST_CUTS_NAMED = 3;
 const TRIES_KEPT = 51;
 
 const percent = (place: number): string => `${place.toFixed(2)}%`;
+
+/** Empty for a step whose start is not stored: a very quick one, or one of an earlier release. */
+const lengthOf = ({ from, to }: Span): string => (to > from ? formatPrecisely(to - from) : "");
 
 export const Timeline: FC<Mounted & { task: CurrentTask; timeline: TaskTimeline }> = ({
   base,
@@ -175,13 +178,13 @@ const Row: FC<{ id: string; name: Child; note?: Child; bars: Bar[]; axis: Axis }
 }) => {
   const [from = axis.from, to = from] = [bars[0]?.from, bars.at(-1)?.to];
   const start = `Starts after ${formatPrecisely(from - axis.from)}`;
-  const parts = bars.map((bar) => `${bar.state} ${formatPrecisely(bar.to - bar.from)}`);
+  const parts = bars.map((bar) => `${bar.state} ${lengthOf(bar)}`.trim());
   return (
     <li id={id}>
       <div>
         {name} <small class="muted">{note}</small>
       </div>
-      <span class="number muted">{formatPrecisely(to - from)}</span>
+      <span class="number muted">{lengthOf({ from, to })}</span>
       <svg role="img" aria-label={[start, ...(parts.length > 10 ? [] : parts)].join(", ")}>
         {axis.cuts.map((cut) => (
           <rect

@@ -37,7 +37,7 @@ const Trouble: FC<Mounted & { node: TreeNode; suffix?: string }> = ({ base, node
 );
 
 export const Tree: FC<Mounted & { nodes: TreeNode[] }> = ({ base, nodes }) =>
-  nodes[0] ? (
+  nodes[0] && nodes.length > 1 ? (
     <section id="children" class="tree">
       <h2>Children</h2>
       <Bounded name="Children">

@@ -1,4 +1,6 @@
-create or replace function taskledger._cancel_effects(ids uuid[], out children integer, out undos integer)
+create or replace function taskledger._cancel_effects(
+  ids uuid[], out children integer, out undos integer, out awaited integer
+)
 language sql stable set jit = off set enable_seqscan = off as $$
   with recursive ending as (
     select t.id, t.has_children, t.has_undo, false as is_child from taskledger.tasks t where t.id = any (ids)
@@ -9,8 +11,10 @@ language sql stable set jit = off set enable_seqscan = off as $$
     ) as c
     where ending.has_children
   )
-  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer from ending
+  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer,
+    (select count(*)::integer from taskledger.tasks t where t.id = any (ids) and t.parent_step is not null)
+  from ending
 $$;
 
 comment on function taskledger._cancel_effects is
-  'Internal: how many descendants a cancel of these tasks takes along, and how many undos it starts.';
+  'Internal: how many descendants a cancel of these tasks takes along, how many undos it starts, and how many of them a parent waits for.';

@@ -6,7 +6,11 @@ language sql stable set jit = off set enable_seqscan = off as $$
     then array(select w.id from taskledger._awaiting(s.parent_id) w) end
   from (
     select t.id, t.parent_id, t.parent_step,
-      case when t.is_error and t.status = 'completed' then 'error result' else t.status end as outcome,
+      case
+        when t.undo_of is not null and t.finished_at is not null then 'failed undo'
+        when t.is_error and t.status = 'completed' then 'error result'
+        else t.status
+      end as outcome,
       case
         when action = 'proceed' then
           case when t.waiting_for is distinct from 'diverged' or t.finished_at is not null then 'notDiverged' end
@@ -24,10 +28,7 @@ language sql stable set jit = off set enable_seqscan = off as $$
         when (select true from taskledger.tasks r where r.retry_of = t.id limit 1) then 'retried'
         when t.undo_of is not null and not taskledger._is_open_undo(t) then 'closedUndo'
         when t.tool not in (select name from taskledger.tools where runs_on_worker) then 'noWorker'
-        when t.parent_step is not null and (
-          select true from taskledger._awaiting(t.parent_id) above
-          where (select true from taskledger.tasks r where r.retry_of = above.id limit 1) limit 1
-        ) then 'parentRetried'
+        when t.parent_step is not null and taskledger._was_run_again(t.id, t.parent_id) then 'parentRetried'
         when action = 'retry' then null
         when t.undo_of is null and taskledger._is_undone(t) then 'undone'
         when taskledger._resume_refusal(t.id) is not null then 'notResumable'
