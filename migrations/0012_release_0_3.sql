@@ -234,6 +234,7 @@ CREATE TABLE "taskledger"."withdrawn_questions" (
 );
 --> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" DROP CONSTRAINT "kind_is_known";--> statement-breakpoint
+DROP INDEX "taskledger"."tasks_queue";--> statement-breakpoint
 ALTER TABLE "taskledger"."workers" ALTER COLUMN "lease_ms" DROP DEFAULT;--> statement-breakpoint
 ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "call_hash" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "latest_id" uuid;--> statement-breakpoint
@@ -241,6 +242,7 @@ ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "origin_id" uuid;--> statem
 ALTER TABLE "taskledger"."child_outcomes" ADD COLUMN "had_journal" boolean;--> statement-breakpoint
 ALTER TABLE "taskledger"."deliveries" ADD COLUMN "refusal" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."follow_ups" ADD COLUMN "id" bigint PRIMARY KEY NOT NULL GENERATED ALWAYS AS IDENTITY (sequence name "taskledger"."follow_ups_id_seq" INCREMENT BY 1 MINVALUE 1 MAXVALUE 9223372036854775807 START WITH 1 CACHE 1);--> statement-breakpoint
+ALTER TABLE "taskledger"."rate_buckets" ADD COLUMN "release_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."schedules" ADD COLUMN "started_by" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."servers" ADD COLUMN "owners" integer DEFAULT 0 NOT NULL;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_events" ADD COLUMN "source_ids" uuid[];--> statement-breakpoint
@@ -273,6 +275,7 @@ ALTER TABLE "taskledger"."tasks" ADD COLUMN "unique_key" text;--> statement-brea
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "started_by" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "hook_for" uuid;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "reported_steps" json;--> statement-breakpoint
+ALTER TABLE "taskledger"."tasks" ADD COLUMN "held_by" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_seconds" double precision;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "unique_path" text;--> statement-breakpoint
@@ -310,15 +313,18 @@ CREATE INDEX "webhook_posts_by_subscription" ON "taskledger"."webhook_posts" USI
 CREATE INDEX "withdrawn_questions_by_root" ON "taskledger"."withdrawn_questions" USING btree ("root_id","at") WHERE root_id is not null;--> statement-breakpoint
 CREATE INDEX "withdrawn_questions_approvals" ON "taskledger"."withdrawn_questions" USING btree ("at") WHERE approvers is not null;--> statement-breakpoint
 CREATE INDEX "child_outcomes_failed" ON "taskledger"."child_outcomes" USING btree ("latest_id") WHERE latest_id is not null;--> statement-breakpoint
+CREATE INDEX "rate_buckets_due" ON "taskledger"."rate_buckets" USING btree ("release_at") WHERE release_at is not null;--> statement-breakpoint
 CREATE INDEX "task_steps_closed_by_root" ON "taskledger"."task_steps" USING btree ("root_id","settled_at") WHERE root_id is not null and state <> 'waiting';--> statement-breakpoint
 CREATE INDEX "task_steps_closed_approvals" ON "taskledger"."task_steps" USING btree ("settled_at") WHERE approvers is not null and state <> 'waiting';--> statement-breakpoint
 CREATE INDEX "task_steps_by_approver" ON "taskledger"."task_steps" USING btree ("settled_by","settled_at") WHERE approvers is not null and state = 'done';--> statement-breakpoint
 CREATE INDEX "task_steps_by_key" ON "taskledger"."task_steps" USING btree ("key","state") WHERE key is not null;--> statement-breakpoint
+CREATE INDEX "tasks_held" ON "taskledger"."tasks" USING btree ("held_by") WHERE held_by is not null and finished_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_of_adapters" ON "taskledger"."tasks" USING btree ("id") WHERE deadline_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_undos" ON "taskledger"."tasks" USING btree ("undo_of") WHERE undo_of is not null;--> statement-breakpoint
 CREATE INDEX "tasks_open_undos" ON "taskledger"."tasks" USING btree ("owner") WHERE waiting_for = 'earlier' or (undo_of is not null and status <> 'completed' and undo_closed is null);--> statement-breakpoint
 CREATE UNIQUE INDEX "tasks_unique" ON "taskledger"."tasks" USING btree ("unique_key","owner","tool") WHERE unique_key is not null and finished_at is null;--> statement-breakpoint
 CREATE UNIQUE INDEX "tasks_unique_as_sent" ON "taskledger"."tasks" USING btree ("sent_key","owner","tool") WHERE sent_key is not null and finished_at is null;--> statement-breakpoint
+CREATE INDEX "tasks_queue" ON "taskledger"."tasks" USING btree ("tool","owner","limit_key","priority" DESC NULLS FIRST,"queued_at") WHERE queued_at is not null and not suspect and held_by is null;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD CONSTRAINT "kind_is_known" CHECK (kind in ('step', 'failure', 'sleep', 'signal', 'question', 'message', 'children', 'patch', 'defaults', 'late', 'repeat', 'began', 'final', 'unheard', 'tail'));
 
 -- sql/tables/callbacks.sql
@@ -532,6 +538,16 @@ comment on column taskledger.plain_calls.seen_at is 'When its process last said 
 comment on column taskledger.plain_calls.ended_at is
   'Equal calls that arrive from this time on are repeats. Null while it is open, and -infinity if it was cut short.';
 comment on column taskledger.plain_calls.joined_at is 'When a repeat last joined the task.';
+
+-- sql/tables/rate_buckets.sql
+comment on table taskledger.rate_buckets is
+  'Where each rate limit stands for each key. A key that has been idle has no row.';
+comment on column taskledger.rate_buckets.id is
+  'A hash of the limit and the key.';
+comment on column taskledger.rate_buckets.next_at is
+  'When the starts so far will have been paid for, at the limit''s rate.';
+comment on column taskledger.rate_buckets.release_at is
+  'When claims will look again at the tasks that name it in held_by. Null if there are none.';
 
 -- sql/tables/rules.sql
 comment on table taskledger.rule_versions is
@@ -924,6 +940,8 @@ comment on column taskledger.tasks.tree_id is
   'Its topmost ancestor, whether or not that waits for it.';
 comment on column taskledger.tasks.reported_steps is
   'The steps that a run was last seen in. The view running_steps has those that it is still in.';
+comment on column taskledger.tasks.held_by is
+  'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
 
 -- sql/tables/tools.sql
 comment on table taskledger.tools is
@@ -1905,42 +1923,6 @@ end $$;
 comment on function taskledger._check_tree is
   'Internal: refuses children that would give their tree this size, if it is over the limit.';
 
--- sql/functions/children/count_below.sql
--- Reads the tree a level at a time, and stops after `at_most` tasks. There is a row for the task
--- itself, and for each descendant that has a failure or an error result below it.
-create or replace function taskledger._count_below(task_id uuid, at_most integer)
-returns table (id uuid, failed integer, error_results integer, counted_all boolean)
-language sql stable set jit = off set enable_seqscan = off as $$
-  with recursive level as (
-    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors
-    union all
-    select next.* from level cross join lateral (
-      select array_agg(c.id), level.seen + count(*),
-        array_agg(c.parent_id) filter (where c.status = 'failed'),
-        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error)
-      from (
-        select t.id, t.parent_id, t.status, t.is_error from taskledger.tasks t
-        where t.parent_id = any (level.ids) limit at_most + 1 - level.seen
-      ) as c
-    ) as next
-    where level.ids is not null and level.seen <= at_most
-  ),
-  holder (id, failed, error_results) as (
-    select parent, sum(failed), sum(1 - failed) from (
-      select unnest(of_failed), 1 from level union all select unnest(of_errors), 0 from level
-    ) as bad (parent, failed) group by parent
-    union all
-    select (select t.parent_id from taskledger.tasks t where t.id = holder.id), failed, error_results
-    from holder where holder.id <> task_id
-  )
-  select id, sum(failed)::integer, sum(error_results)::integer, (select max(seen) <= at_most from level)
-  from (select * from holder union all select task_id, 0, 0) as each
-  group by id
-$$;
-
-comment on function taskledger._count_below is
-  'Internal: counts the failures and error results below a task, and below each branch that has any.';
-
 -- sql/functions/children/count_down.sql
 create or replace function taskledger._count_down(
   id uuid, name text, finished integer, freed integer, failed_index integer
@@ -2067,6 +2049,22 @@ end $$;
 
 comment on function taskledger._grow_tree is
   'Internal: counts new children into their tree, or refuses them.';
+
+-- sql/functions/children/kept_children.sql
+-- A failure's outcome is copied too, but it stands only if the entry of its call was.
+create or replace function taskledger._kept_children(resumed_id uuid)
+returns table (id uuid, name text, index integer)
+language sql stable as $$
+  select o.child_id, o.name, o.index from taskledger.child_outcomes o
+  where o.task_id = resumed_id and o.index >= 0
+    and (select t.parent_id is distinct from resumed_id from taskledger.tasks t where t.id = o.child_id)
+    and (o.failure is null or (
+      select true from taskledger.task_steps s
+      where (s.task_id, s.kind, s.name) = (resumed_id, 'children', o.name)))
+$$;
+
+comment on function taskledger._kept_children is
+  'Internal: the children of earlier tasks whose outcomes a resumed task has kept.';
 
 -- sql/functions/children/match_children.sql
 -- `earlier` is the index of the child that has the item's tool and arguments. Equal items each get
@@ -2880,7 +2878,9 @@ comment on function taskledger._unreceived is
   'Internal: how many messages a task has accepted, and will never receive.';
 
 -- sql/functions/operator/bulk/cancel_effects.sql
-create or replace function taskledger._cancel_effects(ids uuid[], out children integer, out undos integer)
+create or replace function taskledger._cancel_effects(
+  ids uuid[], out children integer, out undos integer, out awaited integer
+)
 language sql stable set jit = off set enable_seqscan = off as $$
   with recursive ending as (
     select t.id, t.has_children, t.has_undo, false as is_child from taskledger.tasks t where t.id = any (ids)
@@ -2891,11 +2891,13 @@ language sql stable set jit = off set enable_seqscan = off as $$
     ) as c
     where ending.has_children
   )
-  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer from ending
+  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer,
+    (select count(*)::integer from taskledger.tasks t where t.id = any (ids) and t.parent_step is not null)
+  from ending
 $$;
 
 comment on function taskledger._cancel_effects is
-  'Internal: how many descendants a cancel of these tasks takes along, and how many undos it starts.';
+  'Internal: how many descendants a cancel of these tasks takes along, how many undos it starts, and how many of them a parent waits for.';
 
 -- sql/functions/operator/bulk/change_batch.sql
 -- `matching` are those of `ids` that the filter still matches. The caller holds their rows.
@@ -2987,6 +2989,10 @@ begin
   m := regexp_replace(m,
     $$(?:\mcode|[a-z_]Code|_code|[Ss]tatus|[Ee]rrno|signal|exit|SQLSTATE|HTTP(?:/[\d.]+)?|http)["' :=-]*\d{1,5}\M$$,
     e'\\&\x01', 'g');
+  -- So does a well-known name. No rule could tell S3 from the seat S3.
+  m := regexp_replace(m,
+    '(?<!-)\m(?:S3|EC2|R2|Route53|K8s|Auth0|OAuth2|IPv[46]|MD5|SHA-?(?:1|256|512)|UTF-?(?:8|16)|base64|MP[34]|ORA-\d{5})\M(?!-)',
+    e'\\&\x01', 'gi');
   if m ~ '\m[45][0-25]\d\M(?!\x01)' then
     m := regexp_replace(m,
       '(?:^|[(\[]|[:>…] |\m(?:[Ee]rror|[Cc]ode|returned|responded|answered|replied|got|with|said):? )'
@@ -3009,6 +3015,14 @@ end $body$;
 comment on function taskledger._cause is
   'Internal: a message with … for its ids, numbers and other values. Status and error codes stay.';
 
+create or replace function taskledger._pattern_of(cause text) returns text
+language sql immutable
+return case cause when 'No message' then '%'
+  else '%' || regexp_replace(regexp_replace(cause, '[\\%_]', '\\\&', 'g'), '[… ]+', '%', 'g') || '%' end;
+
+comment on function taskledger._pattern_of is
+  'Internal: a LIKE pattern that fits every message with this cause, and is much quicker to test.';
+
 create or replace function taskledger._divergence_of(task_id uuid) returns text
 language sql stable
 return (select d.cause from taskledger.divergences d where d.task_id = _divergence_of.task_id);
@@ -3025,22 +3039,6 @@ end;
 
 comment on function taskledger._trouble_of is
   'Internal: the message of a task by which common_errors and the filter `cause` group it.';
-
--- sql/functions/operator/descendants.sql
--- A level at a time is one index scan, however wide the level is.
-create or replace function taskledger._descendants(task_id uuid) returns setof uuid
-language sql stable rows 100 set jit = off set enable_seqscan = off as $$
-  with recursive level (ids) as (
-    select array(select t.id from taskledger.tasks t where t.parent_id = task_id)
-    union all
-    select array(select t.id from taskledger.tasks t where t.parent_id = any (level.ids))
-    from level where level.ids <> '{}'
-  )
-  select unnest(ids) from level
-$$;
-
-comment on function taskledger._descendants is
-  'Internal: the ids of all the tasks below a task, at any depth.';
 
 -- sql/functions/operator/find_in.sql
 -- Only the member that holds the text is opened at each level, so a large value is not taken apart.
@@ -3098,20 +3096,34 @@ comment on function taskledger._is_refused is
 
 create or replace function taskledger._was_run_again(task_id uuid, waiter_id uuid) returns boolean
 language plpgsql stable set enable_seqscan = off as $$
+declare
+  -- A resume below has kept the failure, so only a retry from the start runs it again.
+  is_kept boolean := false;
 begin
-  while not exists (select from taskledger.tasks r where r.retry_of = task_id) loop
-    if waiter_id is null then
-      return false;
+  if exists (select from taskledger.tasks r where r.retry_of = task_id) then
+    return true;
+  end if;
+  while waiter_id is not null loop
+    if exists (select from taskledger.tasks r where r.retry_of = waiter_id) then
+      if exists (
+        select from taskledger.tasks r, taskledger.tasks c
+        where r.retry_of = waiter_id and c.id = task_id and (r.origin_id is null or not is_kept and (
+          select true from taskledger._kept_children(r.id) k
+          where (k.name, k.index, k.id) = (c.parent_step, c.parent_index, c.id)) is null)
+      ) then
+        return true;
+      end if;
+      is_kept := true;
     end if;
     task_id := waiter_id;
     waiter_id := (
       select t.parent_id from taskledger.tasks t where t.id = task_id and t.parent_step is not null);
   end loop;
-  return true;
+  return false;
 end $$;
 
 comment on function taskledger._was_run_again is
-  'Internal: whether a task, or an ancestor that waited for it, has been retried or resumed.';
+  'Internal: whether a task has been retried or resumed, by itself or with an ancestor that waited for it.';
 
 -- A failed undo is in _stuck_undos, for longer than an hour.
 create or replace function taskledger._is_unresolved(t taskledger.tasks) returns boolean
@@ -3123,31 +3135,37 @@ comment on function taskledger._is_unresolved is
   'Internal: whether a task failed or returned an error result, and nobody has run it again.';
 
 -- sql/functions/operator/left_behind.sql
--- The event of a lapse is the sweeper's, so the claim before it tells whose lease it was.
+-- A dead worker loses a task when its lease lapses, or when someone else ends the task first. That
+-- event is not the worker's, so the claim before it tells whose lease it was.
 create or replace function taskledger.left_behind()
 returns table (worker text, task_id uuid, tool text, fate text)
 language sql stable rows 100 set enable_seqscan = off set jit = off as $$
   with gone as materialized (
-    select w.id, w.alive_until - taskledger._ms(w.lease_ms) as seen_at
+    select w.id, w.alive_until - taskledger._ms(w.lease_ms) as seen_at, w.alive_until
     from taskledger.workers w where w.alive_until <= now()
   ),
-  lapse as materialized (
+  loss as materialized (
     select e.id, e.task_id, e.at from taskledger.task_events e
-    where e.event = 'lease_lapsed' and e.at >= (select min(seen_at) from gone)
+    where e.at >= (select min(seen_at) from gone) and (e.event = 'lease_lapsed'
+      or (e.event = 'cancelled' and e.attempt > 0)
+      -- Nearly all of these are a worker's own, and are ruled out without a look at their tasks.
+      or (e.event in ('completed', 'failed') and e.actor not in (select id from taskledger.workers)
+        and exists (select from gone where e.at between seen_at and alive_until + interval '1 minute')))
   ),
   abandoned (worker, task_id, claimed_since) as (
     select t.worker, t.id, false from taskledger.tasks t
     where t.worker is not null and t.worker in (select id from gone)
     union all
-    select gone.id, lapse.task_id, claims.latest > lapse.id
-    from lapse
+    select gone.id, loss.task_id, claims.latest > loss.id
+    from loss
     cross join lateral (
-      select (array_agg(e.actor order by e.id desc) filter (where e.id < lapse.id))[1] as holder,
-        max(e.id) as latest
-      from taskledger.task_events e
-      where e.task_id = lapse.task_id and e.event in ('started', 'resumed')
+      select max(e.id) filter (where is_claim) as latest,
+        (array_agg(case when is_claim then e.actor end order by e.id desc) filter (where e.id < loss.id))[1] as holder
+      from taskledger.task_events e, lateral (select e.event in ('started', 'resumed')) as kind (is_claim)
+      where e.task_id = loss.task_id
+        and (is_claim or e.event in ('waiting', 'released', 'diverged', 'retrying', 'lease_lapsed'))
     ) as claims
-    join gone on gone.id = claims.holder and lapse.at >= gone.seen_at
+    join gone on gone.id = claims.holder and loss.at >= gone.seen_at
   )
   select distinct on (a.worker, a.task_id) a.worker, t.id, t.tool,
     case
@@ -3281,49 +3299,48 @@ comment on column taskledger._recent_outcomes.outcome is 'succeeded, error resul
 comment on column taskledger._recent_outcomes.message is 'Its status message.';
 comment on column taskledger._recent_outcomes.task_id is 'The task, which may have been removed.';
 
--- sql/functions/operator/tree_summary.sql
--- After one wide map the planner expects every task to have as many children, hence the settings.
-create or replace function taskledger._tree_summary(
-  task_id uuid, children integer, nodes integer, counted integer
-) returns table (
-  level integer, id uuid, parent_id uuid, step text, index integer, tool text, status text,
-  is_error boolean, status_message text, counts json, error_results integer, below json
+-- sql/functions/operator/set_paused.sql
+create or replace function taskledger._set_paused(
+  tool text, schedule text, wanted boolean, out kind text, out changed boolean
 )
-language sql stable set jit = off set enable_seqscan = off as $$
-  with recursive below as materialized (select * from taskledger._count_below(task_id, counted)),
-  node as (
-    select 0 as level, task_id as id, '{}'::bigint[] as path
-    union all
-    select node.level + 1, c.id, node.path || c.place
-    from node cross join lateral (
-      select id, row_number() over (order by is_bad desc, created_at, parent_index) as place from (
-        select id, created_at, parent_index,
-          status = 'failed' or is_error or id in (select b.id from below b) as is_bad
-        from taskledger.tasks where parent_id = node.id
-        order by is_bad desc, status = 'input_required' desc, status = 'working' desc,
-          created_at, parent_index
-        limit children) as listed
-    ) as c
-  )
-  select level, t.id, t.parent_id, t.parent_step, t.parent_index, t.tool, t.status, t.is_error,
-    left(t.status_message, 200), own.counts, own.error_results,
-    json_build_object('failed', coalesce(b.failed, 0), 'errorResults', coalesce(b.error_results, 0),
-      'countedAll', (select counted_all from below limit 1))
-  from (select * from node limit nodes) as node
-  left join below b on b.id = node.id
-  cross join lateral (select * from taskledger.tasks where id = node.id offset 0) as t
-  cross join lateral (
-    select coalesce(json_object_agg(status, tasks), '{}') as counts,
-      coalesce(sum(errors) filter (where status = 'completed'), 0)::integer as error_results
-    from (
-      select status, count(*) as tasks, count(*) filter (where is_error) as errors
-      from taskledger.tasks where parent_id = t.id group by status) as by_status
-  ) as own
-  order by path
-$$;
+language plpgsql as $$
+declare
+  target text := coalesce(tool, schedule);
+  runs_on_worker boolean;
+begin
+  if num_nonnulls(tool, schedule) <> 1 then
+    raise exception 'Name one tool or one schedule' using errcode = 'TL400';
+  end if;
+  -- Tasks can be submitted before any process has declared their tool.
+  insert into taskledger.tools (name, runs_on_worker)
+  select t.tool, true from taskledger.tasks t
+  where wanted and t.tool = _set_paused.tool and t.queued_at is not null and not t.suspect
+    and t.held_by is null
+  limit 1
+  on conflict do nothing;
 
-comment on function taskledger._tree_summary(uuid, integer, integer, integer) is
-  'Internal: the top of a task''s tree, with each listed task''s children counted by status, and the failures below it.';
+  select p.runs_on_worker or p.paused into runs_on_worker from taskledger.tools p where p.name = tool;
+  if runs_on_worker then
+    kind := 'tool';
+    update taskledger.tools p set paused = wanted where p.name = target and p.paused <> wanted;
+    changed := found;
+    perform taskledger._hint('queued');
+  elsif exists (select from taskledger.schedules s where s.name = target) then
+    kind := 'schedule';
+    update taskledger.schedules s set paused = wanted where s.name = target and s.paused <> wanted;
+    changed := found;
+  elsif not runs_on_worker then
+    raise exception 'No worker runs the tool %, so it cannot be paused', to_json(target)
+      using errcode = 'TL409';
+  else
+    raise exception 'There is no % named %',
+      case when tool is null then 'schedule' else 'task tool or schedule' end, to_json(target)
+      using errcode = 'TL404';
+  end if;
+end $$;
+
+comment on function taskledger._set_paused is
+  'Internal: pauses or unpauses a tool or a schedule.';
 
 -- sql/functions/operator/why_unserved.sql
 -- A worker that cannot write cannot report that either, so its silence has to tell.
@@ -3790,6 +3807,31 @@ end $$;
 comment on function taskledger._limit_key is
   'Internal: the arguments that a task''s limits go by.';
 
+-- sql/functions/queue/limits/lock_limits.sql
+create or replace function taskledger._limit_lock(id text) returns bigint
+language sql immutable
+return hashtextextended('taskledger limit ' || id, 0);
+
+comment on function taskledger._limit_lock is
+  'Internal: the key of a limit''s advisory lock.';
+
+-- Other workers' claims are invisible until they commit, so a limit is counted under a lock.
+create or replace function taskledger._lock_limits(limits jsonb) returns boolean
+language plpgsql as $$
+declare
+  id text;
+begin
+  for id in select l.id from jsonb_to_recordset(limits) as l (id text) order by l.id loop
+    if not pg_try_advisory_xact_lock(taskledger._limit_lock(id)) then
+      return false;
+    end if;
+  end loop;
+  return true;
+end $$;
+
+comment on function taskledger._lock_limits is
+  'Internal: takes the locks under which limits are counted, if they are free.';
+
 -- sql/functions/queue/limits/rekey.sql
 -- Returns whether any task was moved, or null if the lane's key is already up to date.
 create or replace function taskledger._rekey(tool text, limits jsonb, owner text, key text)
@@ -3808,7 +3850,7 @@ begin
   where t.id = any (array(
     select q.id from taskledger.tasks q
     where (q.tool, q.owner, q.limit_key) = (_rekey.tool, _rekey.owner, key)
-      and q.queued_at is not null and not q.suspect
+      and q.queued_at is not null and not q.suspect and q.held_by is null
     order by q.priority desc, q.queued_at
     limit 2000
     for no key update skip locked));
@@ -3817,6 +3859,108 @@ end $$;
 
 comment on function taskledger._rekey is
   'Internal: moves tasks that were queued before their limits or defaults to the right lanes.';
+
+-- sql/functions/queue/limits/release_held.sql
+-- Returns whether any task came back. A bucket with a task that is locked stays due.
+create or replace function taskledger._release_held(buckets text[]) returns boolean
+language plpgsql as $$
+declare
+  released boolean;
+begin
+  buckets := array(
+    select b.id from taskledger.rate_buckets b where b.id = any (buckets) and b.release_at is not null
+    for no key update skip locked);
+  if cardinality(buckets) = 0 then
+    return false;
+  end if;
+
+  update taskledger.tasks t set held_by = null
+  where t.id = any (array(
+    select h.id from taskledger.tasks h where h.held_by = any (buckets) and h.finished_at is null
+    for no key update skip locked));
+  released := found;
+  update taskledger.rate_buckets b
+  set release_at = (
+    select now() from taskledger.tasks h where h.held_by = b.id and h.finished_at is null limit 1)
+  where b.id = any (buckets);
+  return released;
+end $$;
+
+comment on function taskledger._release_held is
+  'Internal: puts the tasks that these rates hold back into the queue''s index again.';
+
+create or replace function taskledger._release_on_change() returns trigger
+language plpgsql as $$
+begin
+  update taskledger.rate_buckets b set release_at = now()
+  where b.id = any (array(
+    select t.held_by from taskledger.tasks t
+    where t.held_by is not null and t.finished_at is null and t.tool = old.name));
+  return null;
+end $$;
+
+comment on function taskledger._release_on_change is
+  'Internal: has a tool''s held tasks looked at again when its limits change.';
+
+create or replace trigger release_on_change after update of limits on taskledger.tools
+for each row when (old.limits is not null and old.limits::text is distinct from new.limits::text)
+execute function taskledger._release_on_change();
+
+-- sql/functions/queue/limits/set_aside.sql
+-- A claim reads past each lane that a rate holds back, so thousands of them would slow every claim.
+-- Their tasks leave the queue's index until the rate has room. That costs two writes for each task
+-- and turn, so a lane stays if it has more tasks than seconds to wait.
+create or replace function taskledger._set_aside(tool text, limits jsonb, lanes jsonb) returns void
+language plpgsql as $$
+declare
+  -- Counting a deep lane at every claim would cost more than reading past it.
+  deepest constant integer := case when random() < 0.02 then 1000 else 20 end;
+  ids uuid[];
+  buckets text[];
+begin
+  select array_agg(task), array_agg(l.bucket) into ids, buckets
+  from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
+  cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
+  cross join lateral (
+    select array(
+      select t.id from taskledger.tasks t
+      where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
+        and t.queued_at is not null and not t.suspect and t.held_by is null
+      limit most + 1) as ids
+    offset 0
+  ) as lane
+  cross join unnest(lane.ids) as task
+  where cardinality(lane.ids) <= most;
+
+  -- The lock makes a change of the limits wait, and then release these tasks too.
+  if ids is null or not exists (
+    select from taskledger.tools p where p.name = tool and taskledger._limits_of(p) = _set_aside.limits
+    for share skip locked)
+  then
+    return;
+  end if;
+
+  with due as (
+    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until)
+    from (
+      select bucket, min(until) as until
+      from jsonb_to_recordset(lanes) as l (bucket text, until timestamptz)
+      where bucket = any (buckets) group by bucket
+    ) as l
+    where b.id = l.bucket
+    returning b.id
+  )
+  update taskledger.tasks t set held_by = held.bucket
+  from unnest(ids, buckets) as held (id, bucket)
+  cross join lateral (
+    select q.ctid as row_id from taskledger.tasks q where q.id = held.id and q.queued_at is not null
+    for no key update skip locked
+  ) as locked
+  where t.ctid = locked.row_id and held.bucket in (select id from due);
+end $$;
+
+comment on function taskledger._set_aside is
+  'Internal: takes the tasks of lanes that wait for a rate out of the claim''s way.';
 
 -- sql/functions/queue/limits/with_defaults.sql
 -- src/tools/argument-defaults.ts makes `defaults`. A null `value` is a missing one.
@@ -3871,6 +4015,100 @@ return case when t.undo_of is not null then 30
 comment on function taskledger._max_attempts is
   'Internal: how many attempts a task may use.';
 
+-- sql/functions/queue/next_lane.sql
+-- Lanes are walked backwards, since a lane's last entry is live and its first ones are often dead.
+-- Gives the priority and time of that last task too.
+create or replace function taskledger._next_lane(
+  tool text, inout owner text, inout key text, skip_locked boolean,
+  out priority integer, out queued_at timestamptz
+)
+language plpgsql as $$
+begin
+  if skip_locked then
+    select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
+    from taskledger.tasks t
+    where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
+      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+    order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1
+    for no key update skip locked;
+  else
+    select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
+    from taskledger.tasks t
+    where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
+      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+    order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
+  end if;
+end $$;
+
+comment on function taskledger._next_lane is
+  'Internal: the lane of a tool that follows the one given.';
+
+-- sql/functions/queue/open_lanes.sql
+-- A lane is the queued tasks of one tool, owner and limit key. Each costs one index probe, however
+-- deep it is, and a tool with nothing queued costs nothing. A row with no share only gives retry_ms.
+-- `priority` and `queued_at` are those of the lane's last task.
+create or replace function taskledger._open_lanes(
+  tool_names text[], turns jsonb, wanted integer, skip_locked boolean
+)
+returns table (
+  tool text, owner text, key text, priority integer, queued_at timestamptz, share integer,
+  rooms jsonb, retry_ms float8
+)
+language plpgsql as $$
+declare
+  policy record;
+  next record;
+begin
+  select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
+  where t.queued_at is not null and not t.suspect and t.held_by is null
+  order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
+
+  while next.tool is not null loop
+    tool := next.tool;
+    owner := next.owner;
+    key := next.limit_key;
+    priority := next.priority;
+    queued_at := next.queued_at;
+    if tool = any (tool_names) then
+      select p.paused, taskledger._limits_of(p) as limits into policy
+      from taskledger.tools p where p.name = tool;
+      select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
+      where t.queued_at is not null and not t.suspect and t.held_by is null
+        and (t.tool, t.owner, t.limit_key) < (_open_lanes.tool, _open_lanes.owner, key)
+      order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
+
+      if policy.paused then
+        null;
+      elsif policy.limits is null and next.tool is distinct from tool then
+        -- The tool's only lane.
+        share := wanted;
+        return next;
+      else
+        return query
+        select tool, l.owner, l.key, l.priority, l.queued_at,
+          case when l.room > 0 then
+            -- An even part of what is wanted, with the remainder going to the first lanes.
+            least(l.room, (wanted - l.turn) / count(*) filter (where l.room > 0) over () + 1)::integer
+          end,
+          l.rooms, l.retry_ms
+        from taskledger._walk_lanes(
+          tool, policy.limits, _open_lanes.owner, turns -> tool ->> 0, turns -> tool ->> 1, wanted,
+          skip_locked) as l;
+      end if;
+    end if;
+
+    if next.tool = tool then
+      select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
+      where t.queued_at is not null and not t.suspect and t.held_by is null
+        and t.tool < _open_lanes.tool
+      order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
+    end if;
+  end loop;
+end $$;
+
+comment on function taskledger._open_lanes is
+  'Internal: the lanes that a claim may take from, and how much from each.';
+
 -- sql/functions/queue/pick_from_lanes.sql
 -- `ready` is when each picked task became ready, and `marks` is where each lane was left. `blocked`
 -- is true if a lane gave nothing, because its rows are locked or were just claimed.
@@ -3894,7 +4132,7 @@ begin
         select t.ctid, t.priority, t.queued_at, taskledger._ready_since(t.queued_at, t.updated_at) as ready
         from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect
+          and t.queued_at >= l.start and not t.suspect and t.held_by is null
         order by t.priority desc, t.queued_at
         limit l.share
         for no key update skip locked
@@ -4037,6 +4275,53 @@ comment on column taskledger.running_steps.tool is 'The task''s tool.';
 comment on column taskledger.running_steps.name is 'The name of the step.';
 comment on column taskledger.running_steps.since is 'When its present try began.';
 
+-- sql/functions/queue/share_out.sql
+-- Each owner's first task goes before any owner's second. Lanes that share a limit share its room.
+create or replace function taskledger._share_out(lanes jsonb, wanted integer, last_owner text)
+returns jsonb
+language plpgsql as $$
+begin
+  return (
+    with candidate as (
+      select l.*,
+        row_number() over (partition by l.owner order by head.priority desc, head.queued_at) as round
+      from jsonb_to_recordset(lanes) as l (
+        name text, tool text, owner text, key text, priority integer, start timestamptz,
+        share integer, rooms jsonb)
+      cross join lateral (
+        select t.priority, t.queued_at from taskledger.tasks t
+        where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
+          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+        order by t.priority desc, t.queued_at
+        limit l.share
+      ) as head
+    ),
+    ranked as materialized (
+      select *, row_number() over (order by round, owner >= last_owner, owner desc) as place
+      from candidate
+    ),
+    past_limit as (
+      select place from (
+        select place, room.value::integer as room,
+          row_number() over (partition by room.key order by place) as taken
+        from ranked, jsonb_each_text(ranked.rooms) as room
+      ) as counted
+      where taken > room
+    ),
+    shared as (
+      select name, tool, owner, key, priority, start, count(*) as share
+      from (
+        select * from ranked where place not in (select place from past_limit)
+        order by place limit wanted
+      ) as best
+      group by name, tool, owner, key, priority, start
+    )
+    select jsonb_agg(shared order by owner >= last_owner, owner desc, key desc) from shared);
+end $$;
+
+comment on function taskledger._share_out is
+  'Internal: divides a claim among lanes that compete.';
+
 -- sql/functions/queue/strikes_left.sql
 -- Three lapses in a row, with no step, wait or throw between them, make a task a suspect.
 create or replace function taskledger._strikes_left(id uuid) returns integer
@@ -4148,7 +4433,8 @@ begin
   get diagnostics removed = row_count;
 
   delete from taskledger.rate_buckets where id = any (array(
-    select id from taskledger.rate_buckets where next_at < now() - interval '1 minute'
+    select id from taskledger.rate_buckets
+    where next_at < now() - interval '1 minute' and release_at is null
     limit batch_size for update skip locked));
   delete from taskledger.selections where id = any (array(
     select id from taskledger.selections where expires_at < now()
@@ -4271,6 +4557,8 @@ declare
   running jsonb;
   all_full boolean;
   moved boolean;
+  rates text[];
+  waiting jsonb[];
 begin
   turn := 0;
   room := wanted;
@@ -4305,13 +4593,26 @@ begin
       select least(wanted, min(r.room)), jsonb_object_agg(r.bucket, r.room),
         -- A concurrency slot is freed when a task ends, so there is no time at which to retry.
         case when bool_and(r.room > 0 or r.retry_ms is not null) then max(r.retry_ms) end,
-        bool_or(r.room <= 0 and r.by is null)
-      into room, rooms, retry_ms, all_full
+        bool_or(r.room <= 0 and r.by is null),
+        array_agg(r.bucket order by r.retry_ms desc nulls last) filter (where r.rule ? 'rate')
+      into room, rooms, retry_ms, all_full, rates
       from taskledger._rooms(limits, running, owner, key) as r;
+
+      if room > 0 and rates is not null then
+        -- A new task must not pass those that were set aside.
+        perform taskledger._release_held(rates);
+      elsif retry_ms >= 1000 and not all_full and coalesce(cardinality(waiting), 0) < 500 then
+        waiting := waiting || jsonb_build_object('owner', owner, 'key', key, 'bucket', rates[1],
+          'until', clock_timestamp() + taskledger._ms(retry_ms));
+      end if;
     end if;
     turn := turn + (room > 0)::integer;
     return next;
   end loop;
+
+  if waiting is not null then
+    perform taskledger._set_aside(tool, limits, to_jsonb(waiting));
+  end if;
 end $$;
 
 comment on function taskledger._walk_lanes is
@@ -5117,17 +5418,21 @@ comment on function taskledger._wake is
   'Internal: queues a parked task again.';
 
 -- sql/functions/replay/wake_timers.sql
--- Returns the milliseconds until the next timer is due.
+-- `next_ms` is the time until the next timer is due. `any_queued` says that there may be a task to claim.
 create or replace function taskledger._wake_timers(
-  actor text, out woken uuid[], out next_ms float8, out any_diverged boolean
+  actor text, out woken uuid[], out any_queued boolean, out next_ms float8, out any_diverged boolean
 )
 language plpgsql set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
 declare
   delivered record;
   has_backlog boolean;
+  parents uuid[];
+  next_release timestamptz;
 begin
   perform taskledger._act_as(actor);
-  perform taskledger._follow_up(array(select distinct f.task_id from taskledger.follow_ups f limit 500));
+  parents := array(select distinct f.task_id from taskledger.follow_ups f limit 500);
+  perform taskledger._follow_up(parents);
+  any_queued := cardinality(parents) > 0;
   has_backlog := taskledger._cancels_left() = 0;
   if has_backlog then
     -- Those that run go before their turn, so that their handlers stop.
@@ -5155,11 +5460,23 @@ begin
   from taskledger.tasks t
   where t.wake_at > case when cardinality(woken) = 500 then '-infinity' else now() end;
 
+  select min(b.release_at) into next_release from taskledger.rate_buckets b;
+  if next_release > now() then
+    next_ms := least(next_ms, extract(epoch from next_release - clock_timestamp()) * 1000);
+  elsif next_release is not null and taskledger._release_held(array(
+    select b.id from taskledger.rate_buckets b where b.release_at <= now()
+    order by b.release_at limit 500))
+  then
+    any_queued := true;
+    next_ms := 0;
+  end if;
+
   if (select c.id from taskledger.key_checks c order by c.awaited, c.id limit 1) is not null then
     delivered := taskledger._deliver_keys();
     woken := woken || delivered.woken;
     next_ms := case when delivered.more then 0 else next_ms end;
   end if;
+  any_queued := any_queued or cardinality(woken) > 0;
   next_ms := case when has_backlog then 0 else next_ms end;
   -- In order, so that it has an index to use.
   any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
@@ -5395,7 +5712,7 @@ declare
   refund record;
 begin
   for refund in
-    select taskledger._bucket(
+    select l.id as limit_id, taskledger._bucket(
         l.id, taskledger._key_by(l.by, t.owner, taskledger._limit_key(p.limits, t.arguments))) as id,
       taskledger._ms(sum(l."perMs" / l.rate)) as cost
     from taskledger.tasks t
@@ -5404,9 +5721,12 @@ begin
     ) as p
     cross join jsonb_to_recordset(p.limits) as l (id text, by text, rate float8, "perMs" float8)
     where t.id = task_id and l.rate is not null
-    group by 1
+    group by 1, 2 order by 1
   loop
+    -- A claim that has seen no room may be about to set the next task aside.
+    perform pg_advisory_xact_lock(taskledger._limit_lock(refund.limit_id));
     update taskledger.rate_buckets b set next_at = b.next_at - refund.cost where b.id = refund.id;
+    perform taskledger._release_held(array[refund.id]);
     perform taskledger._hint('queued');
   end loop;
 end $$;
@@ -7397,6 +7717,67 @@ $$;
 comment on function taskledger._wait_for_undos is
   'Internal: holds a new task back while the work that it repeats is being undone.';
 
+-- sql/functions/children/children_of.sql
+-- `resumed` are those of `ids` that have an origin_id. Only they can have kept any children.
+create or replace function taskledger._children_of(ids uuid[], resumed uuid[])
+returns table (id uuid, parent_id uuid, status text, is_error boolean, is_resumed boolean, is_kept boolean)
+language sql stable as $$
+  select t.id, t.parent_id, t.status, t.is_error, t.origin_id is not null, false
+  from taskledger.tasks t where t.parent_id = any (ids)
+  union all
+  select t.id, keeper.id, t.status, t.is_error, t.origin_id is not null, true
+  from unnest(resumed) as keeper (id)
+  cross join lateral (select k.id from taskledger._kept_children(keeper.id) k offset 0) as kept
+  cross join lateral (select * from taskledger.tasks k where k.id = kept.id offset 0) as t
+$$;
+
+comment on function taskledger._children_of is
+  'Internal: the next level of a tree, with the children that a resume has kept.';
+
+-- sql/functions/children/count_below.sql
+-- Reads the tree a level at a time, and stops after `at_most` tasks. There is a row for the task
+-- itself, and for each descendant that has a failure or an error result below it.
+create or replace function taskledger._count_below(task_id uuid, at_most integer)
+returns table (id uuid, failed integer, error_results integer, counted_all boolean)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with recursive level as (
+    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors,
+      array(select t.id from taskledger.tasks t where t.id = task_id and t.origin_id is not null) as resumed,
+      null::uuid[] as kept, null::uuid[] as keepers
+    union all
+    select next.* from level cross join lateral (
+      select array_agg(c.id), level.seen + count(*),
+        array_agg(c.parent_id) filter (where c.status = 'failed'),
+        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error),
+        array_agg(c.id) filter (where c.is_resumed),
+        array_agg(c.id) filter (where c.is_kept), array_agg(c.parent_id) filter (where c.is_kept)
+      from (
+        select * from taskledger._children_of(level.ids, level.resumed) limit at_most + 1 - level.seen
+      ) as c
+    ) as next
+    where level.ids is not null and level.seen <= at_most
+  ),
+  -- A kept child's parent_id leads out of this tree.
+  keeper (by_child) as materialized (
+    select jsonb_object_agg(k.child, k.parent) from level, unnest(kept, keepers) as k (child, parent)
+  ),
+  holder (id, failed, error_results) as (
+    select parent, sum(failed), sum(1 - failed) from (
+      select unnest(of_failed), 1 from level union all select unnest(of_errors), 0 from level
+    ) as bad (parent, failed) group by parent
+    union all
+    select coalesce(((select by_child from keeper) ->> holder.id::text)::uuid,
+      (select t.parent_id from taskledger.tasks t where t.id = holder.id)), failed, error_results
+    from holder where holder.id <> task_id
+  )
+  select id, sum(failed)::integer, sum(error_results)::integer, (select max(seen) <= at_most from level)
+  from (select * from holder union all select task_id, 0, 0) as each
+  group by id
+$$;
+
+comment on function taskledger._count_below is
+  'Internal: counts the failures and error results below a task, and below each branch that has any.';
+
 -- sql/functions/messages/message_hash.sql
 -- A path with no dot stands for the whole value.
 create or replace function taskledger._message_hash(value json) returns text
@@ -7415,7 +7796,11 @@ language sql stable set jit = off set enable_seqscan = off as $$
     then array(select w.id from taskledger._awaiting(s.parent_id) w) end
   from (
     select t.id, t.parent_id, t.parent_step,
-      case when t.is_error and t.status = 'completed' then 'error result' else t.status end as outcome,
+      case
+        when t.undo_of is not null and t.finished_at is not null then 'failed undo'
+        when t.is_error and t.status = 'completed' then 'error result'
+        else t.status
+      end as outcome,
       case
         when action = 'proceed' then
           case when t.waiting_for is distinct from 'diverged' or t.finished_at is not null then 'notDiverged' end
@@ -7433,10 +7818,7 @@ language sql stable set jit = off set enable_seqscan = off as $$
         when (select true from taskledger.tasks r where r.retry_of = t.id limit 1) then 'retried'
         when t.undo_of is not null and not taskledger._is_open_undo(t) then 'closedUndo'
         when t.tool not in (select name from taskledger.tools where runs_on_worker) then 'noWorker'
-        when t.parent_step is not null and (
-          select true from taskledger._awaiting(t.parent_id) above
-          where (select true from taskledger.tasks r where r.retry_of = above.id limit 1) limit 1
-        ) then 'parentRetried'
+        when t.parent_step is not null and taskledger._was_run_again(t.id, t.parent_id) then 'parentRetried'
         when action = 'retry' then null
         when t.undo_of is null and taskledger._is_undone(t) then 'undone'
         when taskledger._resume_refusal(t.id) is not null then 'notResumable'
@@ -7502,6 +7884,26 @@ comment on column taskledger.common_errors.cause is
   'The message, with … for its ids, numbers and other values. The filter `cause` takes it.';
 comment on column taskledger.common_errors.last_finished_at is
   'For failures and error results, when the latest one ended.';
+
+-- sql/functions/operator/descendants.sql
+-- A level at a time is one index scan, however wide the level is.
+create or replace function taskledger._descendants(task_id uuid) returns setof uuid
+language sql stable rows 100 set jit = off set enable_seqscan = off as $$
+  with recursive level (ids, resumed, depth) as (
+    select array[t.id], case when t.origin_id is not null then array[t.id] end, 0
+    from (select task_id as id, (select origin_id from taskledger.tasks where id = task_id)) as t
+    union all
+    select next.*, level.depth + 1 from level cross join lateral (
+      select array_agg(c.id), array_agg(c.id) filter (where c.is_resumed)
+      from taskledger._children_of(level.ids, level.resumed) c
+    ) as next
+    where level.ids is not null
+  )
+  select unnest(ids) from level where depth > 0
+$$;
+
+comment on function taskledger._descendants is
+  'Internal: the ids of all the tasks below a task, at any depth, with those that a resume has kept.';
 
 -- sql/functions/operator/queue_stats.sql
 create or replace view taskledger.queue_stats as
@@ -7727,7 +8129,9 @@ language sql stable set jit = off set enable_seqscan = off as $$
   ),
   try (name, state, since, until) as materialized (
     select name, case kind when 'step' then 'done' else 'failed' end,
-      coalesce(started_at, case kind when 'step' then least(settled_at, created_at) end, created_at), created_at
+      -- A transaction began at settled_at. For a step of 0.1.0 that is only when its write began.
+      coalesce(started_at, case when kind = 'step' and settled_at < created_at - interval '100 ms'
+        then settled_at end, created_at), created_at
     from entry where kind in ('step', 'failure')
     union all
     select name, 'failed', later_tries[n], later_tries[n + 1]
@@ -7807,6 +8211,50 @@ $$;
 
 comment on function taskledger._timeline is
   'Internal: the rows of a task''s timeline.';
+
+-- sql/functions/operator/tree_summary.sql
+-- After one wide map the planner expects every task to have as many children, hence the settings.
+create or replace function taskledger._tree_summary(
+  task_id uuid, children integer, nodes integer, counted integer
+) returns table (
+  level integer, id uuid, parent_id uuid, step text, index integer, tool text, status text,
+  is_error boolean, status_message text, counts json, error_results integer, below json
+)
+language sql stable set jit = off set enable_seqscan = off as $$
+  with recursive below as materialized (select * from taskledger._count_below(task_id, counted)),
+  node as (
+    select 0 as level, task_id as id, '{}'::bigint[] as path
+    union all
+    select node.level + 1, c.id, node.path || c.place
+    from node cross join lateral (
+      select id, row_number() over (order by is_bad desc, created_at, parent_index) as place from (
+        select id, created_at, parent_index,
+          status = 'failed' or is_error or id in (select b.id from below b) as is_bad
+        from taskledger.tasks where parent_id = node.id
+        order by is_bad desc, status = 'input_required' desc, status = 'working' desc,
+          created_at, parent_index
+        limit children) as listed
+    ) as c
+  )
+  select level, t.id, t.parent_id, t.parent_step, t.parent_index, t.tool, t.status, t.is_error,
+    left(t.status_message, 200), own.counts, own.error_results,
+    json_build_object('failed', coalesce(b.failed, 0), 'errorResults', coalesce(b.error_results, 0),
+      'countedAll', (select counted_all from below limit 1))
+  from (select * from node limit nodes) as node
+  left join below b on b.id = node.id
+  cross join lateral (select * from taskledger.tasks where id = node.id offset 0) as t
+  cross join lateral (
+    select coalesce(json_object_agg(status, tasks), '{}') as counts,
+      coalesce(sum(errors) filter (where status = 'completed'), 0)::integer as error_results
+    from (
+      select status, count(*) as tasks, count(*) filter (where is_error) as errors
+      from taskledger.tasks where parent_id = t.id group by status) as by_status
+  ) as own
+  order by path
+$$;
+
+comment on function taskledger._tree_summary(uuid, integer, integer, integer) is
+  'Internal: the top of a task''s tree, with each listed task''s children counted by status, and the failures below it.';
 
 -- sql/functions/questions/closed_questions.sql
 create or replace view taskledger.closed_questions as

@@ -88,6 +88,7 @@ CREATE TABLE taskledger.tasks (
     started_by text[],
     hook_for uuid,
     reported_steps json,
+    held_by text,
     CONSTRAINT state_fits_status CHECK (
 CASE
     WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
@@ -228,6 +229,8 @@ COMMENT ON COLUMN taskledger.tasks.started_by IS 'The operators who scheduled, r
 COMMENT ON COLUMN taskledger.tasks.hook_for IS 'For a hook''s task, the task whose event it is for.';
 
 COMMENT ON COLUMN taskledger.tasks.reported_steps IS 'The steps that a run was last seen in. The view running_steps has those that it is still in.';
+
+COMMENT ON COLUMN taskledger.tasks.held_by IS 'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
 
 CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, indexes integer[], children uuid[]) RETURNS void
     LANGUAGE plpgsql
@@ -667,7 +670,8 @@ begin
   get diagnostics removed = row_count;
 
   delete from taskledger.rate_buckets where id = any (array(
-    select id from taskledger.rate_buckets where next_at < now() - interval '1 minute'
+    select id from taskledger.rate_buckets
+    where next_at < now() - interval '1 minute' and release_at is null
     limit batch_size for update skip locked));
   delete from taskledger.selections where id = any (array(
     select id from taskledger.selections where expires_at < now()
@@ -920,7 +924,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._cancel_children(id uuid, name text, wait boolean) IS 'Internal: cancels the unfinished children that a task waits for.';
 
-CREATE FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT undos integer) RETURNS record
+CREATE FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT undos integer, OUT awaited integer) RETURNS record
     LANGUAGE sql STABLE
     SET jit TO 'off'
     SET enable_seqscan TO 'off'
@@ -934,10 +938,12 @@ CREATE FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT
     ) as c
     where ending.has_children
   )
-  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer from ending
+  select count(*) filter (where is_child)::integer, count(*) filter (where has_undo)::integer,
+    (select count(*)::integer from taskledger.tasks t where t.id = any (ids) and t.parent_step is not null)
+  from ending
 $$;
 
-COMMENT ON FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT undos integer) IS 'Internal: how many descendants a cancel of these tasks takes along, and how many undos it starts.';
+COMMENT ON FUNCTION taskledger._cancel_effects(ids uuid[], OUT children integer, OUT undos integer, OUT awaited integer) IS 'Internal: how many descendants a cancel of these tasks takes along, how many undos it starts, and how many of them a parent waits for.';
 
 CREATE FUNCTION taskledger._cancels_left(spend integer DEFAULT NULL::integer) RETURNS integer
     LANGUAGE plpgsql
@@ -1014,6 +1020,10 @@ begin
   m := regexp_replace(m,
     $$(?:\mcode|[a-z_]Code|_code|[Ss]tatus|[Ee]rrno|signal|exit|SQLSTATE|HTTP(?:/[\d.]+)?|http)["' :=-]*\d{1,5}\M$$,
     e'\\&\x01', 'g');
+  -- So does a well-known name. No rule could tell S3 from the seat S3.
+  m := regexp_replace(m,
+    '(?<!-)\m(?:S3|EC2|R2|Route53|K8s|Auth0|OAuth2|IPv[46]|MD5|SHA-?(?:1|256|512)|UTF-?(?:8|16)|base64|MP[34]|ORA-\d{5})\M(?!-)',
+    e'\\&\x01', 'gi');
   if m ~ '\m[45][0-25]\d\M(?!\x01)' then
     m := regexp_replace(m,
       '(?:^|[(\[]|[:>…] |\m(?:[Ee]rror|[Cc]ode|returned|responded|answered|replied|got|with|said):? )'
@@ -1184,6 +1194,20 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._check_unfinished(owner text, at_most integer, inserted integer) IS 'Internal: refuses a new task if its owner has too many unfinished.';
+
+CREATE FUNCTION taskledger._children_of(ids uuid[], resumed uuid[]) RETURNS TABLE(id uuid, parent_id uuid, status text, is_error boolean, is_resumed boolean, is_kept boolean)
+    LANGUAGE sql STABLE
+    AS $$
+  select t.id, t.parent_id, t.status, t.is_error, t.origin_id is not null, false
+  from taskledger.tasks t where t.parent_id = any (ids)
+  union all
+  select t.id, keeper.id, t.status, t.is_error, t.origin_id is not null, true
+  from unnest(resumed) as keeper (id)
+  cross join lateral (select k.id from taskledger._kept_children(keeper.id) k offset 0) as kept
+  cross join lateral (select * from taskledger.tasks k where k.id = kept.id offset 0) as t
+$$;
+
+COMMENT ON FUNCTION taskledger._children_of(ids uuid[], resumed uuid[]) IS 'Internal: the next level of a tree, with the children that a resume has kept.';
 
 CREATE FUNCTION taskledger._claim_tasks(worker_id text, token integer, lease_ms integer, wanted integer, tool_names text[], turns jsonb, last_owner text, INOUT marks jsonb, inline_bytes integer, fitting uuid[], OUT tasks json, OUT retry_ms double precision) RETURNS record
     LANGUAGE plpgsql
@@ -1510,25 +1534,33 @@ CREATE FUNCTION taskledger._count_below(task_id uuid, at_most integer) RETURNS T
     SET enable_seqscan TO 'off'
     AS $$
   with recursive level as (
-    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors
+    select array[task_id] as ids, 0::bigint as seen, null::uuid[] as of_failed, null::uuid[] as of_errors,
+      array(select t.id from taskledger.tasks t where t.id = task_id and t.origin_id is not null) as resumed,
+      null::uuid[] as kept, null::uuid[] as keepers
     union all
     select next.* from level cross join lateral (
       select array_agg(c.id), level.seen + count(*),
         array_agg(c.parent_id) filter (where c.status = 'failed'),
-        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error)
+        array_agg(c.parent_id) filter (where c.status = 'completed' and c.is_error),
+        array_agg(c.id) filter (where c.is_resumed),
+        array_agg(c.id) filter (where c.is_kept), array_agg(c.parent_id) filter (where c.is_kept)
       from (
-        select t.id, t.parent_id, t.status, t.is_error from taskledger.tasks t
-        where t.parent_id = any (level.ids) limit at_most + 1 - level.seen
+        select * from taskledger._children_of(level.ids, level.resumed) limit at_most + 1 - level.seen
       ) as c
     ) as next
     where level.ids is not null and level.seen <= at_most
+  ),
+  -- A kept child's parent_id leads out of this tree.
+  keeper (by_child) as materialized (
+    select jsonb_object_agg(k.child, k.parent) from level, unnest(kept, keepers) as k (child, parent)
   ),
   holder (id, failed, error_results) as (
     select parent, sum(failed), sum(1 - failed) from (
       select unnest(of_failed), 1 from level union all select unnest(of_errors), 0 from level
     ) as bad (parent, failed) group by parent
     union all
-    select (select t.parent_id from taskledger.tasks t where t.id = holder.id), failed, error_results
+    select coalesce(((select by_child from keeper) ->> holder.id::text)::uuid,
+      (select t.parent_id from taskledger.tasks t where t.id = holder.id)), failed, error_results
     from holder where holder.id <> task_id
   )
   select id, sum(failed)::integer, sum(error_results)::integer, (select max(seen) <= at_most from level)
@@ -1761,16 +1793,20 @@ CREATE FUNCTION taskledger._descendants(task_id uuid) RETURNS SETOF uuid
     SET jit TO 'off'
     SET enable_seqscan TO 'off'
     AS $$
-  with recursive level (ids) as (
-    select array(select t.id from taskledger.tasks t where t.parent_id = task_id)
+  with recursive level (ids, resumed, depth) as (
+    select array[t.id], case when t.origin_id is not null then array[t.id] end, 0
+    from (select task_id as id, (select origin_id from taskledger.tasks where id = task_id)) as t
     union all
-    select array(select t.id from taskledger.tasks t where t.parent_id = any (level.ids))
-    from level where level.ids <> '{}'
+    select next.*, level.depth + 1 from level cross join lateral (
+      select array_agg(c.id), array_agg(c.id) filter (where c.is_resumed)
+      from taskledger._children_of(level.ids, level.resumed) c
+    ) as next
+    where level.ids is not null
   )
-  select unnest(ids) from level
+  select unnest(ids) from level where depth > 0
 $$;
 
-COMMENT ON FUNCTION taskledger._descendants(task_id uuid) IS 'Internal: the ids of all the tasks below a task, at any depth.';
+COMMENT ON FUNCTION taskledger._descendants(task_id uuid) IS 'Internal: the ids of all the tasks below a task, at any depth, with those that a resume has kept.';
 
 CREATE FUNCTION taskledger._destroy_salts(keys bigint[]) RETURNS void
     LANGUAGE plpgsql
@@ -3167,19 +3203,33 @@ CREATE FUNCTION taskledger._was_run_again(task_id uuid, waiter_id uuid) RETURNS 
     LANGUAGE plpgsql STABLE
     SET enable_seqscan TO 'off'
     AS $$
+declare
+  -- A resume below has kept the failure, so only a retry from the start runs it again.
+  is_kept boolean := false;
 begin
-  while not exists (select from taskledger.tasks r where r.retry_of = task_id) loop
-    if waiter_id is null then
-      return false;
+  if exists (select from taskledger.tasks r where r.retry_of = task_id) then
+    return true;
+  end if;
+  while waiter_id is not null loop
+    if exists (select from taskledger.tasks r where r.retry_of = waiter_id) then
+      if exists (
+        select from taskledger.tasks r, taskledger.tasks c
+        where r.retry_of = waiter_id and c.id = task_id and (r.origin_id is null or not is_kept and (
+          select true from taskledger._kept_children(r.id) k
+          where (k.name, k.index, k.id) = (c.parent_step, c.parent_index, c.id)) is null)
+      ) then
+        return true;
+      end if;
+      is_kept := true;
     end if;
     task_id := waiter_id;
     waiter_id := (
       select t.parent_id from taskledger.tasks t where t.id = task_id and t.parent_step is not null);
   end loop;
-  return true;
+  return false;
 end $$;
 
-COMMENT ON FUNCTION taskledger._was_run_again(task_id uuid, waiter_id uuid) IS 'Internal: whether a task, or an ancestor that waited for it, has been retried or resumed.';
+COMMENT ON FUNCTION taskledger._was_run_again(task_id uuid, waiter_id uuid) IS 'Internal: whether a task has been retried or resumed, by itself or with an ancestor that waited for it.';
 
 CREATE FUNCTION taskledger._is_unresolved(t taskledger.tasks) RETURNS boolean
     LANGUAGE sql STABLE
@@ -3325,6 +3375,19 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._join_or_insert(request json, parent taskledger.tasks) IS 'Internal: starts a task of a unique tool, or returns the equal one that is unfinished.';
 
+CREATE FUNCTION taskledger._kept_children(resumed_id uuid) RETURNS TABLE(id uuid, name text, index integer)
+    LANGUAGE sql STABLE
+    AS $$
+  select o.child_id, o.name, o.index from taskledger.child_outcomes o
+  where o.task_id = resumed_id and o.index >= 0
+    and (select t.parent_id is distinct from resumed_id from taskledger.tasks t where t.id = o.child_id)
+    and (o.failure is null or (
+      select true from taskledger.task_steps s
+      where (s.task_id, s.kind, s.name) = (resumed_id, 'children', o.name)))
+$$;
+
+COMMENT ON FUNCTION taskledger._kept_children(resumed_id uuid) IS 'Internal: the children of earlier tasks whose outcomes a resumed task has kept.';
+
 CREATE FUNCTION taskledger._key_by(by text, owner text, limit_key text) RETURNS text
     LANGUAGE sql IMMUTABLE
     RETURN CASE WHEN (by IS NULL) THEN ''::text WHEN (by = 'owner'::text) THEN owner ELSE ((NULLIF(limit_key, ''::text))::jsonb ->> by) END;
@@ -3439,6 +3502,12 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._limit_key(limits jsonb, arguments json) IS 'Internal: the arguments that a task''s limits go by.';
+
+CREATE FUNCTION taskledger._limit_lock(id text) RETURNS bigint
+    LANGUAGE sql IMMUTABLE
+    RETURN hashtextextended(('taskledger limit '::text || id), (0)::bigint);
+
+COMMENT ON FUNCTION taskledger._limit_lock(id text) IS 'Internal: the key of a limit''s advisory lock.';
 
 CREATE TABLE taskledger.tools (
     name text NOT NULL,
@@ -3564,7 +3633,7 @@ declare
   id text;
 begin
   for id in select l.id from jsonb_to_recordset(limits) as l (id text) order by l.id loop
-    if not pg_try_advisory_xact_lock(hashtextextended('taskledger limit ' || id, 0)) then
+    if not pg_try_advisory_xact_lock(taskledger._limit_lock(id)) then
       return false;
     end if;
   end loop;
@@ -3942,14 +4011,14 @@ begin
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1
     for no key update skip locked;
   else
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
   end if;
 end $$;
@@ -4015,7 +4084,7 @@ declare
   next record;
 begin
   select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-  where t.queued_at is not null and not t.suspect
+  where t.queued_at is not null and not t.suspect and t.held_by is null
   order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
   while next.tool is not null loop
@@ -4028,7 +4097,7 @@ begin
       select p.paused, taskledger._limits_of(p) as limits into policy
       from taskledger.tools p where p.name = tool;
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect
+      where t.queued_at is not null and not t.suspect and t.held_by is null
         and (t.tool, t.owner, t.limit_key) < (_open_lanes.tool, _open_lanes.owner, key)
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
@@ -4054,7 +4123,8 @@ begin
 
     if next.tool = tool then
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.tool < _open_lanes.tool
+      where t.queued_at is not null and not t.suspect and t.held_by is null
+        and t.tool < _open_lanes.tool
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
     end if;
   end loop;
@@ -4171,6 +4241,12 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._park_on(id uuid, kinds text[], names text[]) IS 'Internal: frees a task from its worker until one of its waits ends.';
 
+CREATE FUNCTION taskledger._pattern_of(cause text) RETURNS text
+    LANGUAGE sql IMMUTABLE
+    RETURN CASE cause WHEN 'No message'::text THEN '%'::text ELSE (('%'::text || regexp_replace(regexp_replace(cause, '[\\%_]'::text, '\\\&'::text, 'g'::text), '[… ]+'::text, '%'::text, 'g'::text)) || '%'::text) END;
+
+COMMENT ON FUNCTION taskledger._pattern_of(cause text) IS 'Internal: a LIKE pattern that fits every message with this cause, and is much quicker to test.';
+
 CREATE FUNCTION taskledger._phase(t taskledger.tasks) RETURNS text
     LANGUAGE sql STABLE
     RETURN CASE WHEN taskledger._is_in_phase(t, 'finished'::text) THEN 'finished'::text WHEN taskledger._is_in_phase(t, 'expired'::text) THEN 'expired'::text WHEN taskledger._is_in_phase(t, 'running'::text) THEN 'running'::text WHEN taskledger._is_in_phase(t, 'queued'::text) THEN 'queued'::text WHEN taskledger._is_in_phase(t, 'scheduled'::text) THEN 'scheduled'::text WHEN taskledger._is_in_phase(t, 'backing off'::text) THEN 'backing off'::text WHEN taskledger._is_in_phase(t, 'sleeping'::text) THEN 'sleeping'::text WHEN taskledger._is_in_phase(t, 'waiting for an answer'::text) THEN 'waiting for an answer'::text WHEN taskledger._is_in_phase(t, 'waiting for a signal'::text) THEN 'waiting for a signal'::text WHEN taskledger._is_in_phase(t, 'waiting for a message'::text) THEN 'waiting for a message'::text WHEN taskledger._is_in_phase(t, 'waiting for children'::text) THEN 'waiting for children'::text WHEN taskledger._is_in_phase(t, 'waiting for its turn'::text) THEN 'waiting for its turn'::text WHEN taskledger._is_in_phase(t, 'waiting for earlier work'::text) THEN 'waiting for earlier work'::text WHEN taskledger._is_in_phase(t, 'diverged'::text) THEN 'diverged'::text WHEN taskledger._is_in_phase(t, 'waiting for an outside worker'::text) THEN 'waiting for an outside worker'::text ELSE NULL::text END;
@@ -4257,7 +4333,7 @@ begin
         select t.ctid, t.priority, t.queued_at, taskledger._ready_since(t.queued_at, t.updated_at) as ready
         from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect
+          and t.queued_at >= l.start and not t.suspect and t.held_by is null
         order by t.priority desc, t.queued_at
         limit l.share
         for no key update skip locked
@@ -5036,7 +5112,7 @@ declare
   refund record;
 begin
   for refund in
-    select taskledger._bucket(
+    select l.id as limit_id, taskledger._bucket(
         l.id, taskledger._key_by(l.by, t.owner, taskledger._limit_key(p.limits, t.arguments))) as id,
       taskledger._ms(sum(l."perMs" / l.rate)) as cost
     from taskledger.tasks t
@@ -5045,9 +5121,12 @@ begin
     ) as p
     cross join jsonb_to_recordset(p.limits) as l (id text, by text, rate float8, "perMs" float8)
     where t.id = task_id and l.rate is not null
-    group by 1
+    group by 1, 2 order by 1
   loop
+    -- A claim that has seen no room may be about to set the next task aside.
+    perform pg_advisory_xact_lock(taskledger._limit_lock(refund.limit_id));
     update taskledger.rate_buckets b set next_at = b.next_at - refund.cost where b.id = refund.id;
+    perform taskledger._release_held(array[refund.id]);
     perform taskledger._hint('queued');
   end loop;
 end $$;
@@ -5080,7 +5159,7 @@ begin
   where t.id = any (array(
     select q.id from taskledger.tasks q
     where (q.tool, q.owner, q.limit_key) = (_rekey.tool, _rekey.owner, key)
-      and q.queued_at is not null and not q.suspect
+      and q.queued_at is not null and not q.suspect and q.held_by is null
     order by q.priority desc, q.queued_at
     limit 2000
     for no key update skip locked));
@@ -5088,6 +5167,46 @@ begin
 end $_$;
 
 COMMENT ON FUNCTION taskledger._rekey(tool text, limits jsonb, owner text, key text) IS 'Internal: moves tasks that were queued before their limits or defaults to the right lanes.';
+
+CREATE FUNCTION taskledger._release_held(buckets text[]) RETURNS boolean
+    LANGUAGE plpgsql
+    AS $$
+declare
+  released boolean;
+begin
+  buckets := array(
+    select b.id from taskledger.rate_buckets b where b.id = any (buckets) and b.release_at is not null
+    for no key update skip locked);
+  if cardinality(buckets) = 0 then
+    return false;
+  end if;
+
+  update taskledger.tasks t set held_by = null
+  where t.id = any (array(
+    select h.id from taskledger.tasks h where h.held_by = any (buckets) and h.finished_at is null
+    for no key update skip locked));
+  released := found;
+  update taskledger.rate_buckets b
+  set release_at = (
+    select now() from taskledger.tasks h where h.held_by = b.id and h.finished_at is null limit 1)
+  where b.id = any (buckets);
+  return released;
+end $$;
+
+COMMENT ON FUNCTION taskledger._release_held(buckets text[]) IS 'Internal: puts the tasks that these rates hold back into the queue''s index again.';
+
+CREATE FUNCTION taskledger._release_on_change() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+  update taskledger.rate_buckets b set release_at = now()
+  where b.id = any (array(
+    select t.held_by from taskledger.tasks t
+    where t.held_by is not null and t.finished_at is null and t.tool = old.name));
+  return null;
+end $$;
+
+COMMENT ON FUNCTION taskledger._release_on_change() IS 'Internal: has a tool''s held tasks looked at again when its limits change.';
 
 CREATE FUNCTION taskledger._remove_adapter_rows(batch_size integer) RETURNS integer
     LANGUAGE plpgsql
@@ -5603,6 +5722,58 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._seal_horizon() IS 'Internal: how far the history reaches now. Returns no row during a prune or an erasure.';
 
+CREATE FUNCTION taskledger._set_aside(tool text, limits jsonb, lanes jsonb) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  -- Counting a deep lane at every claim would cost more than reading past it.
+  deepest constant integer := case when random() < 0.02 then 1000 else 20 end;
+  ids uuid[];
+  buckets text[];
+begin
+  select array_agg(task), array_agg(l.bucket) into ids, buckets
+  from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
+  cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
+  cross join lateral (
+    select array(
+      select t.id from taskledger.tasks t
+      where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
+        and t.queued_at is not null and not t.suspect and t.held_by is null
+      limit most + 1) as ids
+    offset 0
+  ) as lane
+  cross join unnest(lane.ids) as task
+  where cardinality(lane.ids) <= most;
+
+  -- The lock makes a change of the limits wait, and then release these tasks too.
+  if ids is null or not exists (
+    select from taskledger.tools p where p.name = tool and taskledger._limits_of(p) = _set_aside.limits
+    for share skip locked)
+  then
+    return;
+  end if;
+
+  with due as (
+    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until)
+    from (
+      select bucket, min(until) as until
+      from jsonb_to_recordset(lanes) as l (bucket text, until timestamptz)
+      where bucket = any (buckets) group by bucket
+    ) as l
+    where b.id = l.bucket
+    returning b.id
+  )
+  update taskledger.tasks t set held_by = held.bucket
+  from unnest(ids, buckets) as held (id, bucket)
+  cross join lateral (
+    select q.ctid as row_id from taskledger.tasks q where q.id = held.id and q.queued_at is not null
+    for no key update skip locked
+  ) as locked
+  where t.ctid = locked.row_id and held.bucket in (select id from due);
+end $$;
+
+COMMENT ON FUNCTION taskledger._set_aside(tool text, limits jsonb, lanes jsonb) IS 'Internal: takes the tasks of lanes that wait for a rate out of the claim''s way.';
+
 CREATE FUNCTION taskledger._set_paused(tool text, schedule text, wanted boolean, OUT kind text, OUT changed boolean) RETURNS record
     LANGUAGE plpgsql
     AS $$
@@ -5617,6 +5788,7 @@ begin
   insert into taskledger.tools (name, runs_on_worker)
   select t.tool, true from taskledger.tasks t
   where wanted and t.tool = _set_paused.tool and t.queued_at is not null and not t.suspect
+    and t.held_by is null
   limit 1
   on conflict do nothing;
 
@@ -5677,7 +5849,7 @@ begin
       cross join lateral (
         select t.priority, t.queued_at from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect
+          and t.queued_at >= l.start and not t.suspect and t.held_by is null
         order by t.priority desc, t.queued_at
         limit l.share
       ) as head
@@ -5733,7 +5905,11 @@ CREATE FUNCTION taskledger._sort_out(ids uuid[], action text, any_status boolean
     then array(select w.id from taskledger._awaiting(s.parent_id) w) end
   from (
     select t.id, t.parent_id, t.parent_step,
-      case when t.is_error and t.status = 'completed' then 'error result' else t.status end as outcome,
+      case
+        when t.undo_of is not null and t.finished_at is not null then 'failed undo'
+        when t.is_error and t.status = 'completed' then 'error result'
+        else t.status
+      end as outcome,
       case
         when action = 'proceed' then
           case when t.waiting_for is distinct from 'diverged' or t.finished_at is not null then 'notDiverged' end
@@ -5751,10 +5927,7 @@ CREATE FUNCTION taskledger._sort_out(ids uuid[], action text, any_status boolean
         when (select true from taskledger.tasks r where r.retry_of = t.id limit 1) then 'retried'
         when t.undo_of is not null and not taskledger._is_open_undo(t) then 'closedUndo'
         when t.tool not in (select name from taskledger.tools where runs_on_worker) then 'noWorker'
-        when t.parent_step is not null and (
-          select true from taskledger._awaiting(t.parent_id) above
-          where (select true from taskledger.tasks r where r.retry_of = above.id limit 1) limit 1
-        ) then 'parentRetried'
+        when t.parent_step is not null and taskledger._was_run_again(t.id, t.parent_id) then 'parentRetried'
         when action = 'retry' then null
         when t.undo_of is null and taskledger._is_undone(t) then 'undone'
         when taskledger._resume_refusal(t.id) is not null then 'notResumable'
@@ -6404,7 +6577,9 @@ CREATE FUNCTION taskledger._timeline(id uuid, at_most integer) RETURNS TABLE(kin
   ),
   try (name, state, since, until) as materialized (
     select name, case kind when 'step' then 'done' else 'failed' end,
-      coalesce(started_at, case kind when 'step' then least(settled_at, created_at) end, created_at), created_at
+      -- A transaction began at settled_at. For a step of 0.1.0 that is only when its write began.
+      coalesce(started_at, case when kind = 'step' and settled_at < created_at - interval '100 ms'
+        then settled_at end, created_at), created_at
     from entry where kind in ('step', 'failure')
     union all
     select name, 'failed', later_tries[n], later_tries[n + 1]
@@ -6677,7 +6852,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._wake(id uuid) IS 'Internal: queues a parked task again.';
 
-CREATE FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT next_ms double precision, OUT any_diverged boolean) RETURNS record
+CREATE FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT any_queued boolean, OUT next_ms double precision, OUT any_diverged boolean) RETURNS record
     LANGUAGE plpgsql
     SET enable_seqscan TO 'off'
     SET enable_bitmapscan TO 'off'
@@ -6686,9 +6861,13 @@ CREATE FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT next_m
 declare
   delivered record;
   has_backlog boolean;
+  parents uuid[];
+  next_release timestamptz;
 begin
   perform taskledger._act_as(actor);
-  perform taskledger._follow_up(array(select distinct f.task_id from taskledger.follow_ups f limit 500));
+  parents := array(select distinct f.task_id from taskledger.follow_ups f limit 500);
+  perform taskledger._follow_up(parents);
+  any_queued := cardinality(parents) > 0;
   has_backlog := taskledger._cancels_left() = 0;
   if has_backlog then
     -- Those that run go before their turn, so that their handlers stop.
@@ -6716,17 +6895,29 @@ begin
   from taskledger.tasks t
   where t.wake_at > case when cardinality(woken) = 500 then '-infinity' else now() end;
 
+  select min(b.release_at) into next_release from taskledger.rate_buckets b;
+  if next_release > now() then
+    next_ms := least(next_ms, extract(epoch from next_release - clock_timestamp()) * 1000);
+  elsif next_release is not null and taskledger._release_held(array(
+    select b.id from taskledger.rate_buckets b where b.release_at <= now()
+    order by b.release_at limit 500))
+  then
+    any_queued := true;
+    next_ms := 0;
+  end if;
+
   if (select c.id from taskledger.key_checks c order by c.awaited, c.id limit 1) is not null then
     delivered := taskledger._deliver_keys();
     woken := woken || delivered.woken;
     next_ms := case when delivered.more then 0 else next_ms end;
   end if;
+  any_queued := any_queued or cardinality(woken) > 0;
   next_ms := case when has_backlog then 0 else next_ms end;
   -- In order, so that it has an index to use.
   any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 
-COMMENT ON FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT next_ms double precision, OUT any_diverged boolean) IS 'Internal: wakes the tasks whose time has come, or whose key has its signal.';
+COMMENT ON FUNCTION taskledger._wake_timers(actor text, OUT woken uuid[], OUT any_queued boolean, OUT next_ms double precision, OUT any_diverged boolean) IS 'Internal: wakes the tasks whose time has come, or whose key has its signal.';
 
 CREATE FUNCTION taskledger._walk_lanes(tool text, limits jsonb, top_owner text, last_owner text, last_key text, wanted integer, skip_locked boolean) RETURNS TABLE(owner text, key text, priority integer, queued_at timestamp with time zone, turn integer, room integer, rooms jsonb, retry_ms double precision)
     LANGUAGE plpgsql
@@ -6737,6 +6928,8 @@ declare
   running jsonb;
   all_full boolean;
   moved boolean;
+  rates text[];
+  waiting jsonb[];
 begin
   turn := 0;
   room := wanted;
@@ -6771,13 +6964,26 @@ begin
       select least(wanted, min(r.room)), jsonb_object_agg(r.bucket, r.room),
         -- A concurrency slot is freed when a task ends, so there is no time at which to retry.
         case when bool_and(r.room > 0 or r.retry_ms is not null) then max(r.retry_ms) end,
-        bool_or(r.room <= 0 and r.by is null)
-      into room, rooms, retry_ms, all_full
+        bool_or(r.room <= 0 and r.by is null),
+        array_agg(r.bucket order by r.retry_ms desc nulls last) filter (where r.rule ? 'rate')
+      into room, rooms, retry_ms, all_full, rates
       from taskledger._rooms(limits, running, owner, key) as r;
+
+      if room > 0 and rates is not null then
+        -- A new task must not pass those that were set aside.
+        perform taskledger._release_held(rates);
+      elsif retry_ms >= 1000 and not all_full and coalesce(cardinality(waiting), 0) < 500 then
+        waiting := waiting || jsonb_build_object('owner', owner, 'key', key, 'bucket', rates[1],
+          'until', clock_timestamp() + taskledger._ms(retry_ms));
+      end if;
     end if;
     turn := turn + (room > 0)::integer;
     return next;
   end loop;
+
+  if waiting is not null then
+    perform taskledger._set_aside(tool, limits, to_jsonb(waiting));
+  end if;
 end $$;
 
 COMMENT ON FUNCTION taskledger._walk_lanes(tool text, limits jsonb, top_owner text, last_owner text, last_key text, wanted integer, skip_locked boolean) IS 'Internal: one tool''s lanes that have room, in turn.';
@@ -7065,26 +7271,31 @@ CREATE FUNCTION taskledger.left_behind() RETURNS TABLE(worker text, task_id uuid
     SET jit TO 'off'
     AS $$
   with gone as materialized (
-    select w.id, w.alive_until - taskledger._ms(w.lease_ms) as seen_at
+    select w.id, w.alive_until - taskledger._ms(w.lease_ms) as seen_at, w.alive_until
     from taskledger.workers w where w.alive_until <= now()
   ),
-  lapse as materialized (
+  loss as materialized (
     select e.id, e.task_id, e.at from taskledger.task_events e
-    where e.event = 'lease_lapsed' and e.at >= (select min(seen_at) from gone)
+    where e.at >= (select min(seen_at) from gone) and (e.event = 'lease_lapsed'
+      or (e.event = 'cancelled' and e.attempt > 0)
+      -- Nearly all of these are a worker's own, and are ruled out without a look at their tasks.
+      or (e.event in ('completed', 'failed') and e.actor not in (select id from taskledger.workers)
+        and exists (select from gone where e.at between seen_at and alive_until + interval '1 minute')))
   ),
   abandoned (worker, task_id, claimed_since) as (
     select t.worker, t.id, false from taskledger.tasks t
     where t.worker is not null and t.worker in (select id from gone)
     union all
-    select gone.id, lapse.task_id, claims.latest > lapse.id
-    from lapse
+    select gone.id, loss.task_id, claims.latest > loss.id
+    from loss
     cross join lateral (
-      select (array_agg(e.actor order by e.id desc) filter (where e.id < lapse.id))[1] as holder,
-        max(e.id) as latest
-      from taskledger.task_events e
-      where e.task_id = lapse.task_id and e.event in ('started', 'resumed')
+      select max(e.id) filter (where is_claim) as latest,
+        (array_agg(case when is_claim then e.actor end order by e.id desc) filter (where e.id < loss.id))[1] as holder
+      from taskledger.task_events e, lateral (select e.event in ('started', 'resumed')) as kind (is_claim)
+      where e.task_id = loss.task_id
+        and (is_claim or e.event in ('waiting', 'released', 'diverged', 'retrying', 'lease_lapsed'))
     ) as claims
-    join gone on gone.id = claims.holder and lapse.at >= gone.seen_at
+    join gone on gone.id = claims.holder and loss.at >= gone.seen_at
   )
   select distinct on (a.worker, a.task_id) a.worker, t.id, t.tool,
     case
@@ -8584,7 +8795,8 @@ COMMENT ON COLUMN taskledger.queue_stats.stuck_undos IS 'Undos that have failed 
 
 CREATE TABLE taskledger.rate_buckets (
     id text NOT NULL,
-    next_at timestamp with time zone NOT NULL
+    next_at timestamp with time zone NOT NULL,
+    release_at timestamp with time zone
 );
 
 COMMENT ON TABLE taskledger.rate_buckets IS 'Where each rate limit stands for each key. A key that has been idle has no row.';
@@ -8592,6 +8804,8 @@ COMMENT ON TABLE taskledger.rate_buckets IS 'Where each rate limit stands for ea
 COMMENT ON COLUMN taskledger.rate_buckets.id IS 'A hash of the limit and the key.';
 
 COMMENT ON COLUMN taskledger.rate_buckets.next_at IS 'When the starts so far will have been paid for, at the limit''s rate.';
+
+COMMENT ON COLUMN taskledger.rate_buckets.release_at IS 'When claims will look again at the tasks that name it in held_by. Null if there are none.';
 
 CREATE VIEW taskledger.rules AS
  SELECT s.server,
@@ -9350,6 +9564,8 @@ CREATE INDEX idempotency_keys_by_task ON taskledger.idempotency_keys USING btree
 
 CREATE INDEX plain_calls_by_key ON taskledger.plain_calls USING btree (key);
 
+CREATE INDEX rate_buckets_due ON taskledger.rate_buckets USING btree (release_at) WHERE (release_at IS NOT NULL);
+
 CREATE INDEX schedules_due ON taskledger.schedules USING btree (next_at) WHERE (NOT paused);
 
 CREATE INDEX seals_by_event ON taskledger.seals USING gist (int8range(first_event, last_event, '[]'::text)) WHERE (first_event IS NOT NULL);
@@ -9390,6 +9606,8 @@ CREATE INDEX tasks_children ON taskledger.tasks USING btree (parent_id, parent_s
 
 CREATE INDEX tasks_expiry ON taskledger.tasks USING btree (expired, expires_at) WHERE (expires_at IS NOT NULL);
 
+CREATE INDEX tasks_held ON taskledger.tasks USING btree (held_by) WHERE ((held_by IS NOT NULL) AND (finished_at IS NULL));
+
 CREATE UNIQUE INDEX tasks_idempotency ON taskledger.tasks USING btree (owner, tool, idempotency_key) WHERE ((idempotency_key IS NOT NULL) AND (NOT expired));
 
 CREATE INDEX tasks_of_adapters ON taskledger.tasks USING btree (id) WHERE (deadline_at IS NULL);
@@ -9398,7 +9616,7 @@ CREATE INDEX tasks_open_undos ON taskledger.tasks USING btree (owner) WHERE ((wa
 
 CREATE INDEX tasks_pending ON taskledger.tasks USING btree (owner, deadline_at) WHERE ((finished_at IS NULL) AND (worker IS NULL));
 
-CREATE INDEX tasks_queue ON taskledger.tasks USING btree (tool, owner, limit_key, priority DESC, queued_at) WHERE ((queued_at IS NOT NULL) AND (NOT suspect));
+CREATE INDEX tasks_queue ON taskledger.tasks USING btree (tool, owner, limit_key, priority DESC, queued_at) WHERE ((queued_at IS NOT NULL) AND (NOT suspect) AND (held_by IS NULL));
 
 CREATE INDEX tasks_retries ON taskledger.tasks USING btree (retry_of) WHERE (retry_of IS NOT NULL);
 
@@ -9471,6 +9689,8 @@ CREATE TRIGGER record_schedule AFTER INSERT OR DELETE OR UPDATE ON taskledger.sc
 CREATE TRIGGER record_step AFTER DELETE OR UPDATE ON taskledger.task_steps FOR EACH ROW EXECUTE FUNCTION taskledger._record_step();
 
 CREATE TRIGGER record_unreceived AFTER UPDATE ON taskledger.task_messages FOR EACH ROW WHEN ((new.unreceived AND (NOT old.unreceived))) EXECUTE FUNCTION taskledger._record_message();
+
+CREATE TRIGGER release_on_change AFTER UPDATE OF limits ON taskledger.tools FOR EACH ROW WHEN (((old.limits IS NOT NULL) AND ((old.limits)::text IS DISTINCT FROM (new.limits)::text))) EXECUTE FUNCTION taskledger._release_on_change();
 
 CREATE TRIGGER remove_lease_copy AFTER DELETE OR UPDATE ON taskledger.tasks FOR EACH ROW WHEN ((old.lease_copied AND (old.worker IS NOT NULL))) EXECUTE FUNCTION taskledger._remove_lease_copy();
 
