@@ -372,6 +372,7 @@ describe("an undo", () => {
     refund.open();
     expect(await ledger.text(again)).toBe("shipped");
     expect(done).toEqual(["charge", "-charge", "charge"]);
+    expect((await ledger.events(again)).slice(0, 2)).toEqual(["created", "waiting"]);
   });
 
   test("leaves alone what a resume has kept from a task that succeeded", async () => {

@@ -28,6 +28,7 @@ begin
           end
         when n.queued_at is not null and o.queued_at is null then
           case o.waiting_for when 'diverged' then 'proceeded' else 'woken' end
+        when n.waiting_for = 'earlier' and o.waiting_for is null then 'waiting'
         when n.status <> o.status then 'status_changed'
         when n.expired and not o.expired then 'expired'
         -- Lease renewals and progress ticks are not events.
