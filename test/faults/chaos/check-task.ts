@@ -1,6 +1,7 @@
 // What must hold of each task by itself.
 import { isDeepStrictEqual } from "node:util";
 import { KINDS } from "./kinds.js";
+import { noted, stored } from "./record.js";
 import { linesOfFile, STEP_TRIES } from "./tools/_sizes.js";
 
 const UNFINISHED = ["queued", "running", "parked"];
@@ -10,12 +11,16 @@ const MOVES = {
   step_kept: [["queued"]],
   started: [["queued"], "running"],
   resumed: [["queued"], "running"],
+  step_began: [["running"]],
+  step_ended_late: [[...UNFINISHED, "final"]],
   step_saved: [["running"]],
   step_failed: [["running"]],
   asked: [["running"]],
   received: [["running"]],
   withdrawn: [["running"]],
   answered: [UNFINISHED],
+  signalled: [UNFINISHED],
+  timed_out: [UNFINISHED],
   message_sent: [UNFINISHED],
   message_unreceived: [["final"]],
   status_changed: [UNFINISHED],
@@ -29,6 +34,7 @@ const MOVES = {
   cancelled: [UNFINISHED, "final"],
 };
 const BY_THE_HOLDER = [
+  "step_began",
   "step_saved",
   "step_failed",
   "asked",
@@ -40,11 +46,8 @@ const BY_THE_HOLDER = [
   "completed",
 ];
 
-// The first is made to. The others can meet their root's deadline before they are cancelled.
-const MAY_FAIL = ["fragile", "bough", "parked", "endless", "ask"];
-
-const noted = ({ notes }, what) => notes.filter(({ did }) => did === what);
-const stored = ({ steps }, step) => steps.find(({ name }) => name === step)?.value;
+// The first two are made to. The others can meet their root's deadline before they are cancelled.
+const MAY_FAIL = ["fragile", "call", "bough", "parked", "endless", "ask", "book"];
 
 function* checkCaller(task, { n, kind, ids, end, ...told }) {
   const { ends = ["completed"], gives } = KINDS[kind];
@@ -62,27 +65,36 @@ function* checkCaller(task, { n, kind, ids, end, ...told }) {
     if (new Set(got).size < got.length || !isDeepStrictEqual(accepted, told.accepted))
       yield `message: ${told.accepted} were accepted, and ${got} were received`;
   }
-  if (told.approvers?.some((name) => name !== got))
-    yield `approval: the answer of ${told.approvers} was accepted, and the handler got that of ${got}`;
+  for (const [way, accepted] of Object.entries(told.signals ?? {}))
+    if (new Set([...accepted, ...got[way]]).size > 1)
+      yield `signal: [${accepted}] was accepted, and its waits got [${got[way]}]`;
   const whole = { output: "one two three", lines: linesOfFile(n), distinct: 1 };
   if (told.files && !isDeepStrictEqual(told.files, whole))
     yield `file: its caller read ${JSON.stringify(told.files)}`;
 }
 
-/** Those that no caller started: children, alerts and the runs of schedules. */
+/** Those that no caller started: children, alerts, the tasks of hooks and the runs of schedules. */
 function* checkUncalled({ tool, status, arguments: { kind }, result, parent_id, scheduled_at }) {
   if (kind === "tick" && result?.structuredContent.got !== scheduled_at.toISOString())
     yield `schedule: the run for ${scheduled_at.toISOString()} did not complete with that time`;
-  if (tool === "alert" && status !== "completed") yield `outcome: an alert is ${status}`;
+  if (["alert", "announce"].includes(tool) && status !== "completed")
+    yield `outcome: an ${tool} task is ${status}`;
   if (parent_id && status === "failed" && !MAY_FAIL.includes(kind))
     yield `outcome: a ${kind} child is failed`;
 }
 
 function* checkHistory(task) {
+  const isMadeWaiting = task.parent_index !== null || task.undo_of;
+  const turnEvent = isMadeWaiting ? "woken" : task.retry_of && "waiting";
   let state = "absent";
   let holder: object;
   for (const [index, entry] of task.events.entries()) {
     const { event, actor, message } = entry;
+    // A map's child, an undo and a retry may have to wait for their turn.
+    if (index === 1 && event === turnEvent) {
+      state = MOVES[event][1];
+      continue;
+    }
     const [from = [], to = state] = MOVES[event] ?? [];
     if (BY_THE_HOLDER.includes(event) || (event === "failed" && actor.startsWith("worker:"))) {
       const wrote =
@@ -96,8 +108,7 @@ function* checkHistory(task) {
       )
         yield `stale: ${event} by ${actor}, which did not hold the task`;
     }
-    const getsItsTurn = event === "woken" && index === 1 && task.parent_index !== null;
-    if (!from.includes(state) && !getsItsTurn) yield `path: ${event} while ${state}`;
+    if (!from.includes(state)) yield `path: ${event} while ${state}`;
     if (event === "started" || event === "resumed") holder = entry;
     state = to;
   }
@@ -106,28 +117,28 @@ function* checkHistory(task) {
     yield `path: the history ends ${state}, and the task is ${task.status}`;
 }
 
+/** It ends the name of an agent's model call. */
+const PROMPT_HASH = /-[0-9a-f]{8}$/;
+
 function* checkSteps(task) {
   const seenIn = new Set();
   for (const { did, step, value, attempt } of task.notes) {
     const saved = task.events.find(
-      ({ event, message }) => ["step_saved", "step_kept"].includes(event) && message === step,
+      ({ event, message }) =>
+        ["step_saved", "step_kept"].includes(event) && message.replace(PROMPT_HASH, "") === step,
     );
     if (did === "ran" && (saved?.attempt < attempt || seenIn.has(`${step} ${attempt}`)))
       yield `rerun: the stored step ${step} ran again in attempt ${attempt}`;
-    if (did !== "saw") continue;
-    seenIn.add(`${step} ${attempt}`);
-    if (!isDeepStrictEqual(value, stored(task, step)))
+    if (did === "saw" || did === "held") seenIn.add(`${step} ${attempt}`);
+    if (did === "saw" && !isDeepStrictEqual(value, stored(task, step)))
       yield `stale: attempt ${attempt} went on with a value of ${step} that is not the stored one`;
   }
 
-  const branches = new Set(noted(task, "took").map(({ step }) => step));
-  if (branches.size > 1) yield `branch: it took both ${[...branches].join(" and ")}`;
-
   const committed = task.steps.filter(
-    ({ value }) => value.gave === "row" && value.task === task.id,
+    ({ value }) => value?.gave === "row" && value.task === task.id,
   );
   const expected = committed.map(({ name }) => name).sort();
-  const rows = task.rows.toSorted();
+  const rows = task.rows.filter((row) => !row.startsWith("undo ")).sort();
   if (!isDeepStrictEqual(rows, expected))
     yield `row: it has the rows [${rows}], and the transactions [${expected}]`;
 }

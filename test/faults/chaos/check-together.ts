@@ -1,4 +1,4 @@
-// What must hold between tasks. Each query gives a row for a violation: its task, and what is wrong.
+// What must hold between tasks.
 import {
   CUSTOMERS,
   MAP_CONCURRENCY,
@@ -26,14 +26,14 @@ const running = (key, where) => `(
 const CUSTOMER = "t.arguments ->> 'customer'";
 const PROBE = "t.arguments ->> 'label' = 'probe'";
 
-const RULES = {
+export const RULES = {
   refused: `
     select task, error from chaos.notes, jsonb_array_elements_text(note #> '{value,errors}') as error
-    where note ->> 'did' = 'told'`,
+    where did = 'told'`,
 
   lost: `
     select task, 'acknowledged, and not in the table' from chaos.notes n
-    where note ->> 'did' = 'told' and task is not null
+    where did = 'told' and task is not null
       and not exists (select from taskledger.tasks where id = n.task)`,
 
   hung: `
@@ -56,10 +56,10 @@ const RULES = {
     union all
     select n.task, format('its handler still runs in process %s', n.note -> 'pid')
     from chaos.notes n join taskledger.tasks t on t.id = n.task
-    where t.parent_id is not null and n.note ->> 'did' in ('entered', 'left')
-      and n.note -> 'pid' in (select note -> 'pid' from chaos.notes where note ->> 'did' = 'survived')
+    where t.parent_id is not null and n.did in ('entered', 'left')
+      and n.note -> 'pid' in (select note -> 'pid' from chaos.notes where did = 'survived')
     group by n.task, n.note -> 'pid'
-    having sum(case n.note ->> 'did' when 'entered' then 1 else -1 end) > 0`,
+    having sum(case n.did when 'entered' then 1 else -1 end) > 0`,
 
   "left waiting": `
     select id, 'its children have all ended' from taskledger.tasks p
@@ -69,7 +69,7 @@ const RULES = {
 
   key: `
     select coalesce(t.origin_id, t.id), format('the step %s had several idempotency keys', note ->> 'step')
-    from chaos.notes n join taskledger.tasks t on t.id = n.task where note ->> 'did' = 'ran'
+    from chaos.notes n join taskledger.tasks t on t.id = n.task where did = 'ran'
     group by 1, note ->> 'step' having min(note ->> 'value') <> max(note ->> 'value')`,
 
   cap: `
@@ -95,7 +95,7 @@ const RULES = {
     select null, format('after the faults, the workers ran %s tasks at once', coalesce(max(running), 0))
     from ${running("t.tool", `t.tool = 'flow' and ${PROBE}`)}
     having coalesce(max(running), 0) <
-      ${WORKER_SLOTS} * (select count(*) from chaos.notes where note ->> 'did' = 'survived')`,
+      ${WORKER_SLOTS} * (select count(*) from chaos.notes where did = 'survived')`,
 
   "double time": `
     select min(id::text)::uuid, format('the schedule %s ran %s times for %s', schedule, count(*), scheduled_at)
@@ -112,19 +112,10 @@ const RULES = {
     select null, format('%s did not run after the faults', name) from unnest('{allow,skip}'::text[]) as name
     where not exists (
       select from taskledger.tasks where schedule = name and created_at > (
-        select (note ->> 'at')::timestamptz from chaos.notes where note ->> 'did' = 'mended'))`,
+        select (note ->> 'at')::timestamptz from chaos.notes where did = 'mended'))`,
 
   alert: `
     select t.id, format('it is %s, and has %s alerts', t.status, count(a.id))
     from taskledger.tasks t left join taskledger.tasks a on a.alert_for = t.id
-    group by t.id having count(a.id) <> (t.status = 'failed' and t.tool in ('flow', 'hurried'))::int`,
+    group by t.id having count(a.id) <> ((t.status = 'failed' or t.is_error) and t.tool in ('flow', 'hurried'))::int`,
 };
-
-export async function checkTogether(sql) {
-  const violations = [];
-  for (const [kind, query] of Object.entries(RULES)) {
-    const rows = await sql.unsafe(`select * from (${query}) as found (task, wrong) limit 100`);
-    for (const { task, wrong } of rows) violations.push(`${kind}: ${wrong} (${task ?? "no task"})`);
-  }
-  return violations;
-}

@@ -1,32 +1,42 @@
 // Compares what callers were told, and what handlers did, with the tables and the history.
+import { checkCalls } from "./check-calls.js";
+import { checkEffects } from "./check-effects.js";
+import { EVENT_RULES } from "./check-events.js";
 import { checkTask } from "./check-task.js";
-import { checkTogether } from "./check-together.js";
+import { TIMING_RULES } from "./check-timing.js";
+import { RULES } from "./check-together.js";
+import { records } from "./record.js";
 
-const PAGE = 2000;
 const MAX_VIOLATIONS = 10_000;
 
-/** Each task with all that is known of it. */
-const TASKS = `
-  select t.id, t.tool, t.status, t.attempt, t.failures, t.lapses, t.arguments, t.result,
-    t.parent_id, t.parent_index, t.scheduled_at,
-    array(select json_build_object('event', event, 'actor', actor, 'message', message,
-        'attempt', attempt, 'status', status)
-      from taskledger.task_events where task_id = t.id order by id) as events,
-    array(select json_build_object('name', name, 'value', value) from taskledger.task_steps
-      where task_id = t.id and kind = 'step') as steps,
-    array(select note from chaos.notes where task = t.id order by line) as notes,
-    array(select step from chaos.rows where task = t.id) as rows
-  from taskledger.tasks t where t.id > $1 order by t.id limit ${PAGE}`;
+/** By kind of violation, a query that gives a row for each: its task, and what is wrong. */
+const QUERIES = { ...RULES, ...TIMING_RULES, ...EVENT_RULES };
+
+async function query(sql, kind) {
+  const rows = await sql.unsafe(
+    `select * from (${QUERIES[kind]}) as found (task, wrong) limit 100`,
+  );
+  return rows.map(({ task, wrong }) => `${kind}: ${wrong} (${task ?? "no task"})`);
+}
+
+async function checkEach(sql, where) {
+  const violations = [];
+  for await (const task of records(sql, where)) {
+    for (const checkOne of [checkTask, checkEffects, checkCalls])
+      for (const violation of checkOne(task)) violations.push(`${violation} (${task.id})`);
+    if (violations.length >= MAX_VIOLATIONS) break;
+  }
+  return violations;
+}
 
 /** Returns the violations, each of which begins with its kind and ends with its task. */
 export async function check(sql) {
-  const violations = await checkTogether(sql);
-  let after = "00000000-0000-0000-0000-000000000000";
-  while (after && violations.length < MAX_VIOLATIONS) {
-    const tasks = await sql.unsafe(TASKS, [after]);
-    for (const task of tasks)
-      for (const violation of checkTask(task)) violations.push(`${violation} (${task.id})`);
-    after = tasks.at(-1)?.id;
-  }
-  return violations;
+  const violations = [];
+  for (const kind of Object.keys(QUERIES)) violations.push(...(await query(sql, kind)));
+  return violations.concat(await checkEach(sql, "true"));
+}
+
+/** Only the part of `check` that finds this kind. Task by task, it reads only the roots. */
+export function checkFor(sql, kind) {
+  return QUERIES[kind] ? query(sql, kind) : checkEach(sql, "t.parent_id is null");
 }

@@ -1,10 +1,39 @@
 // What befalls the fleet, and when. Each fault mends itself before it resolves.
+import { readFileSync } from "node:fs";
+import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
-import { LEASE_MS } from "./fleet.js";
+import { LEASE_MS } from "./tools/_sizes.js";
 
 function replace(member, signal) {
   member.replaced = member.end(signal).then(member.start);
   return member.replaced;
+}
+
+/** Notes how long the database was away. */
+async function outage(fleet, ms, begin, end) {
+  const since = new Date();
+  await begin();
+  await delay(ms);
+  const at = new Date();
+  await end();
+  fleet.note({ did: "outage", since, at });
+}
+
+/** Connections stay open, and new ones are accepted, but nothing is answered. */
+async function freezePostgres({ fleet, length }) {
+  const lockFile = readFileSync(join(fleet.cluster.folder, "data/postmaster.pid"), "utf8");
+  const backends = await fleet.query("select pid from pg_stat_activity");
+  const pids = [Number.parseInt(lockFile, 10), ...backends.map(({ pid }) => pid)];
+  const send = (signal) => () => {
+    for (const pid of pids) {
+      try {
+        process.kill(pid, signal);
+      } catch {
+        // That connection has closed since.
+      }
+    }
+  };
+  await outage(fleet, LEASE_MS * (1 + 3 * length ** 2), send("SIGSTOP"), send("SIGCONT"));
 }
 
 /** `weight` is how often it is drawn. A `shared` one strikes the database, and not one process. */
@@ -14,20 +43,18 @@ export const FAULTS = {
     weight: 4,
     async strike({ member, length }) {
       member.process.child.kill("SIGSTOP");
-      // Often just past the moment when its tasks are taken from it.
-      await delay(LEASE_MS * (0.5 + 1.5 * length));
+      // Often just past the moment when its tasks are taken from it, and sometimes long past.
+      await delay(LEASE_MS * (0.5 + 1.5 * length + 3 * length ** 4));
       member.process.child.kill("SIGCONT");
     },
   },
   "crash Postgres": {
     shared: true,
     weight: 1,
-    async strike({ fleet, length }) {
-      await fleet.cluster.stop();
-      await delay(length * LEASE_MS);
-      await fleet.cluster.start();
-    },
+    strike: ({ fleet, length }) =>
+      outage(fleet, 4 * LEASE_MS * length, fleet.cluster.stop, fleet.cluster.start),
   },
+  "freeze Postgres": { shared: true, weight: 1, strike: freezePostgres },
   "terminate backends": {
     shared: true,
     weight: 2,
@@ -55,8 +82,10 @@ const UPGRADE = {
     const old = members.filter((member) => !member.upgraded);
     // An old server must not answer a caller once the database is migrated.
     await Promise.all(old.map((member) => member.end("SIGTERM")));
+    const isFirst = !fleet.upgraded;
     fleet.upgraded = true;
     await Promise.all(old.map((member) => member.start()));
+    if (isFirst) await fleet.observe();
   },
 };
 

@@ -1,4 +1,4 @@
-// Two servers and three workers on a cluster of their own.
+// Two servers and three workers on a cluster of their own, and the other servers that they reach.
 import { createHash, randomBytes } from "node:crypto";
 import { join } from "node:path";
 import postgres from "postgres";
@@ -6,15 +6,27 @@ import { freePort, startCluster } from "../../support/cluster.js";
 import { startProxy } from "../../support/proxy.js";
 import { earlierRelease } from "../../support/release.js";
 import { CLI, ROOT, spawnNode, started } from "../../support/spawn.js";
+import { openBanks } from "./bank/servers.js";
 import { CALLERS } from "./client.js";
-import { WORKER_SLOTS } from "./tools/_sizes.js";
+import { RECORD_SIGNS, SIGNS } from "./signs.js";
+import { LEASE_MS, WORKER_SLOTS } from "./tools/_sizes.js";
+import { openReceiver } from "./webhooks.js";
 
 const TOOLS = join(ROOT, "test/faults/chaos/tools");
-export const LEASE_MS = 1500;
 
-export async function openFleet(notesFile, nodeFlags = []) {
+export async function openFleet({ file: notesFile, note }, nodeFlags = []) {
   const cluster = await startCluster();
   const sql = postgres(cluster.url, { max: 1, onnotice() {}, backoff: 0.1 });
+  const banks = await openBanks(notesFile);
+  const receiver = await openReceiver(note);
+  const secretKey = randomBytes(32).toString("base64");
+
+  const newSettings = () => ({
+    TASKLEDGER_SERVERS: banks.file,
+    TASKLEDGER_PUBLIC_URL: fleet.urls[0],
+    TASKLEDGER_SECRET_KEY: secretKey,
+    TASKLEDGER_WEBHOOK_ORIGINS: receiver.origin,
+  });
 
   async function member(command, ...flags) {
     const proxy = await startProxy(cluster.url);
@@ -34,10 +46,11 @@ export async function openFleet(notesFile, nodeFlags = []) {
       url: `http://127.0.0.1:${env.PORT}`,
       async start() {
         const { upgraded } = fleet;
-        const [cli, tools] = upgraded
-          ? [CLI, TOOLS]
+        const [cli, tools, settings] = upgraded
+          ? [CLI, TOOLS, newSettings()]
           : [join(earlierRelease(), "dist/cli/main.js"), join(TOOLS, "released")];
-        const handle = spawnNode([...nodeFlags, cli, command, tools, ...flags], { env });
+        const args = [...nodeFlags, cli, command, tools, ...flags];
+        const handle = spawnNode(args, { env: { ...env, ...settings } });
         [self.process, ending] = [handle, false];
         handle.exited.then((code) => {
           if (code || !ending)
@@ -69,6 +82,8 @@ export async function openFleet(notesFile, nodeFlags = []) {
   const fleet = {
     cluster,
     sql,
+    note,
+    receiver,
     servers,
     workers,
     all,
@@ -82,15 +97,23 @@ export async function openFleet(notesFile, nodeFlags = []) {
     query: (text) => sql.unsafe(text).catch(() => sql.unsafe(text)),
     async start() {
       await sql`create schema chaos create table rows (task uuid, step text)`;
+      await sql.unsafe(SIGNS);
       await Promise.all(all.map((each) => each.start()));
       for (const [owner, scopes] of Object.entries(CALLERS))
         fleet.keys[owner] = await createKey(owner, scopes);
+    },
+    /** Begins what needs this release's schema and servers. */
+    async observe() {
+      await fleet.query(RECORD_SIGNS);
+      await receiver.subscribe(fleet);
     },
     halt: () => Promise.all(all.map((each) => each.end())),
     async remove() {
       removal.abort();
       await fleet.halt();
       for (const { proxy } of all) proxy.close();
+      banks.close();
+      receiver.close();
       await sql.end({ timeout: 0 });
       await cluster.remove();
     },

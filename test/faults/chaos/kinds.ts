@@ -1,22 +1,28 @@
 // The kinds of task that callers start: its tool, what its caller does, and how it must end.
-import { setTimeout as delay } from "node:timers/promises";
-import { MAP_WIDTH } from "./tools/_sizes.js";
-
-export const APPROVERS = ["ann", "bob"];
+import * as acts from "./acts.js";
+import { AMOUNTS, MAP_WIDTH, serverOf } from "./tools/_sizes.js";
 
 const ROWS = ["row 0", "row 1", "row 2"];
+const [YES, NO] = ["accept", "decline"];
 
-async function cancelSoon({ told, request }) {
-  await delay(told.n % 300);
-  await request("tasks/cancel");
-}
+const accept = acts.vote(() => [YES, YES]);
+const decline = acts.vote(() => [NO, NO]);
+const dispute = acts.vote((n, round) => ((n >> round) % 2 ? [YES, NO] : [NO, YES]));
 
-/** Ends a tree while it grows, or once a question from its last level shows that it has grown. */
-const fell = (end) => async (caller) => {
-  const { told, follow } = caller;
-  await (told.n % 3 ? follow(({ status }) => status === "input_required") : delay(told.n % 500));
-  await end(caller);
-};
+const inTurn =
+  (...each) =>
+  async (caller) => {
+    for (const act of each) await act(caller);
+  };
+
+/** A call of one of the banks. ./check-calls.ts says when it may fail. */
+const call = (name, args, act) => ({
+  tool: (n) => `${serverOf(n)}_${name}`,
+  script: "call",
+  args,
+  ends: ["completed", "failed"],
+  act: inTurn(...(act ? [act] : []), acts.resumeCall),
+});
 
 /** The previous release serves these too. */
 export const RELEASED_KINDS = {
@@ -25,7 +31,7 @@ export const RELEASED_KINDS = {
   question: { tool: "job" },
   flaky: { tool: "job" },
   doomed: { tool: "job", ends: ["failed"] },
-  cancel: { tool: "job", ends: ["cancelled", "completed"], act: cancelSoon },
+  cancel: { tool: "job", ends: ["cancelled", "completed"], act: acts.soon(acts.cancel) },
   repeat: { tool: "job" },
 };
 
@@ -35,56 +41,41 @@ export const KINDS = {
   caught: {},
   tries: { gives: () => "Refused" },
   rows: { gives: () => "Undone" },
+  files: { act: acts.readFiles },
+
   tree: { gives: (n) => [[ROWS, ROWS], n] },
   wide: { gives: () => Array.from({ length: MAP_WIDTH }, (_, index) => `leaf ${index}`) },
   limits: { gives: () => ["leaf 0", "nap 1", "stumble 2", ...ROWS] },
-  felled: { ends: ["cancelled"], act: fell(({ request }) => request("tasks/cancel")) },
+  felled: { ends: ["cancelled"], act: acts.fell(acts.cancel) },
   overdue: { tool: "hurried", script: "felled", ends: ["failed"] },
+  stopped: { script: "bough", ends: ["failed"], act: acts.fell(acts.fail) },
+  resume: { gives: () => ["row 0", "nap 1", "fragile 2"], act: acts.resumeTwice },
 
-  stopped: {
-    script: "bough",
-    ends: ["failed"],
-    act: fell(({ operate }) => operate("fail", { message: "Stopped" })),
-  },
+  inbox: { act: acts.sendUnkeyed },
+  mail: { gives: () => ["a", "b", "c"], act: acts.sendEachTwice },
+  contest: { gives: (n) => n, act: acts.contend },
+  wager: { act: acts.soon(acts.signal) },
+  signals: { act: acts.soon(acts.signalTwice) },
+  callback: { gives: (n) => `done ${n}` },
+  approval: { act: dispute },
+  agent: { gives: () => "3 results", act: dispute },
 
-  resume: {
-    gives: () => ["row 0", "nap 1", "fragile 2"],
-    async act({ told, follow, operate }) {
-      await follow();
-      const replies = await Promise.all([1, 2].map(() => operate("retry", { resume: true })));
-      told.ids = replies.map((reply) => reply?.id);
-      told.end = undefined;
-    },
+  order: {},
+  "failed order": { ends: ["failed"], act: acts.retryAtOnce },
+  "refused order": {},
+  "cancelled order": {
+    script: "order",
+    ends: ["cancelled", "completed"],
+    act: acts.midway(acts.cancel),
   },
+  "stopped order": { script: "stuck order", ends: ["failed"], act: acts.midway(acts.fail) },
+  "overdue order": { tool: "hurried", script: "stuck order", ends: ["failed"] },
+  refund: { ends: ["completed", "failed"], act: acts.tryToResume },
 
-  inbox: {
-    async act({ told, operate }) {
-      told.sent = 0;
-      told.accepted = [];
-      // A message whose answer is lost may have arrived, so each try has a number of its own.
-      for (const last of [false, false, false, true]) {
-        await delay(told.n % 150);
-        await operate("send", () => ({ value: { number: ++told.sent, last } }));
-        if (!last) told.accepted.push(told.sent);
-      }
-    },
-  },
-
-  approval: {
-    async act({ told, follow, operate }) {
-      await follow(({ statusMessage }) => statusMessage?.includes("approval"));
-      const answer = { name: "ok", content: { n: told.n } };
-      const replies = await Promise.all(APPROVERS.map((name) => operate("answer", answer, name)));
-      told.approvers = APPROVERS.filter((_, index) => replies[index]);
-    },
-  },
-
-  files: {
-    async act({ told, follow, download }) {
-      await follow();
-      const lines = (await download("lines.txt")).trimEnd().split("\n");
-      const output = await download("output");
-      told.files = { output, lines: lines.length, distinct: new Set(lines).size };
-    },
-  },
+  "free call": call("pay", { amount: AMOUNTS.small }),
+  "approved call": call("pay", { amount: AMOUNTS.large }, accept),
+  "declined call": call("pay", { amount: AMOUNTS.large }, decline),
+  "forbidden call": call("pay", { amount: AMOUNTS.forbidden }),
+  "lost call": call("pay", { amount: AMOUNTS.small, hangUpChance: 1 }),
+  "safe call": call("quote", { hangUpChance: 0.3 }),
 };

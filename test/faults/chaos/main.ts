@@ -14,6 +14,7 @@ function whole(text) {
 
 const { minutes, width, ...sizes } = new Command("npm run chaos --")
   .option("--tasks <n>", "the least number of tasks, children included", whole, 10_000)
+  .option("--roots <n>", "the least number of tasks that callers start", whole, 2000)
   .option("--faults <n>", "the number of faults", whole, 100)
   .option("--callers <n>", "how many callers follow a task at once", whole, 100)
   .option("--width <n>", "the children of a wide map", whole, 100)
@@ -24,12 +25,12 @@ const { minutes, width, ...sizes } = new Command("npm run chaos --")
 
 const seconds = () => Math.round(performance.now() / 1000);
 let reportedAt = 0;
-function report({ tasks, injected }) {
+function report({ tasks, roots, injected }) {
   if (performance.now() - reportedAt < REPORT_MS) return;
   reportedAt = performance.now();
   const { upgrade, ...faults } = injected;
   const count = Object.values(faults).reduce((sum, each) => sum + each, 0);
-  console.error(`${seconds()} s: ${tasks} tasks, ${count} faults`);
+  console.error(`${seconds()} s: ${tasks} tasks, ${roots} roots, ${count} faults`);
 }
 
 // The tools read it as they load, here and in each process of the fleet.
@@ -41,9 +42,13 @@ try {
   const [tasks] = await sql`
     select count(*)::int as "all", count(parent_id)::int as children, count(schedule)::int as scheduled,
       count(alert_for)::int as alerts, count(origin_id)::int as resumes,
-      (select count(*)::int from chaos.notes where note ->> 'did' = 'told') as acknowledged
+      count(undo_of)::int as undos, count(hook_for)::int as hooked,
+      count(*) filter (where arguments ->> 'kind' = 'call')::int as calls,
+      (select count(*)::int from chaos.notes where did = 'told') as roots
     from taskledger.tasks`;
   const [{ rows }] = await sql`select count(*)::int as rows from chaos.rows`;
+  const notes =
+    await sql`select did, count(*)::int from chaos.notes group by 1 order by 2 desc`.values();
   const events = await sql`
     select coalesce(event, 'all'), count(*)::int from taskledger.task_events
     group by rollup (event) order by 2 desc`.values();
@@ -54,6 +59,7 @@ try {
     faults: injected,
     tasks,
     rows,
+    notes: Object.fromEntries(notes),
     events: Object.fromEntries(events),
     violations: violations.length,
   });

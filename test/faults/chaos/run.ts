@@ -1,7 +1,3 @@
-import { appendFileSync, createReadStream, mkdtempSync, rmSync } from "node:fs";
-import { tmpdir } from "node:os";
-import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
 import { setTimeout as delay } from "node:timers/promises";
 import { check } from "./checker.js";
 import { runTask } from "./client.js";
@@ -9,6 +5,7 @@ import { FAULTS, inflict, planFaults, planOvertakings, planUpgrade } from "./fau
 import { openFleet } from "./fleet.js";
 import { checkpointsOf, verifyAfterFaults } from "./history.js";
 import { KINDS, RELEASED_KINDS } from "./kinds.js";
+import { openNotes } from "./notes.js";
 import { settle } from "./settle.js";
 
 const NO_FENCE = `create or replace function taskledger._holds(
@@ -24,9 +21,9 @@ function seeded(seed) {
   };
 }
 
-/** Goes on until both counts are reached, a caller is let down, or `limitMs` has passed. */
-async function drive(fleet, note, options) {
-  const { seed, tasks, faults, callers, limitMs, withoutFencing, report } = options;
+/** Goes on until all the counts are reached, a caller is let down, or `limitMs` has passed. */
+async function drive(fleet, options) {
+  const { seed, tasks, roots = 0, faults, callers, limitMs, withoutFencing, report } = options;
   const limit = AbortSignal.timeout(limitMs);
   const outcome = { injected: {}, checkpoints: [], violations: [] };
   let [made, started, harming, spoiled] = [0, 0, true, false];
@@ -35,7 +32,7 @@ async function drive(fleet, note, options) {
   async function reach(share) {
     for (; !stopped(); await delay(500)) {
       [{ made }] = await fleet.query("select count(*)::int as made from taskledger.tasks");
-      if (made >= share * tasks) return;
+      if (made >= share * tasks && started >= share * roots) return;
     }
   }
 
@@ -48,7 +45,7 @@ async function drive(fleet, note, options) {
       await reach(at);
       if (fleet.upgraded) outcome.checkpoints.push(...(await checkpointsOf(fleet, 1)));
       outcome.injected[name] = (outcome.injected[name] ?? 0) + 1;
-      report?.({ tasks: made, injected: outcome.injected });
+      report?.({ tasks: made, roots: started, injected: outcome.injected });
       return !stopped();
     });
     await reach(1);
@@ -65,7 +62,7 @@ async function drive(fleet, note, options) {
       const kind = kinds[started++ % kinds.length];
       untried.delete(kind);
       const told = await runTask(fleet, n, kind);
-      if (!fleet.removed.aborted) note({ task: told.ids[0], did: "told", value: told });
+      fleet.note({ task: told.ids[0], did: "told", value: told });
       spoiled ||= told.errors.length > 0;
     }
   }
@@ -78,36 +75,21 @@ async function drive(fleet, note, options) {
   return outcome;
 }
 
-/** Puts the notes beside the tables, where the checker can read both a page at a time. */
-async function loadNotes({ sql }, file) {
-  await sql`create table chaos.notes (
-    line bigint generated always as identity, note jsonb,
-    task uuid generated always as ((note ->> 'task')::uuid) stored)`;
-  // Neither character can be in JSON, so each line is one field.
-  const copy = sql`copy chaos.notes (note) from stdin (format csv, quote e'\\x01', delimiter e'\\x02')`;
-  await pipeline(createReadStream(file), await copy.writable());
-  await sql`create index on chaos.notes (task)`;
-  await sql`create index on chaos.rows (task)`;
-  await sql`analyze`;
-}
-
 /** The database stays, for a closer look, until `remove` is called. */
 export async function runChaos(options) {
-  const folder = mkdtempSync(join(tmpdir(), "taskledger-chaos-"));
-  const notesFile = join(folder, "notes");
-  const note = (entry) => appendFileSync(notesFile, `${JSON.stringify(entry)}\n`);
-  const fleet = await openFleet(notesFile, options.nodeFlags);
+  const notes = openNotes();
+  const fleet = await openFleet(notes, options.nodeFlags);
   const interrupt = () => fleet.remove().finally(() => process.exit(130));
   process.once("SIGINT", interrupt);
   try {
     fleet.upgraded = Boolean(options.withoutFencing);
     await fleet.start();
     if (options.withoutFencing) await fleet.query(NO_FENCE);
-    const { injected, checkpoints, violations } = await drive(fleet, note, options);
-    await settle(fleet, note);
+    const { injected, checkpoints, violations } = await drive(fleet, options);
+    await settle(fleet);
     await fleet.halt();
 
-    await loadNotes(fleet, notesFile);
+    await notes.load(fleet.sql);
     const found = [await check(fleet.sql), await verifyAfterFaults(fleet, checkpoints)];
     const { sql, cluster, remove } = fleet;
     return {
@@ -122,6 +104,6 @@ export async function runChaos(options) {
     throw error;
   } finally {
     process.off("SIGINT", interrupt);
-    rmSync(folder, { recursive: true });
+    notes.remove();
   }
 }

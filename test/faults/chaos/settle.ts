@@ -1,6 +1,8 @@
 // After the faults: lets the work end, and then tries whether every place can be taken again.
 import { setTimeout as delay } from "node:timers/promises";
+import { HOOKED } from "./check-events.js";
 import { CUSTOMERS, PER_CUSTOMER, WORKER_SLOTS } from "./tools/_sizes.js";
+import { SUBSCRIBERS } from "./webhooks.js";
 
 const PATIENCE_MS = 30_000;
 
@@ -23,7 +25,26 @@ async function probe(fleet, tool, keys, room) {
   await fleet.query(`select taskledger.cancel(id) ${probes}`);
 }
 
-export async function settle(fleet, note) {
+/** A post that a kill or a refusal has put off for some seconds is brought forward. */
+async function deliver(fleet) {
+  const stop = AbortSignal.timeout(PATIENCE_MS);
+  for (; !stop.aborted; await delay(100)) {
+    const unheard = Object.entries(SUBSCRIBERS).map(
+      ([to, { hears }]) => `
+        exists (select from taskledger.task_events e where e.id > ${fleet.receiver.latest[to]} and ${hears})`,
+    );
+    const [{ waits }] = await fleet.query(`
+      with hastened as (
+        update taskledger.webhook_posts set next_at = now() where id in (
+          select id from taskledger.webhook_posts
+          where next_at between now() and now() + interval '3 minutes' for update skip locked))
+      select exists (select from taskledger.webhook_posts) or ${unheard.join(" or ")} as waits`);
+    if (!waits) return;
+  }
+}
+
+export async function settle(fleet) {
+  const { note } = fleet;
   const at = new Date().toISOString();
   note({ did: "mended", at });
   await until(
@@ -31,6 +52,11 @@ export async function settle(fleet, note) {
     `select count(distinct schedule) = 2 from taskledger.tasks where created_at > '${at}'`,
   );
   await fleet.query("select taskledger.pause(schedule => name) from taskledger.schedules");
+  await until(
+    fleet,
+    `select count(*) >= (select count(*) from (${HOOKED}) as hooked)
+     from taskledger.tasks where tool = 'announce'`,
+  );
   // A task whose acknowledgement was lost has no caller to answer it. Any other must end alone.
   await until(
     fleet,
@@ -41,5 +67,6 @@ export async function settle(fleet, note) {
   );
   await probe(fleet, "capped", CUSTOMERS, PER_CUSTOMER);
   await probe(fleet, "flow", 1, WORKER_SLOTS * fleet.workers.length);
+  if (fleet.receiver.latest.ann) await deliver(fleet);
   for (const { process } of fleet.workers) note({ did: "survived", pid: process.child.pid });
 }

@@ -1,33 +1,14 @@
 // What each kind of task does. ../kinds.ts says what it must then give.
 import { randomUUID } from "node:crypto";
 import { setTimeout as delay } from "node:timers/promises";
-import { sql } from "drizzle-orm";
-import { NonRetryableError, z } from "taskledger";
+import { NonRetryableError } from "taskledger";
+import { agent } from "./_agent.js";
+import { ORDERS } from "./_orders.js";
+import { child, children, gotOf, insertRow, take, toss } from "./_parts.js";
 import { CUSTOMERS, linesOfFile, MAP_CONCURRENCY, MAP_WIDTH, STEP_TRIES } from "./_sizes.js";
+import { WAITS } from "./_waits.js";
 
-const schema = z.object({ n: z.number() });
 const labelOf = ({ structuredContent }) => structuredContent.label;
-const gotOf = ({ structuredContent }) => structuredContent.got;
-
-/** A label is unique among one parent's children, so a child that is made twice shows. */
-const child = (kind, n, label = kind) => ({ kind, n, label });
-const children = (kinds, n) => kinds.map((kind, index) => child(kind, n, `${kind} ${index}`));
-
-/** Takes a branch, and then waits, so that a replay has to find the same one. */
-async function take(branch, { ctx, step, note, n }) {
-  await step(`after ${branch}`, () => {
-    note("took", branch);
-    return delay(n % 100);
-  });
-  await ctx.sleep("replay", 20);
-  note("took", branch);
-}
-
-async function insertRow(tx, { ctx, n }, name) {
-  await tx.execute(sql`insert into chaos.rows values (${ctx.taskId}, ${name})`);
-  await delay(n % 20);
-  return "row";
-}
 
 const STEPS = {
   async leaf({ step }) {
@@ -56,11 +37,12 @@ const STEPS = {
   },
 
   async caught(self) {
-    const toss = () => (Math.random() < 0.5 ? Promise.reject(new Error("Tails")) : undefined);
-    const branch = await self.step("toss", toss).then(
-      () => "value",
-      (error) => error.message,
-    );
+    const branch = await self
+      .step("toss", () => toss())
+      .then(
+        () => "value",
+        (error) => error.message,
+      );
     await take(branch, self);
   },
 
@@ -115,38 +97,6 @@ const STEPS = {
   },
 };
 
-const WAITS = {
-  ask: async ({ ctx }) => (await ctx.elicit("n", { message: "Which?", schema })).content.n,
-
-  async approval({ ctx }) {
-    const { by } = await ctx.elicit("ok", { message: "Pay?", schema, approvers: "finance" });
-    await ctx.sleep("replay", 20);
-    return by;
-  },
-
-  async inbox({ ctx }) {
-    const received = [];
-    for (let turn = 0; !received.at(-1)?.last; turn++) {
-      // A receive that loses must leave the message for the next.
-      const { value } = await ctx.race({
-        message: ctx.receive(`message ${turn}`),
-        ...(turn < 3 && { idle: ctx.sleep(`idle ${turn}`, 100) }),
-      });
-      if (value) received.push(value);
-    }
-    return received.map(({ number }) => number);
-  },
-
-  // These two never end by themselves, so one that nobody cancels is still there at the end.
-  parked: ({ ctx }) => ctx.waitFor("never"),
-  endless: ({ note, step }) =>
-    step("endless", ({ signal }) => {
-      signal.throwIfAborted();
-      note("entered");
-      return new Promise(() => signal.addEventListener("abort", () => note("left")));
-    }),
-};
-
 const TREES = {
   async tree({ ctx, n }) {
     await ctx.start("aside", "flow", child("nap", n));
@@ -190,4 +140,4 @@ const TREES = {
   },
 };
 
-export const SCRIPTS = { ...STEPS, ...WAITS, ...TREES };
+export const SCRIPTS = { ...STEPS, ...WAITS, ...TREES, ...ORDERS, agent };

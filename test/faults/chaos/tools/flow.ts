@@ -1,4 +1,4 @@
-import { defineSchedule, defineTask, json, z } from "taskledger";
+import { defineHook, defineSchedule, defineTask, json, z } from "taskledger";
 import { SCRIPTS } from "./_scripts.js";
 import { PER_CUSTOMER, STARTS_PER_SECOND } from "./_sizes.js";
 import { witness } from "./released/_witness.js";
@@ -13,6 +13,20 @@ export const alert = defineTask({
   handler: (_, ctx) => json(witness(ctx).run),
 });
 
+/** It asks for an approval itself, of which its hook must not hear. */
+export const announce = defineTask({
+  name: "announce",
+  input: { taskId: z.string() },
+  retry,
+  async handler(_, ctx) {
+    const approval = { message: "Seen?", schema: z.object({}), approvers: "finance" };
+    await ctx.elicit("seen", { ...approval, timeoutMs: 10 });
+    return json(witness(ctx).run);
+  },
+});
+
+export const hook = defineHook({ name: "announce", on: "approval.requested", tool: announce });
+
 /** These tools differ only in their policy. The argument `kind` names the script to run. */
 function scripted(name, policy) {
   return defineTask({
@@ -22,12 +36,14 @@ function scripted(name, policy) {
       n: z.number(),
       label: z.string().optional(),
       customer: z.number().optional(),
+      order: z.string().optional(),
     },
     retry,
     ...policy,
-    async handler({ kind, n, label }, ctx) {
+    async handler({ kind, n, label, order }, ctx) {
       const seen = witness(ctx);
-      return json({ ...seen.run, n, label, got: await SCRIPTS[kind]({ ...seen, ctx, n }) });
+      const got = await SCRIPTS[kind]({ ...seen, ctx, n, order });
+      return { ...json({ ...seen.run, n, label, got }), isError: got?.isError };
     },
   });
 }

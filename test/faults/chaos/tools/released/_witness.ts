@@ -4,8 +4,10 @@ import { appendFileSync } from "node:fs";
 /** A handler writes down what it really did, in a file that no fault in the database can touch. */
 export function witness(ctx) {
   const run = { task: ctx.taskId, pid: process.pid, attempt: ctx.attempt };
-  const note = (did, step, value) =>
-    appendFileSync(process.env.NOTES, `${JSON.stringify({ ...run, did, step, value })}\n`);
+  function note(did, step, value, task = run.task) {
+    const entry = { ...run, task, did, step, value, at: new Date() };
+    appendFileSync(process.env.NOTES, `${JSON.stringify(entry)}\n`);
+  }
 
   /** A step's function, whose value tells which run of it was stored. */
   const signed =
@@ -22,6 +24,7 @@ export function witness(ctx) {
     run,
     note,
     step: (name, work, options) => ctx.step(name, signed(name, work), options).then(saw(name)),
-    transaction: (name, work) => ctx.transaction(name, signed(name, work)).then(saw(name)),
+    transaction: (name, work, options) =>
+      ctx.transaction(name, signed(name, work), options).then(saw(name)),
   };
 }
