@@ -34,7 +34,9 @@ begin
       case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
-    set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
+    -- After an outage a worker stores a value without its place, though its first write may have come.
+    set seq = case s.kind when 'step' then coalesce(excluded.seq, s.seq) else excluded.seq end,
+      state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
       wake_at = excluded.wake_at, inside = excluded.inside,
       call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
