@@ -1231,6 +1231,7 @@ begin
           end
         when n.queued_at is not null and o.queued_at is null then
           case o.waiting_for when 'diverged' then 'proceeded' else 'woken' end
+        when n.waiting_for = 'earlier' and o.waiting_for is null then 'waiting'
         when n.status <> o.status then 'status_changed'
         when n.expired and not o.expired then 'expired'
         -- Lease renewals and progress ticks are not events.
@@ -5546,7 +5547,9 @@ begin
       case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
-    set seq = excluded.seq, state = excluded.state, blamed = excluded.blamed,
+    -- After an outage a worker stores a value without its place, though its first write may have come.
+    set seq = case s.kind when 'step' then coalesce(excluded.seq, s.seq) else excluded.seq end,
+      state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
       wake_at = excluded.wake_at, inside = excluded.inside,
       call_seq = case when excluded.state <> 'again' then coalesce(excluded.call_seq, s.call_seq) end,
