@@ -319,6 +319,9 @@ CREATE INDEX "task_steps_closed_approvals" ON "taskledger"."task_steps" USING bt
 CREATE INDEX "task_steps_by_approver" ON "taskledger"."task_steps" USING btree ("settled_by","settled_at") WHERE approvers is not null and state = 'done';--> statement-breakpoint
 CREATE INDEX "task_steps_by_key" ON "taskledger"."task_steps" USING btree ("key","state") WHERE key is not null;--> statement-breakpoint
 CREATE INDEX "tasks_held" ON "taskledger"."tasks" USING btree ("held_by") WHERE held_by is not null and finished_at is null;--> statement-breakpoint
+CREATE INDEX "tasks_expired_by_owner" ON "taskledger"."tasks" USING btree ("owner") WHERE expired;--> statement-breakpoint
+CREATE INDEX "tasks_at_rest" ON "taskledger"."tasks" USING btree ("tool") WHERE queued_at is null and worker is null;--> statement-breakpoint
+CREATE INDEX "tasks_waiting" ON "taskledger"."tasks" USING btree (coalesce(waiting_for, 'outside'),"id") WHERE finished_at is null and worker is null and queued_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_of_adapters" ON "taskledger"."tasks" USING btree ("id") WHERE deadline_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_undos" ON "taskledger"."tasks" USING btree ("undo_of") WHERE undo_of is not null;--> statement-breakpoint
 CREATE INDEX "tasks_open_undos" ON "taskledger"."tasks" USING btree ("owner") WHERE waiting_for = 'earlier' or (undo_of is not null and status <> 'completed' and undo_closed is null);--> statement-breakpoint
@@ -3041,6 +3044,45 @@ end;
 comment on function taskledger._trouble_of is
   'Internal: the message of a task by which common_errors and the filter `cause` group it.';
 
+-- sql/functions/operator/few_tasks.sql
+-- A list walks back from the newest task until its page is full, which for a rare tool or owner is
+-- the whole table. No one index has all their tasks, since each claim would then have to write to it.
+create or replace function taskledger._few_tasks(tool text, owner text) returns uuid[]
+language plpgsql stable set enable_seqscan = off set enable_bitmapscan = off set jit = off as $$
+declare
+  most constant integer := 2000;
+  ids uuid[];
+begin
+  if owner is not null then
+    ids := array(
+      select t.id from taskledger.tasks t where t.owner = _few_tasks.owner and not t.expired
+      union all
+      select t.id from taskledger.tasks t where t.owner = _few_tasks.owner and t.expired
+      limit most + 1);
+  end if;
+  if tool is not null and (ids is null or cardinality(ids) > most) then
+    ids := array(
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.queued_at is null and t.worker is null
+      union all
+      select t.id from taskledger.tasks t where t.tool = _few_tasks.tool and t.worker is not null
+      union all
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_by is null
+      union all
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.queued_at is not null and t.suspect
+      union all
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.held_by is not null and t.finished_at is null
+      limit most + 1);
+  end if;
+  return case when cardinality(ids) <= most then ids end;
+end $$;
+
+comment on function taskledger._few_tasks is
+  'Internal: the ids of an owner''s tasks, or else of a tool''s. Null if each has more than 2,000.';
+
 -- sql/functions/operator/find_in.sql
 -- Only the member that holds the text is opened at each level, so a large value is not taken apart.
 create or replace function taskledger._find_in(arguments json, part text) returns json
@@ -3195,21 +3237,23 @@ return case phase
   when 'running' then t.worker is not null
   else t.finished_at is null and t.worker is null and case phase
     when 'queued' then t.queued_at is not null
+      and ((not t.suspect and t.held_by is null) or t.suspect or t.held_by is not null)
     else t.queued_at is null and case phase
-      when 'sleeping' then t.waiting_for = 'sleep'
-      when 'waiting for an answer' then t.waiting_for = 'answer'
-      when 'waiting for a signal' then t.waiting_for = 'signal'
-      when 'waiting for a message' then t.waiting_for = 'message'
-      when 'waiting for children' then t.waiting_for = 'children'
-      when 'waiting for its turn' then t.waiting_for = 'turn'
-      when 'waiting for earlier work' then t.waiting_for = 'earlier'
-      when 'diverged' then t.waiting_for = 'diverged'
+      when 'sleeping' then coalesce(t.waiting_for, 'outside') = 'sleep'
+      when 'waiting for an answer' then coalesce(t.waiting_for, 'outside') = 'answer'
+      when 'waiting for a signal' then coalesce(t.waiting_for, 'outside') = 'signal'
+      when 'waiting for a message' then coalesce(t.waiting_for, 'outside') = 'message'
+      when 'waiting for children' then coalesce(t.waiting_for, 'outside') = 'children'
+      when 'waiting for its turn' then coalesce(t.waiting_for, 'outside') = 'turn'
+      when 'waiting for earlier work' then coalesce(t.waiting_for, 'outside') = 'earlier'
+      when 'diverged' then coalesce(t.waiting_for, 'outside') = 'diverged'
       when 'waiting for an outside worker' then t.wake_at is null
-        and coalesce(t.waiting_for in ('outside', 'backoff', 'retry_after'), true)
-      when 'backing off' then t.wake_at is not null and (t.waiting_for in ('backoff', 'retry_after')
-        or (t.failures > 0 and coalesce(t.waiting_for = 'outside', true)))
-      when 'scheduled' then t.wake_at is not null
-        and t.failures = 0 and coalesce(t.waiting_for = 'outside', true)
+        and coalesce(t.waiting_for, 'outside') in ('outside', 'backoff', 'retry_after')
+      when 'backing off' then t.wake_at is not null
+        and coalesce(t.waiting_for, 'outside') in ('outside', 'backoff', 'retry_after')
+        and (t.failures > 0 or coalesce(t.waiting_for, 'outside') <> 'outside')
+      when 'scheduled' then t.wake_at is not null and t.failures = 0
+        and coalesce(t.waiting_for, 'outside') = 'outside'
     end
   end
 end;

@@ -2551,6 +2551,45 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._events(ids bigint[]) IS 'Internal: those of these rows of the history that subscribers and hooks hear of. An erased one has no owner.';
 
+CREATE FUNCTION taskledger._few_tasks(tool text, owner text) RETURNS uuid[]
+    LANGUAGE plpgsql STABLE
+    SET enable_seqscan TO 'off'
+    SET enable_bitmapscan TO 'off'
+    SET jit TO 'off'
+    AS $$
+declare
+  most constant integer := 2000;
+  ids uuid[];
+begin
+  if owner is not null then
+    ids := array(
+      select t.id from taskledger.tasks t where t.owner = _few_tasks.owner and not t.expired
+      union all
+      select t.id from taskledger.tasks t where t.owner = _few_tasks.owner and t.expired
+      limit most + 1);
+  end if;
+  if tool is not null and (ids is null or cardinality(ids) > most) then
+    ids := array(
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.queued_at is null and t.worker is null
+      union all
+      select t.id from taskledger.tasks t where t.tool = _few_tasks.tool and t.worker is not null
+      union all
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_by is null
+      union all
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.queued_at is not null and t.suspect
+      union all
+      select t.id from taskledger.tasks t
+      where t.tool = _few_tasks.tool and t.held_by is not null and t.finished_at is null
+      limit most + 1);
+  end if;
+  return case when cardinality(ids) <= most then ids end;
+end $$;
+
+COMMENT ON FUNCTION taskledger._few_tasks(tool text, owner text) IS 'Internal: the ids of an owner''s tasks, or else of a tool''s. Null if each has more than 2,000.';
+
 CREATE FUNCTION taskledger._find_in(arguments json, part text) RETURNS json
     LANGUAGE plpgsql IMMUTABLE
     AS $$
@@ -3148,7 +3187,7 @@ COMMENT ON FUNCTION taskledger._is_held_up(schedule taskledger.schedules) IS 'In
 
 CREATE FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) RETURNS boolean
     LANGUAGE sql STABLE
-    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN ((t).queued_at IS NOT NULL) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN ((t).waiting_for = 'sleep'::text) WHEN 'waiting for an answer'::text THEN ((t).waiting_for = 'answer'::text) WHEN 'waiting for a signal'::text THEN ((t).waiting_for = 'signal'::text) WHEN 'waiting for a message'::text THEN ((t).waiting_for = 'message'::text) WHEN 'waiting for children'::text THEN ((t).waiting_for = 'children'::text) WHEN 'waiting for its turn'::text THEN ((t).waiting_for = 'turn'::text) WHEN 'waiting for earlier work'::text THEN ((t).waiting_for = 'earlier'::text) WHEN 'diverged'::text THEN ((t).waiting_for = 'diverged'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND COALESCE(((t).waiting_for = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])), true)) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (((t).waiting_for = ANY (ARRAY['backoff'::text, 'retry_after'::text])) OR (((t).failures > 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND COALESCE(((t).waiting_for = 'outside'::text), true)) ELSE NULL::boolean END) END) END;
+    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN (((t).queued_at IS NOT NULL) AND (((NOT (t).suspect) AND ((t).held_by IS NULL)) OR (t).suspect OR ((t).held_by IS NOT NULL))) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'sleep'::text) WHEN 'waiting for an answer'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'answer'::text) WHEN 'waiting for a signal'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'signal'::text) WHEN 'waiting for a message'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'message'::text) WHEN 'waiting for children'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'children'::text) WHEN 'waiting for its turn'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'turn'::text) WHEN 'waiting for earlier work'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'earlier'::text) WHEN 'diverged'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'diverged'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND (COALESCE((t).waiting_for, 'outside'::text) = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text]))) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (COALESCE((t).waiting_for, 'outside'::text) = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])) AND (((t).failures > 0) OR (COALESCE((t).waiting_for, 'outside'::text) <> 'outside'::text))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND (COALESCE((t).waiting_for, 'outside'::text) = 'outside'::text)) ELSE NULL::boolean END) END) END;
 
 COMMENT ON FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) IS 'Internal: whether a task is in the phase of this name. Null means that it is not.';
 
@@ -9601,11 +9640,15 @@ CREATE INDEX task_steps_closed_by_root ON taskledger.task_steps USING btree (roo
 
 CREATE INDEX tasks_adapter_expiry ON taskledger.tasks USING btree (((timezone('UTC'::text, created_at) + ((ttl_ms)::double precision * '00:00:00.001'::interval)))) WHERE ((deadline_at IS NULL) AND (ttl_ms IS NOT NULL));
 
+CREATE INDEX tasks_at_rest ON taskledger.tasks USING btree (tool) WHERE ((queued_at IS NULL) AND (worker IS NULL));
+
 CREATE INDEX tasks_by_owner ON taskledger.tasks USING btree (owner, id) WITH (fillfactor='30') WHERE (NOT expired);
 
 CREATE INDEX tasks_by_rare_status ON taskledger.tasks USING btree (status, id) WHERE (status = ANY (ARRAY['input_required'::text, 'failed'::text, 'cancelled'::text]));
 
 CREATE INDEX tasks_children ON taskledger.tasks USING btree (parent_id, parent_step, parent_index) WITH (fillfactor='30') WHERE (parent_id IS NOT NULL);
+
+CREATE INDEX tasks_expired_by_owner ON taskledger.tasks USING btree (owner) WHERE expired;
 
 CREATE INDEX tasks_expiry ON taskledger.tasks USING btree (expired, expires_at) WHERE (expires_at IS NOT NULL);
 
@@ -9636,6 +9679,8 @@ CREATE INDEX tasks_undos ON taskledger.tasks USING btree (undo_of) WHERE (undo_o
 CREATE UNIQUE INDEX tasks_unique ON taskledger.tasks USING btree (unique_key, owner, tool) WHERE ((unique_key IS NOT NULL) AND (finished_at IS NULL));
 
 CREATE UNIQUE INDEX tasks_unique_as_sent ON taskledger.tasks USING btree (sent_key, owner, tool) WHERE ((sent_key IS NOT NULL) AND (finished_at IS NULL));
+
+CREATE INDEX tasks_waiting ON taskledger.tasks USING btree (COALESCE(waiting_for, 'outside'::text), id) WHERE ((finished_at IS NULL) AND (worker IS NULL) AND (queued_at IS NULL));
 
 CREATE INDEX webhook_posts_by_subscription ON taskledger.webhook_posts USING btree (subscription_id, event_id);
 

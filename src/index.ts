@@ -24,7 +24,7 @@ export {
 } from "./ledger.js";
 export type { ToolSource } from "./loader/load.js";
 export type { TaskLog } from "./logs/store.js";
-export type { ListName, ListPage } from "./operator/lists.js";
+export type { ListName, ListPage, TaskLists } from "./operator/lists.js";
 export type {
   TaskDetail,
   TaskEvent,
@@ -34,11 +34,13 @@ export type {
   TaskSummary,
 } from "./operator/overview.js";
 export type { TaskAttempt } from "./operator/past.js";
+export type { SearchMatch } from "./operator/search.js";
+export type { NamedCall } from "./operator/standing.js";
 export type { TokenUsage } from "./operator/usage.js";
 export { defineSchedule, type ScheduleDefinition } from "./schedules/define.js";
 export type { SchedulePage, ScheduleSummary } from "./schedules/store.js";
 export type { SettingsInput } from "./settings.js";
-export type { Answer, Question } from "./task/question.js";
+export type { Answer, AnswerProblem, Question, RefusedAnswer } from "./task/question.js";
 export { type HandlerResult, json, type ToolResult, text } from "./task/result.js";
 export type { Caller, Page, Task } from "./task/task.js";
 export type {

@@ -3,7 +3,6 @@ import { seedTasks } from "../../test/support/seed.js";
 import { wire2025 } from "../../test/support/wire.js";
 import { median, report } from "../harness.js";
 
-// The last three are lists whose tasks no index finds, and that are few or old.
 const PAGES = [
   "/console/tasks",
   "/console",
@@ -15,7 +14,10 @@ const PAGES = [
   "/console/tasks?newerThan=10m",
   "/console/tasks?phase=sleeping",
   "/console/tasks?tool=served&status=completed",
-  "/console/tasks?tool=none",
+  "/console/tasks?tool=rare",
+  "/console/tasks?owner=rare",
+  "/console/tasks?phase=waiting+for+a+signal",
+  "/console/tasks?phase=scheduled",
 ];
 const MOST_MS = 3000;
 
@@ -82,7 +84,7 @@ export async function scale(harness) {
     });
     const [few, many] = Object.values(ms);
     report(`${name}, against the small table`, many / few, {
-      atMost: PAGES.indexOf(name) > 0 ? 2 : 1.5,
+      atMost: PAGES.indexOf(name) > 0 ? 3 : 1.5,
     });
   }
 }

@@ -2,7 +2,7 @@ import type { Command } from "commander";
 import { statusInWords } from "../operator/count.js";
 import { ageOf } from "../operator/elapsed.js";
 import type { TaskList } from "../operator/overview.js";
-import type { Match } from "../operator/search.js";
+import type { SearchMatch } from "../operator/search.js";
 import { fitText } from "../text.js";
 import { withFilters } from "./filter.js";
 import { Remote, type RemoteFlags, remoteCommand, type Sent } from "./remote.js";
@@ -34,6 +34,6 @@ export const lsCommand: Command = withFilters(remoteCommand("ls"))
     if (page.nextCursor && !json) console.error(`${more}: --cursor ${page.nextCursor}`);
   });
 
-function whyMatched(match: Match): string {
+function whyMatched(match: SearchMatch): string {
   return match.in === "id" ? "id" : `${match.in}: ${match.excerpt}`;
 }

@@ -2,7 +2,7 @@ import type { FC, PropsWithChildren } from "hono/jsx";
 import { defaultsOf, FieldInput, sentFor, valueIn } from "../questions/field-input.js";
 import { fieldsOf } from "../questions/fields.js";
 import { describeProblems, problemsIn } from "../questions/problems.js";
-import type { Form, Problem } from "../task/question.js";
+import type { AnswerProblem, Form } from "../task/question.js";
 import type { Card } from "./questions/read.js";
 
 /** An answer that did not fit, to be shown again with the reason. */
@@ -33,7 +33,7 @@ export function isFormOf({ name, wording }: Card, form: URLSearchParams): boolea
 }
 
 /** If the fields have changed since, the form's sentences are plainer than the schema's. */
-function earlierProblems({ question, earlier }: Card): Problem[] {
+function earlierProblems({ question, earlier }: Card): AnswerProblem[] {
   const misfits = earlier ? problemsIn(question, earlier) : [];
   return misfits.length > 0 ? misfits : (question.refused?.problems ?? []);
 }

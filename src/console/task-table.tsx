@@ -2,7 +2,7 @@ import type { FC } from "hono/jsx";
 import type { TaskStatus } from "../db/schema/statuses.js";
 import { ageOf } from "../operator/elapsed.js";
 import type { TaskList, TaskSummary } from "../operator/overview.js";
-import type { Match } from "../operator/search.js";
+import type { SearchMatch } from "../operator/search.js";
 import { isFinal } from "../task/task.js";
 import { fitText } from "../text.js";
 import type { Mounted } from "./layout.js";
@@ -37,7 +37,7 @@ export function noteOf(task: TaskSummary): string | null {
   return task.isError && !task.undo && task.unreceivedMessages === 0 ? null : task.note;
 }
 
-const Matched: FC<{ match: Match; search: string }> = ({
+const Matched: FC<{ match: SearchMatch; search: string }> = ({
   match: { in: where, excerpt },
   search,
 }) => {

@@ -31,9 +31,10 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
   const { filter, where, from, after, limit } = search;
   const { byKey, byText: bySearch } = await readSearch(db, filter.search);
   const text = and(bySearch, byText(filter));
+  const few = await fewTasks(db, filter);
   const [beyond, direction] = from === "newest" ? [sql`<`, sql`desc`] : [sql`>`, sql`asc`];
-  // Ordering by an expression keeps the planner from scanning the primary key for a few children.
-  const order = sql`${filter.parent ? sql`coalesce(t.id, t.id)` : sql`t.id`} ${direction}`;
+  // Ordering by an expression keeps the planner from scanning the primary key for a few tasks.
+  const order = sql`${filter.parent || few ? sql`coalesce(t.id, t.id)` : sql`t.id`} ${direction}`;
   const previous = text ? sql`lag(t.id) over (order by ${order})` : sql`null`;
   const limitMs = bySearch || filter.message ? SEARCH_MS : CAUSE_MS;
   const timeIsUp = sql`clock_timestamp() > (select statement_timestamp() + taskledger._ms(${limitMs}))`;
@@ -45,6 +46,7 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
   const conditions = and(
     after ? sql`t.id ${beyond} ${after}::uuid` : sql`true`,
     byKey,
+    few && sql`t.id = any (${sql.param(few)}::text[]::uuid[])`,
     byColumns(filter),
     where,
   );
@@ -72,4 +74,12 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
     ids: rows.slice(0, unread && rows.indexOf(unread)).map((row) => row.id),
     stoppedAt: unread && { id: unread.previous, createdAt: unread.createdAt },
   };
+}
+
+/** All that a filter by a rare tool or owner can find. */
+async function fewTasks(db: Database, filter: TaskFilter): Promise<string[] | undefined> {
+  const { tool = null, owner = null } = filter;
+  if (tool === null && owner === null) return undefined;
+  const ids = await db.value<string[] | null>("taskledger._few_tasks($1, $2)", [tool, owner]);
+  return ids ?? undefined;
 }

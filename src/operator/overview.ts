@@ -14,7 +14,7 @@ import { isFinal, type Page } from "../task/task.js";
 import { taskFilter } from "./filter.js";
 import { findTasks } from "./find.js";
 import { type ListName, pageLimit, readLists, type TaskEvent, type TaskLists } from "./lists.js";
-import type { Match } from "./search.js";
+import type { SearchMatch } from "./search.js";
 import { type NamedCall, readFailedIn } from "./standing.js";
 import { readUsage, type TokenUsage } from "./usage.js";
 
@@ -60,7 +60,7 @@ export const listOptions = taskFilter.extend({
   cursor: z.string().optional(),
 });
 
-export interface TaskList extends Page<TaskSummary & { matched?: Match }> {
+export interface TaskList extends Page<TaskSummary & { matched?: SearchMatch }> {
   /** If a search timed out, the creation time that it had reached. `nextCursor` continues it. */
   searchedTo?: Date;
 }

@@ -16,7 +16,7 @@ export interface Search {
 }
 
 /** Why a search found a task. `in` is "id", or a path such as "arguments.items[0].sku". */
-export interface Match {
+export interface SearchMatch {
   in: string;
   excerpt: string;
 }
@@ -42,8 +42,8 @@ export async function withMatches<Task extends { id: string }>(
   db: Database,
   found: Task[],
   text: string,
-): Promise<(Task & { matched: Match })[]> {
-  const matched = sql<Match>`taskledger._find_in(t.arguments, ${text})`.as("matched");
+): Promise<(Task & { matched: SearchMatch })[]> {
+  const matched = sql<SearchMatch>`taskledger._find_in(t.arguments, ${text})`.as("matched");
   const listed = sql`t.id = any (${sql.param(found.map(({ id }) => id))}::text[]::uuid[])`;
   const rows = await db.run(
     build

@@ -6,14 +6,14 @@ import { build, type Database } from "../db/database.js";
 import { taskSteps, tasks } from "../db/schema/index.js";
 import { anyOf } from "../db/statement.js";
 import { isOutage } from "../errors.js";
-import type { Form, Question, Refusal } from "../task/question.js";
+import type { Form, Question, RefusedAnswer } from "../task/question.js";
 import { describeProblems } from "./problems.js";
 
 const POLL_MS = 40;
 /** For a worker to take the task, and then for its schema to judge the answer. */
 const WAIT_MS = { worker: 3000, schema: 1000 };
 
-export type AskedAgain = Question & { taskId: string; refused: Refusal };
+export type AskedAgain = Question & { taskId: string; refused: RefusedAnswer };
 
 /** The questions that these tasks have asked again, oldest first. */
 export async function listAskedAgain(db: Database, ids: string[]): Promise<AskedAgain[]> {
@@ -36,7 +36,7 @@ export function wordingOf({ message, prompt, requestedSchema }: Form): string {
   return createHash("sha256").update(asked).digest("hex").slice(0, 16);
 }
 
-export function reasonOf(question: Question & { refused: Refusal }): string {
+export function reasonOf(question: Question & { refused: RefusedAnswer }): string {
   return describeProblems(question, question.refused.problems);
 }
 

@@ -1,7 +1,7 @@
 // What is wrong with an answer, in sentences for the person who gave it.
 import { z } from "zod";
 import type { Issue } from "../errors.js";
-import type { Form, Problem } from "../task/question.js";
+import type { AnswerProblem, Form } from "../task/question.js";
 import { regExpOf } from "../tools/schema/json-schema.js";
 import type { JsonSchema } from "../tools/schema/subschemas.js";
 import { type Field, fieldsOf } from "./fields.js";
@@ -17,7 +17,10 @@ const FORMATS: Record<string, string> = {
 };
 
 /** The first problem of each field that does not fit the form. */
-export function problemsIn(form: Form, content: Record<string, unknown>): Required<Problem>[] {
+export function problemsIn(
+  form: Form,
+  content: Record<string, unknown>,
+): Required<AnswerProblem>[] {
   return fieldsOf(form).flatMap((field) => {
     const schema = form.requestedSchema.properties[field.name] as JsonSchema;
     const value = Object.hasOwn(content, field.name) ? content[field.name] : undefined;
@@ -78,7 +81,7 @@ function beyondBound(
 }
 
 /** What the author's own schema said, to be stored with the question that is asked again. */
-export function problemsOf(issues: readonly Issue[]): Problem[] {
+export function problemsOf(issues: readonly Issue[]): AnswerProblem[] {
   return issues.slice(0, MOST_PROBLEMS).map(({ path: [first] = [], message }) => ({
     field: first === undefined ? first : String(typeof first === "object" ? first.key : first),
     message,
@@ -86,7 +89,7 @@ export function problemsOf(issues: readonly Issue[]): Problem[] {
 }
 
 /** On one line, each after its field's label. */
-export function describeProblems(form: Form, problems: Problem[]): string {
+export function describeProblems(form: Form, problems: AnswerProblem[]): string {
   const labels = new Map(fieldsOf(form).map(({ name, label }) => [name, label]));
   return problems
     .map(({ field, message }) => (field ? `${labels.get(field) ?? field}: ${message}` : message))

@@ -13,18 +13,18 @@ export interface Form {
   prompt?: string;
   /** Those of the call that is to be approved, as they will be sent. */
   arguments?: unknown;
-  refused?: Refusal;
+  refused?: RefusedAnswer;
 }
 
 /** Why a question is asked again: the author's schema refused an answer that fitted the form. */
-export interface Refusal {
+export interface RefusedAnswer {
   /** The question's name when it was first asked, and when it got that answer. */
   first: string;
   previous: string;
-  problems: Problem[];
+  problems: AnswerProblem[];
 }
 
-export interface Problem {
+export interface AnswerProblem {
   /** Undefined if it is about the answer as a whole. */
   field?: string;
   message: string;

@@ -89,6 +89,18 @@ describeOnPostgres(
           ),
         "the console's list": ({ url }) => often(() => fetch(`${url}/console/tasks`)),
         "the failed tasks": (ledger) => often(() => ledger.list({ status: "failed" })),
+        ...Object.fromEntries(
+          [
+            { tool: "rare" },
+            { owner: "rare" },
+            { phase: "waiting for a signal" },
+            { phase: "scheduled" },
+          ].map((filter) => [
+            `a list by ${JSON.stringify(filter)}`,
+            (ledger) =>
+              often(async () => expect((await ledger.list(filter)).tasks).toHaveLength(5)),
+          ]),
+        ),
         "a history": (ledger) => often(() => ledger.history(deep)),
       };
       for (const [name, work] of Object.entries(paths)) {

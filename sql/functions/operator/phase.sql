@@ -8,21 +8,23 @@ return case phase
   when 'running' then t.worker is not null
   else t.finished_at is null and t.worker is null and case phase
     when 'queued' then t.queued_at is not null
+      and ((not t.suspect and t.held_by is null) or t.suspect or t.held_by is not null)
     else t.queued_at is null and case phase
-      when 'sleeping' then t.waiting_for = 'sleep'
-      when 'waiting for an answer' then t.waiting_for = 'answer'
-      when 'waiting for a signal' then t.waiting_for = 'signal'
-      when 'waiting for a message' then t.waiting_for = 'message'
-      when 'waiting for children' then t.waiting_for = 'children'
-      when 'waiting for its turn' then t.waiting_for = 'turn'
-      when 'waiting for earlier work' then t.waiting_for = 'earlier'
-      when 'diverged' then t.waiting_for = 'diverged'
+      when 'sleeping' then coalesce(t.waiting_for, 'outside') = 'sleep'
+      when 'waiting for an answer' then coalesce(t.waiting_for, 'outside') = 'answer'
+      when 'waiting for a signal' then coalesce(t.waiting_for, 'outside') = 'signal'
+      when 'waiting for a message' then coalesce(t.waiting_for, 'outside') = 'message'
+      when 'waiting for children' then coalesce(t.waiting_for, 'outside') = 'children'
+      when 'waiting for its turn' then coalesce(t.waiting_for, 'outside') = 'turn'
+      when 'waiting for earlier work' then coalesce(t.waiting_for, 'outside') = 'earlier'
+      when 'diverged' then coalesce(t.waiting_for, 'outside') = 'diverged'
       when 'waiting for an outside worker' then t.wake_at is null
-        and coalesce(t.waiting_for in ('outside', 'backoff', 'retry_after'), true)
-      when 'backing off' then t.wake_at is not null and (t.waiting_for in ('backoff', 'retry_after')
-        or (t.failures > 0 and coalesce(t.waiting_for = 'outside', true)))
-      when 'scheduled' then t.wake_at is not null
-        and t.failures = 0 and coalesce(t.waiting_for = 'outside', true)
+        and coalesce(t.waiting_for, 'outside') in ('outside', 'backoff', 'retry_after')
+      when 'backing off' then t.wake_at is not null
+        and coalesce(t.waiting_for, 'outside') in ('outside', 'backoff', 'retry_after')
+        and (t.failures > 0 or coalesce(t.waiting_for, 'outside') <> 'outside')
+      when 'scheduled' then t.wake_at is not null and t.failures = 0
+        and coalesce(t.waiting_for, 'outside') = 'outside'
     end
   end
 end;

@@ -8,7 +8,7 @@ import { defaultsOf, FieldInput } from "../../questions/field-input.js";
 import { type Field, fieldsOf } from "../../questions/fields.js";
 import { formOf } from "../../questions/form.js";
 import { problemsIn } from "../../questions/problems.js";
-import type { Form, Problem } from "../../task/question.js";
+import type { AnswerProblem, Form } from "../../task/question.js";
 import type { AnySchema } from "../../tools/schema/schema.js";
 import { contentIn, inputName, type Refused } from "../question-form.js";
 import { typedIn } from "../task/message-form.js";
@@ -46,7 +46,7 @@ export function messageIn({ schema }: Taken, form: URLSearchParams): unknown {
 }
 
 /** In a question's plain sentences. JSON and refinements are left to the schema's own words. */
-function misfitsIn(schema: Taken["schema"], sent: URLSearchParams): Problem[] {
+function misfitsIn(schema: Taken["schema"], sent: URLSearchParams): AnswerProblem[] {
   const isText = schema.type === "string";
   const asked = formFor(isText ? { type: "object", properties: { message: schema } } : schema);
   if (!asked) return [];

@@ -113,6 +113,11 @@ export const tasks = taskledger.table(
       .where(sql`finished_at is null and worker is null`),
     index("tasks_expiry").on(task.expired, task.expiresAt).where(sql`expires_at is not null`),
     index("tasks_by_owner").on(task.owner, task.id).where(sql`not expired`),
+    index("tasks_expired_by_owner").on(task.owner).where(sql`expired`),
+    index("tasks_at_rest").on(task.tool).where(sql`queued_at is null and worker is null`),
+    index("tasks_waiting")
+      .on(sql`coalesce(waiting_for, 'outside')`, task.id)
+      .where(sql`finished_at is null and worker is null and queued_at is null`),
     index("tasks_by_rare_status")
       .on(task.status, task.id)
       .where(sql`status in ('input_required', 'failed', 'cancelled')`),
