@@ -9,16 +9,16 @@ import type { Catalog } from "../tools/catalog.js";
 import type { QueuedTool } from "../tools/tool.js";
 import { Attempt, type Execution, type Host } from "./attempt.js";
 import { ClaimWatch } from "./claim-failure.js";
+import { Claimer, POLL_MS } from "./claimer.js";
 import { LeaseKeeper } from "./lease-keeper.js";
 import { type Activity, createOutcomeSaver, type Outcome, type SaveOutcome } from "./outcome.js";
 import { ProgressWriter } from "./progress-writer.js";
 import { announceWorker, retireWorker } from "./register.js";
 import { reportSteps } from "./report-steps.js";
-import { type ClaimedTask, claimTasks, undoClaim, wakeDueTasks } from "./store.js";
+import { type ClaimedTask, wakeDueTasks } from "./store.js";
 import { Trial } from "./suspects.js";
 import { endAttemptSpan } from "./traces.js";
 
-const POLL_MS = 500;
 const MAX_CLAIM = 1000;
 // How long a stopping worker keeps trying to save, past the grace period.
 const LAST_SAVE_MS = 1500;
@@ -44,7 +44,7 @@ export class Worker implements Host {
   readonly progress: ProgressWriter;
   readonly claims = new ClaimWatch(() => this.#announcer.runSoon());
   stopped = false;
-  readonly #turns = new Map<string, [string, string]>();
+  readonly #claimer: Claimer;
   readonly #roots = new Set<string>();
   readonly #leases: LeaseKeeper;
   readonly #stepReporter: Periodic;
@@ -57,13 +57,8 @@ export class Worker implements Host {
   #served: string[] = [];
   #started = false;
   #running = 0;
-  #token = 0;
-  #unansweredClaim: number | undefined;
   #foundNothing = false;
   #anyDiverged = false;
-  #lastOwner = "";
-  #marks: unknown;
-  #readHeadsAt = 0;
   #trial: Trial | undefined;
   #onIdle: (() => void) | undefined;
   #stopping: Promise<void> | undefined;
@@ -77,6 +72,7 @@ export class Worker implements Host {
     private readonly runner: Runner,
   ) {
     this.progress = new ProgressWriter(db, settings.maxStatusMessage, log);
+    this.#claimer = new Claimer(db, this.id, settings.lease);
     this.#leases = new LeaseKeeper(db, settings.lease, log);
     this.#stepReporter = reportSteps(db, this.#leases.held, log);
     this.#save = createOutcomeSaver(db, settings, log);
@@ -184,49 +180,25 @@ export class Worker implements Host {
     // Yield once, so that all the attempts that end together free their slots before the claim.
     if (this.#leases.held.size > 0) await nextTurn();
     this.#foundNothing = false;
-    if (this.#unansweredClaim !== undefined)
-      await undoClaim(this.db, this.id, this.#unansweredClaim);
-    this.#unansweredClaim = undefined;
+    await this.#claimer.undoUnanswered();
     if (this.#trial?.goesOn(this.#running)) return;
     this.#trial = undefined;
 
-    const { concurrency, lease } = this.settings;
+    const { concurrency } = this.settings;
     const unsavedRoom = 2 * concurrency - this.#leases.held.size;
     const wanted = Math.min(concurrency - this.#running, unsavedRoom, MAX_CLAIM);
     if (wanted <= 0 || this.#served.length === 0 || !this.#started || this.#stopping) return;
 
-    const now = performance.now();
-    this.#token = (this.#token % (2 ** 31 - 1)) + 1;
-    this.#unansweredClaim = this.#token;
-    // A late commit or a lapsed lease queues a task before the marks, so drop them now and then.
-    if (now - this.#readHeadsAt > POLL_MS) this.#marks = undefined;
-    const fromHeads = this.#marks === undefined;
-    if (fromHeads) this.#readHeadsAt = now;
-    const { tasks, retryMs, marks } = await claimTasks(this.db, {
-      worker: this.id,
-      token: this.#token,
-      leaseMs: lease,
-      wanted,
-      tools: this.#served,
-      turns: this.#turns,
-      lastOwner: this.#lastOwner,
-      marks: this.#marks,
-      fitting: [...this.runner.rechecks.fitting],
-    });
-    // After a freeze or a stall, these leases may be someone else's already.
-    if (performance.now() > now + lease) return 0;
-    this.#unansweredClaim = undefined;
-
-    for (const task of tasks) this.#take(task, now + lease);
-    this.#marks = tasks.length === wanted ? marks : undefined;
-    this.#foundNothing = tasks.length === 0 && fromHeads;
-    return this.#foundNothing ? Math.ceil(retryMs ?? POLL_MS) : 0;
+    const fitting = [...this.runner.rechecks.fitting];
+    const claim = await this.#claimer.claim(wanted, this.#served, fitting);
+    if (!claim) return 0;
+    for (const task of claim.tasks) this.#take(task, claim.token, claim.heldUntil);
+    this.#foundNothing = claim.emptyForMs !== undefined;
+    return claim.emptyForMs ?? 0;
   }
 
-  #take(task: ClaimedTask, heldUntil: number): void {
-    const attempt = new Attempt(task, this.id, this.#token, heldUntil, this);
-    this.#turns.set(task.tool, [task.owner, task.extra?.limitKey ?? ""]);
-    this.#lastOwner = task.owner;
+  #take(task: ClaimedTask, token: number, heldUntil: number): void {
+    const attempt = new Attempt(task, this.id, token, heldUntil, this);
     this.runner.rechecks.fitting.delete(task.id);
     this.#running++;
     this.#leases.held.add(attempt);

@@ -1,12 +1,11 @@
 import { getEventListeners } from "node:events";
 import type { z } from "zod";
-import { persist } from "../db/persist.js";
 import { describeIssues, LedgerError, NonRetryableError, retryAfterOf } from "../errors.js";
 import { RunLog } from "../logs/run-log.js";
 import type { LogWriter } from "../logs/store.js";
 import { type Attempt, type Execution, type Host, never } from "../queue/attempt.js";
 import { failed, type Outcome, outcomeOf, retryAfter } from "../queue/outcome.js";
-import { isFirstRun, isLost } from "../queue/store.js";
+import { isFirstRun } from "../queue/store.js";
 import { checkStoredNumbers } from "../task/payload.js";
 import { readLargeArguments } from "../task/read.js";
 import { fitText } from "../text.js";
@@ -25,6 +24,7 @@ import { LiveAttempt } from "./live-attempt.js";
 import { admitCall } from "./names.js";
 import { Parking } from "./parking.js";
 import { enclosingStep, Positions } from "./position.js";
+import { RunWrites } from "./run-writes.js";
 import { checkWaits, type JournalWriter, loadJournal, type RetryPolicy } from "./store.js";
 
 /** What all the runs of one worker share. */
@@ -57,8 +57,7 @@ export class Run implements Execution, Driven {
   #log: RunLog | undefined;
   #names: Set<string> | undefined;
   #holds: Set<Promise<unknown>> | undefined;
-  /** The writes that have been sent, and not yet confirmed. */
-  #sending: Set<Write[]> | undefined;
+  #runWrites: RunWrites | undefined;
   #handler: "running" | "refused" | "ended" = "running";
   #parking: Parking | undefined;
 
@@ -88,6 +87,11 @@ export class Run implements Execution, Driven {
   get log(): RunLog {
     this.#log ??= new RunLog(this, new Positions(this), this.shared.writeLogs);
     return this.#log;
+  }
+
+  get #writes(): RunWrites {
+    this.#runWrites ??= new RunWrites(this.shared.writeJournal);
+    return this.#runWrites;
   }
 
   get logger(): TaskLogger {
@@ -208,32 +212,11 @@ export class Run implements Execution, Driven {
     if (outcome.kind === "parked") this.shared.keep?.(this);
     if (outcome.kind === "failed") this.log.failed(outcome.thrown, null);
     const logging = this.#log?.flush();
-    if (outcome.kind === "interrupted")
-      return Promise.allSettled([logging, this.#storeValues(), this.live?.leave()]);
+    if (outcome.kind === "interrupted") {
+      const storing = this.#writes.storeValues(this.attempt, this.#driver?.journal.unstored ?? []);
+      return Promise.allSettled([logging, storing, this.live?.leave()]);
+    }
     return this.live ? Promise.all([logging, this.live.leave()]) : logging;
-  }
-
-  /** What steps returned before the abort. The handler has not seen it, so it gets no place. */
-  #storeValues(): Promise<unknown> {
-    const { attempt, host } = this;
-    const unstored = [
-      ...(this.#driver?.journal.unstored ?? []),
-      ...[...(this.#sending ?? [])].flat(),
-    ];
-    const values = [...new Set<Write & { stored?: boolean }>(unstored)].filter(
-      ({ kind, state, stored }) => kind === "step" && state === "done" && !stored,
-    );
-    const store = async (value: Write): Promise<unknown> =>
-      (await this.shared.writeJournal({ lease: attempt, writes: [{ ...value, seq: null }] })) ??
-      ((await isLost(host.db, attempt)) || undefined);
-    return Promise.allSettled(
-      values.map((value) =>
-        persist(
-          () => store(value),
-          () => !attempt.lost,
-        ),
-      ),
-    );
   }
 
   async load(): Promise<Entry[]> {
@@ -245,11 +228,7 @@ export class Run implements Execution, Driven {
   }
 
   write(writes: Write[]): Promise<unknown> {
-    const { attempt } = this;
-    this.#sending ??= new Set();
-    this.#sending.add(writes);
-    const written = attempt.persist(() => this.shared.writeJournal({ lease: attempt, writes }));
-    void written.then(() => this.#sending?.delete(writes));
+    const written = this.#writes.send(this.attempt, writes);
     if (!this.live && !writes.some(isBeginning)) return written;
     return written.then(() => this.#enter()).then(() => this.live?.stored(writes));
   }
