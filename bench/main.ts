@@ -19,6 +19,7 @@ import { scale } from "./scenarios/scale.js";
 import { schedules } from "./scenarios/schedules.js";
 import { soak } from "./scenarios/soak.js";
 import { start } from "./scenarios/start.js";
+import { steady } from "./scenarios/steady.js";
 import { chain, children, loop, steps, transactions } from "./scenarios/steps.js";
 import { streams } from "./scenarios/streams.js";
 import { waiters } from "./scenarios/waiters.js";
@@ -49,6 +50,7 @@ const SCENARIOS = {
   kit,
   schedules,
   soak,
+  steady,
   sealing,
   verifying,
 };

@@ -41,7 +41,7 @@ export async function sealing(harness) {
     "sealing on": contender(true),
   });
   report("steady load, against sealing off", rates["sealing on"] / rates["sealing off"], {
-    atLeast: 0.85,
+    atLeast: 0.88,
   });
 }
 

@@ -76,6 +76,6 @@ export async function loop(harness) {
     "300 turns": secondsOf(harness, "taskledger", "loop", 300, {}),
   });
   report("the time of ten times the turns", seconds["300 turns"] / seconds["30 turns"], {
-    atMost: 13,
+    atMost: 12,
   });
 }

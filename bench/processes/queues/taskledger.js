@@ -10,6 +10,7 @@ export async function open(databaseUrl, options) {
     steps = 0,
     transactions = 0,
     limits,
+    ttlMs,
     cappedTools = 0,
     ...rest
   } = options;
@@ -32,6 +33,7 @@ export async function open(databaseUrl, options) {
     name: "noop",
     input,
     ...(limits && { limits }),
+    ...(ttlMs && { ttlMs }),
     handler: steps + transactions > 0 ? stores : (args) => run(args),
   });
   const map = defineTask({
