@@ -3,33 +3,22 @@ import { setTimeout as delay } from "node:timers/promises";
 import { openAudit } from "../../test/support/audit.js";
 import { CLI, spawnNode } from "../../test/support/spawn.js";
 import { report } from "../harness.js";
+import { fullLoad } from "../load.js";
 
 const SECONDS = 20;
-const BACKLOG = 5000;
 const TASKS = 50_000;
 
 /** Steady load, as in `soak`. Time runs until all is sealed, so falling behind gains nothing. */
 export async function sealing(harness) {
   const contender = (seal) => async () => {
     const { url, sql } = await harness.database();
-    const worker = await harness.process("queue.js", "taskledger", url, JSON.stringify({ seal }));
-    const producer = await harness.process("queue.js", "taskledger", url);
+    const { worker, run } = await fullLoad(harness, url, { seal });
     const audit = await openAudit({ databaseUrl: url });
     harness.defer(audit.close);
     await sql`checkpoint`;
-    await worker.ask("work", {});
 
     const start = performance.now();
-    let [submitted, ran] = [0, 0];
-    while (performance.now() - start < SECONDS * 1000) {
-      if (submitted - ran > BACKLOG) {
-        await delay(50);
-      } else {
-        await producer.ask("fill", 1000);
-        submitted += 1000;
-      }
-      ran = await worker.ask("ran");
-    }
+    await run(SECONDS);
     if (seal) await audit.checkpoint();
     const rate = (await worker.ask("ran")) / ((performance.now() - start) / 1000);
     await harness.reset();

@@ -1,16 +1,14 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { median, report } from "../harness.js";
+import { fullLoad } from "../load.js";
 
 const MINUTES = 20;
-const BACKLOG = 5000;
 const KEPT = { ttlMs: 10_000, retention: "20s", seal: true };
 
 /** One run of full load at the defaults, with tasks expiring and removed, and the history sealed and pruned. */
 export async function steady(harness) {
   const { url, sql } = await harness.database();
-  const worker = await harness.process("queue.js", "taskledger", url, JSON.stringify(KEPT));
-  const producer = await harness.process("queue.js", "taskledger", url, JSON.stringify(KEPT));
-  await worker.ask("work", {});
+  const { run } = await fullLoad(harness, url, KEPT, KEPT);
 
   const end = performance.now() + MINUTES * 60_000;
   async function keepPruning() {
@@ -23,19 +21,8 @@ export async function steady(harness) {
   const pruning = keepPruning();
 
   const minutes = [];
-  let [submitted, ran] = [0, 0];
   while (minutes.length < MINUTES) {
-    const [start, ranBefore] = [performance.now(), ran];
-    while (performance.now() - start < 60_000) {
-      if (submitted - ran > BACKLOG) {
-        await delay(50);
-      } else {
-        await producer.ask("fill", 1000);
-        submitted += 1000;
-      }
-      ran = await worker.ask("ran");
-    }
-    const rate = (ran - ranBefore) / ((performance.now() - start) / 1000);
+    const rate = await run(60);
     const [sizes] = await sql`
       select (pg_total_relation_size('taskledger.tasks') / 1e6)::int as "tasksMb",
         (pg_total_relation_size('taskledger.task_events') / 1e6)::int as "eventsMb",

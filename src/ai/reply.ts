@@ -6,7 +6,7 @@ import type { LanguageModel } from "ai";
 /** Earlier versions of the specification have the same shape, as far as it is read here. */
 export type Model = Extract<LanguageModel, { specificationVersion: "v4" }>;
 export type Request = Parameters<Model["doGenerate"]>[0];
-export type Generated = Awaited<ReturnType<Model["doGenerate"]>>;
+type Generated = Awaited<ReturnType<Model["doGenerate"]>>;
 export type Part =
   Awaited<ReturnType<Model["doStream"]>>["stream"] extends ReadableStream<infer Each>
     ? Each

@@ -51,14 +51,14 @@ export function startSealer(db: Database, log: Log): Periodic {
   });
 }
 
-export interface Round {
+interface Round {
   head: SealHead;
   /** "blocked" means that another sealer, a prune or an erasure was at work. */
   outcome: "done" | "more" | "blocked";
 }
 
 /** Seals events that were committed when it began. Any number of processes may do so at once. */
-export async function sealRound(db: Database): Promise<Round> {
+async function sealRound(db: Database): Promise<Round> {
   const horizon = await readHorizon(db);
   const settled = horizon !== undefined && (await outwaitWriters(db, horizon));
   let head = await readHead(db.query);

@@ -22,8 +22,7 @@ export interface Grant extends Pick<Subscription, "scopes" | "apiKeyId" | "notBe
   cursor: string;
 }
 
-export interface Granted
-  extends Pick<Subscription, "lastDeliveryAt" | "lastError" | "failedSince"> {
+interface Granted extends Pick<Subscription, "lastDeliveryAt" | "lastError" | "failedSince"> {
   /** The receiver has accepted every event before it. */
   cursor: string;
   isNew: boolean;

@@ -79,7 +79,7 @@ const LISTS: Record<ListName, List> = {
 export const LIST_NAMES = Object.keys(LISTS) as ListName[];
 
 export const pageLimit = z.coerce.number<number | string>().int().min(1).max(500);
-export const pageOptions = z.strictObject({
+const pageOptions = z.strictObject({
   limit: pageLimit.default(50),
   cursor: z.string().optional(),
 });

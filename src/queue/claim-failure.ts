@@ -6,7 +6,7 @@ const LASTING_MS = 1000;
 const MAX_LENGTH = 500;
 
 /** Why a worker's claims keep failing. */
-export interface ClaimFailure {
+interface ClaimFailure {
   /** For anyone, so in our own words: a trigger's message could quote a row. */
   summary: string;
   /** For operators. */

@@ -3,7 +3,7 @@ import type { Entry, Write } from "./entry.js";
 
 const FOLLOWERS_NAMED = 5;
 
-export interface SeenFailure {
+interface SeenFailure {
   entry: Entry;
   /** What the handler got for it: one error, or several from a settled map. */
   errors: unknown[];

@@ -16,7 +16,7 @@ import { type EnclosingStep, enclosingSignal, insideStep } from "./position.js";
 import type { Run } from "./run.js";
 import { stepOptions, undoOf } from "./step-options.js";
 
-export type StepFunction = (context: StepContext) => unknown;
+type StepFunction = (context: StepContext) => unknown;
 
 export class Step implements Work, EnclosingStep {
   readonly kind = "step";

@@ -22,7 +22,7 @@ export interface Target {
 }
 
 /** A task's row, if the target's owner can see it. */
-export function isTarget({ id, owner }: Omit<Target, "actor">): SQL | undefined {
+function isTarget({ id, owner }: Omit<Target, "actor">): SQL | undefined {
   const unexpired = or(isNull(tasks.expiresAt), gt(tasks.expiresAt, sql`now()`));
   return and(
     eq(tasks.id, id),

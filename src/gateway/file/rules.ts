@@ -47,7 +47,7 @@ const rules = strict({
   revision: z.union([z.string(), z.number()]).optional(),
 });
 
-export type WrittenRule = z.output<typeof rule>;
+type WrittenRule = z.output<typeof rule>;
 /** All that applies to one tool. */
 export type Rule = Omit<WrittenRule, "allow"> & { allow?: JsonSchema[] };
 export type OwnRules = Omit<z.output<typeof rules>, "roots">;

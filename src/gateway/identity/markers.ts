@@ -9,7 +9,7 @@ const MARKER = /xtaskledger(?:owner|secret([\da-f]+))x/g;
 export const secretMarker = (name: string): string =>
   `xtaskledgersecret${Buffer.from(name).toString("hex")}x`;
 
-export interface Values {
+interface Values {
   owner: string;
   secrets: Record<string, string>;
 }

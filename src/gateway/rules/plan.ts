@@ -15,7 +15,7 @@ export interface Offer {
   listings: Listings[];
 }
 
-export interface Planned {
+interface Planned {
   server: Server;
   listing: Listing;
   /** With the name that it is served under. */

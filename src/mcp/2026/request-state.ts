@@ -16,7 +16,7 @@ const requestState = z.object({
   task: z.object({ id: z.string(), joined: z.boolean(), turn: z.int32() }).optional(),
 });
 
-export type RequestState = z.output<typeof requestState>;
+type RequestState = z.output<typeof requestState>;
 
 /** A retry of a call, or with no responses its first request. */
 export interface Round {

@@ -20,7 +20,7 @@ interface Message {
   error?: { message: string };
 }
 
-export interface HostEvents {
+interface HostEvents {
   input(args: Record<string, unknown>, tool: string | undefined): void;
   result(result: CallToolResult): void;
   teardown(): void;
