@@ -137,6 +137,20 @@ describeOnPostgres("limits", () => {
     );
   });
 
+  test("owners take turns under one rate, however deep the queue of one of them is", async () => {
+    const started = [];
+    const { ledger, sql } = await workers(1, {
+      call: {
+        limits: [{ rate: 1, perMs: 1300, by: "arguments.key" }],
+        handler: (ctx) => void started.push(ctx.auth.owner),
+      },
+    });
+    await sql`select taskledger.submit('call', owner => 'deep') from generate_series(1, 30)`;
+    await expect.poll(() => started).toContain("deep");
+    for (let n = 0; n < 4; n++) await ledger.wait(await ledger.submit("call"));
+    expect(started.join(" ")).toContain("local deep local deep local deep local");
+  });
+
   test("a place comes back on every path, and a changed limit applies to what is queued", async () => {
     const database = await freshDatabase();
     const started = [];

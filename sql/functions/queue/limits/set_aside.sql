@@ -1,6 +1,6 @@
 -- A claim reads past each lane that a rate holds back, so thousands of them would slow every claim.
--- Their tasks leave the queue's index until the rate has room. That costs two writes for each task
--- and turn, so a lane stays if it has more tasks than seconds to wait.
+-- Their tasks leave the queue's index until the rate is about to have room. That costs two writes for
+-- each task and turn, so a lane stays if it has more tasks than seconds to wait.
 create or replace function taskledger._set_aside(tool text, limits jsonb, lanes jsonb) returns void
 language plpgsql as $$
 declare
@@ -31,8 +31,9 @@ begin
     return;
   end if;
 
+  -- They come back early, or a lane that stayed in the index would take their turn.
   with due as (
-    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until)
+    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until - interval '500 ms')
     from (
       select bucket, min(until) as until
       from jsonb_to_recordset(lanes) as l (bucket text, until timestamptz)
