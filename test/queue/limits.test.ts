@@ -151,6 +151,38 @@ describeOnPostgres("limits", () => {
     expect(started.join(" ")).toContain("local deep local deep local deep local");
   });
 
+  test.for([
+    [1, 2],
+    [2, 1],
+  ])("a claim does not deadlock with a change of its rate (keys %i, %i)", async (keys) => {
+    const { url: databaseUrl, sql } = await freshDatabase();
+    const deploy = (rate) =>
+      startHandlers(
+        { call: { limits: [{ rate, perMs: 3_600_000, by: "arguments.key" }], handler() {} } },
+        { databaseUrl, worker: false },
+      );
+    async function submitAndClaim(db, key) {
+      await db`select taskledger.submit('call', json_build_object('key', ${key}::int))`;
+      await db`select taskledger._claim_tasks('w', 1, 60000, 10, '{call}', '{}', '', null, 0, null)`;
+    }
+    await deploy(1);
+    for (const key of [1, 2, 1, 2]) await submitAndClaim(sql, key);
+    await sql`update taskledger.rate_buckets set next_at = now()`;
+
+    // Two claims in one transaction stand for one that is between two of its keys.
+    let deployed: unknown;
+    await sql.begin(async (tx) => {
+      await tx`set local lock_timeout = '200ms'`;
+      await submitAndClaim(tx, keys[0]);
+      deployed = deploy(2);
+      const blocked = () => sql`select from pg_stat_activity
+        where datname = current_database() and wait_event_type = 'Lock'`;
+      await expect.poll(blocked).toHaveLength(1);
+      await submitAndClaim(tx, keys[1]);
+    });
+    await deployed;
+  });
+
   test("a place comes back on every path, and a changed limit applies to what is queued", async () => {
     const database = await freshDatabase();
     const started = [];

@@ -29,6 +29,10 @@ comment on function taskledger._release_held is
 create or replace function taskledger._release_on_change() returns trigger
 language plpgsql as $$
 begin
+  -- Claims write these buckets in another order, so keep them out.
+  perform pg_advisory_xact_lock(taskledger._limit_lock(l.id))
+  from jsonb_to_recordset(taskledger._limits_of(old)) as l (id text, rate float8)
+  where l.rate is not null order by l.id;
   update taskledger.rate_buckets b set release_at = now()
   where b.id = any (array(
     select t.held_by from taskledger.tasks t
