@@ -183,6 +183,23 @@ describeOnPostgres("limits", () => {
     await deployed;
   });
 
+  test.for(["owner", "tool"])(
+    "a task given another %s stops waiting for its old rate",
+    async (column) => {
+      const tool = { limits: [{ rate: 1, perMs: 3_600_000, by: "owner" }], handler() {} };
+      const { ledger, sql, drained } = await workers(1, { call: tool, other: tool });
+      await ledger.run("call");
+      const id = await ledger.submit("call");
+      await expect
+        .poll(() => sql`select from taskledger.tasks where held_by is not null`)
+        .toHaveLength(1);
+      await sql`update taskledger.tasks set ${sql(column)} = 'other' where id = ${id}`;
+      await drained();
+      const edits = await sql`select message from taskledger.task_events where event = 'edited'`;
+      expect(edits).toEqual([{ message: column }]);
+    },
+  );
+
   test("a place comes back on every path, and a changed limit applies to what is queued", async () => {
     const database = await freshDatabase();
     const started = [];

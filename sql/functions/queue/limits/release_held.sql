@@ -46,3 +46,17 @@ comment on function taskledger._release_on_change is
 create or replace trigger release_on_change after update of limits on taskledger.tools
 for each row when (old.limits is not null and old.limits::text is distinct from new.limits::text)
 execute function taskledger._release_on_change();
+
+create or replace function taskledger._release_on_move() returns trigger
+language plpgsql as $$
+begin
+  new.held_by := null;
+  return new;
+end $$;
+
+comment on function taskledger._release_on_move is
+  'Internal: puts a held task back into the queue''s index when an edit moves it to another lane.';
+
+create or replace trigger release_on_move before update of tool, owner on taskledger.tasks
+for each row when (old.held_by is not null and (new.tool, new.owner) <> (old.tool, old.owner))
+execute function taskledger._release_on_move();
