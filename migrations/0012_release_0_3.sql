@@ -275,7 +275,7 @@ ALTER TABLE "taskledger"."tasks" ADD COLUMN "unique_key" text;--> statement-brea
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "started_by" text[];--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "hook_for" uuid;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "reported_steps" json;--> statement-breakpoint
-ALTER TABLE "taskledger"."tasks" ADD COLUMN "held_by" text;--> statement-breakpoint
+ALTER TABLE "taskledger"."tasks" ADD COLUMN "held_for" text;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_seconds" double precision;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "unique_path" text;--> statement-breakpoint
@@ -318,7 +318,7 @@ CREATE INDEX "task_steps_closed_by_root" ON "taskledger"."task_steps" USING btre
 CREATE INDEX "task_steps_closed_approvals" ON "taskledger"."task_steps" USING btree ("settled_at") WHERE approvers is not null and state <> 'waiting';--> statement-breakpoint
 CREATE INDEX "task_steps_by_approver" ON "taskledger"."task_steps" USING btree ("settled_by","settled_at") WHERE approvers is not null and state = 'done';--> statement-breakpoint
 CREATE INDEX "task_steps_by_key" ON "taskledger"."task_steps" USING btree ("key","state") WHERE key is not null;--> statement-breakpoint
-CREATE INDEX "tasks_held" ON "taskledger"."tasks" USING btree ("held_by") WHERE held_by is not null and finished_at is null;--> statement-breakpoint
+CREATE INDEX "tasks_held" ON "taskledger"."tasks" USING btree ("held_for") WHERE held_for is not null and finished_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_expired_by_owner" ON "taskledger"."tasks" USING btree ("owner") WHERE expired;--> statement-breakpoint
 CREATE INDEX "tasks_at_rest" ON "taskledger"."tasks" USING btree ("tool") WHERE queued_at is null and worker is null;--> statement-breakpoint
 CREATE INDEX "tasks_waiting" ON "taskledger"."tasks" USING btree (coalesce(waiting_for, 'outside'),"id") WHERE finished_at is null and worker is null and queued_at is null;--> statement-breakpoint
@@ -327,7 +327,7 @@ CREATE INDEX "tasks_undos" ON "taskledger"."tasks" USING btree ("undo_of") WHERE
 CREATE INDEX "tasks_open_undos" ON "taskledger"."tasks" USING btree ("owner") WHERE waiting_for = 'earlier' or (undo_of is not null and status <> 'completed' and undo_closed is null);--> statement-breakpoint
 CREATE UNIQUE INDEX "tasks_unique" ON "taskledger"."tasks" USING btree ("unique_key","owner","tool") WHERE unique_key is not null and finished_at is null;--> statement-breakpoint
 CREATE UNIQUE INDEX "tasks_unique_as_sent" ON "taskledger"."tasks" USING btree ("sent_key","owner","tool") WHERE sent_key is not null and finished_at is null;--> statement-breakpoint
-CREATE INDEX "tasks_queue" ON "taskledger"."tasks" USING btree ("tool","owner","limit_key","priority" DESC NULLS FIRST,"queued_at") WHERE queued_at is not null and not suspect and held_by is null;--> statement-breakpoint
+CREATE INDEX "tasks_queue" ON "taskledger"."tasks" USING btree ("tool","owner","limit_key","priority" DESC NULLS FIRST,"queued_at") WHERE queued_at is not null and not suspect and held_for is null;--> statement-breakpoint
 ALTER TABLE "taskledger"."task_steps" ADD CONSTRAINT "kind_is_known" CHECK (kind in ('step', 'failure', 'sleep', 'signal', 'question', 'message', 'children', 'patch', 'defaults', 'late', 'repeat', 'began', 'final', 'unheard', 'tail'));
 
 -- sql/tables/callbacks.sql
@@ -550,7 +550,7 @@ comment on column taskledger.rate_buckets.id is
 comment on column taskledger.rate_buckets.next_at is
   'When the starts so far will have been paid for, at the limit''s rate.';
 comment on column taskledger.rate_buckets.release_at is
-  'When claims will look again at the tasks that name it in held_by. Null if there are none.';
+  'When claims will look again at the tasks that name it in held_for. Null if there are none.';
 
 -- sql/tables/rules.sql
 comment on table taskledger.rule_versions is
@@ -943,7 +943,7 @@ comment on column taskledger.tasks.tree_id is
   'Its topmost ancestor, whether or not that waits for it.';
 comment on column taskledger.tasks.reported_steps is
   'The steps that a run was last seen in. The view running_steps has those that it is still in.';
-comment on column taskledger.tasks.held_by is
+comment on column taskledger.tasks.held_for is
   'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
 
 -- sql/tables/tools.sql
@@ -1313,7 +1313,7 @@ begin
     jsonb_object_agg(key, jsonb_build_object('from', was.value, 'to', became.value)), '{}')
   into changes
   from jsonb_each(to_jsonb(old)) as was join jsonb_each(to_jsonb(new)) as became using (key)
-  where was.value <> became.value;
+  where was.value <> became.value and key <> 'held_for';
 
   if changes <> '{}' then
     insert into taskledger.task_events
@@ -3068,13 +3068,13 @@ begin
       select t.id from taskledger.tasks t where t.tool = _few_tasks.tool and t.worker is not null
       union all
       select t.id from taskledger.tasks t
-      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_for is null
       union all
       select t.id from taskledger.tasks t
       where t.tool = _few_tasks.tool and t.queued_at is not null and t.suspect
       union all
       select t.id from taskledger.tasks t
-      where t.tool = _few_tasks.tool and t.held_by is not null and t.finished_at is null
+      where t.tool = _few_tasks.tool and t.held_for is not null and t.finished_at is null
       limit most + 1);
   end if;
   return case when cardinality(ids) <= most then ids end;
@@ -3237,7 +3237,7 @@ return case phase
   when 'running' then t.worker is not null
   else t.finished_at is null and t.worker is null and case phase
     when 'queued' then t.queued_at is not null
-      and ((not t.suspect and t.held_by is null) or t.suspect or t.held_by is not null)
+      and ((not t.suspect and t.held_for is null) or t.suspect or t.held_for is not null)
     else t.queued_at is null and case phase
       when 'sleeping' then coalesce(t.waiting_for, 'outside') = 'sleep'
       when 'waiting for an answer' then coalesce(t.waiting_for, 'outside') = 'answer'
@@ -3360,7 +3360,7 @@ begin
   insert into taskledger.tools (name, runs_on_worker)
   select t.tool, true from taskledger.tasks t
   where wanted and t.tool = _set_paused.tool and t.queued_at is not null and not t.suspect
-    and t.held_by is null
+    and t.held_for is null
   limit 1
   on conflict do nothing;
 
@@ -3895,7 +3895,7 @@ begin
   where t.id = any (array(
     select q.id from taskledger.tasks q
     where (q.tool, q.owner, q.limit_key) = (_rekey.tool, _rekey.owner, key)
-      and q.queued_at is not null and not q.suspect and q.held_by is null
+      and q.queued_at is not null and not q.suspect and q.held_for is null
     order by q.priority desc, q.queued_at
     limit 2000
     for no key update skip locked));
@@ -3919,14 +3919,14 @@ begin
     return false;
   end if;
 
-  update taskledger.tasks t set held_by = null
+  update taskledger.tasks t set held_for = null
   where t.id = any (array(
-    select h.id from taskledger.tasks h where h.held_by = any (buckets) and h.finished_at is null
+    select h.id from taskledger.tasks h where h.held_for = any (buckets) and h.finished_at is null
     for no key update skip locked));
   released := found;
   update taskledger.rate_buckets b
   set release_at = (
-    select now() from taskledger.tasks h where h.held_by = b.id and h.finished_at is null limit 1)
+    select now() from taskledger.tasks h where h.held_for = b.id and h.finished_at is null limit 1)
   where b.id = any (buckets);
   return released;
 end $$;
@@ -3937,10 +3937,14 @@ comment on function taskledger._release_held is
 create or replace function taskledger._release_on_change() returns trigger
 language plpgsql as $$
 begin
+  -- Claims write these buckets in another order, so keep them out.
+  perform pg_advisory_xact_lock(taskledger._limit_lock(l.id))
+  from jsonb_to_recordset(taskledger._limits_of(old)) as l (id text, rate float8)
+  where l.rate is not null order by l.id;
   update taskledger.rate_buckets b set release_at = now()
   where b.id = any (array(
-    select t.held_by from taskledger.tasks t
-    where t.held_by is not null and t.finished_at is null and t.tool = old.name));
+    select t.held_for from taskledger.tasks t
+    where t.held_for is not null and t.finished_at is null and t.tool = old.name));
   return null;
 end $$;
 
@@ -3951,10 +3955,38 @@ create or replace trigger release_on_change after update of limits on taskledger
 for each row when (old.limits is not null and old.limits::text is distinct from new.limits::text)
 execute function taskledger._release_on_change();
 
+create or replace function taskledger._release_on_move() returns trigger
+language plpgsql as $$
+begin
+  new.held_for := null;
+  return new;
+end $$;
+
+comment on function taskledger._release_on_move is
+  'Internal: puts a held task back into the queue''s index when an edit moves it to another lane.';
+
+create or replace trigger release_on_move before update of tool, owner on taskledger.tasks
+for each row when (old.held_for is not null and (new.tool, new.owner) <> (old.tool, old.owner))
+execute function taskledger._release_on_move();
+
+create or replace function taskledger._release_on_reset() returns trigger
+language plpgsql as $$
+begin
+  update taskledger.tasks t set held_for = null where t.held_for = old.id and t.finished_at is null;
+  return null;
+end $$;
+
+comment on function taskledger._release_on_reset is
+  'Internal: puts held tasks back into the queue''s index when their bucket is deleted by hand.';
+
+create or replace trigger release_on_reset after delete on taskledger.rate_buckets
+for each row when (old.release_at is not null)
+execute function taskledger._release_on_reset();
+
 -- sql/functions/queue/limits/set_aside.sql
 -- A claim reads past each lane that a rate holds back, so thousands of them would slow every claim.
--- Their tasks leave the queue's index until the rate has room. That costs two writes for each task
--- and turn, so a lane stays if it has more tasks than seconds to wait.
+-- Their tasks leave the queue's index until the rate is about to have room. That costs two writes for
+-- each task and turn, so they stay if more of them share a bucket than there are seconds to wait.
 create or replace function taskledger._set_aside(tool text, limits jsonb, lanes jsonb) returns void
 language plpgsql as $$
 declare
@@ -3963,19 +3995,22 @@ declare
   ids uuid[];
   buckets text[];
 begin
-  select array_agg(task), array_agg(l.bucket) into ids, buckets
-  from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
-  cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
-  cross join lateral (
-    select array(
-      select t.id from taskledger.tasks t
-      where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
-        and t.queued_at is not null and not t.suspect and t.held_by is null
-      limit most + 1) as ids
-    offset 0
-  ) as lane
-  cross join unnest(lane.ids) as task
-  where cardinality(lane.ids) <= most;
+  select array_agg(task), array_agg(seen.bucket) into ids, buckets
+  from (
+    select l.bucket, lane.ids, most, sum(cardinality(lane.ids)) over (partition by l.bucket) as sharing
+    from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
+    cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
+    cross join lateral (
+      select array(
+        select t.id from taskledger.tasks t
+        where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
+          and t.queued_at is not null and not t.suspect and t.held_for is null
+        limit most + 1) as ids
+      offset 0
+    ) as lane
+  ) as seen
+  cross join unnest(seen.ids) as task
+  where seen.sharing <= seen.most;
 
   -- The lock makes a change of the limits wait, and then release these tasks too.
   if ids is null or not exists (
@@ -3985,8 +4020,9 @@ begin
     return;
   end if;
 
+  -- They come back early, or a lane that stayed in the index would take their turn.
   with due as (
-    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until)
+    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until - interval '500 ms')
     from (
       select bucket, min(until) as until
       from jsonb_to_recordset(lanes) as l (bucket text, until timestamptz)
@@ -3995,7 +4031,7 @@ begin
     where b.id = l.bucket
     returning b.id
   )
-  update taskledger.tasks t set held_by = held.bucket
+  update taskledger.tasks t set held_for = held.bucket
   from unnest(ids, buckets) as held (id, bucket)
   cross join lateral (
     select q.ctid as row_id from taskledger.tasks q where q.id = held.id and q.queued_at is not null
@@ -4073,14 +4109,14 @@ begin
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_for is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1
     for no key update skip locked;
   else
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_for is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
   end if;
 end $$;
@@ -4105,7 +4141,7 @@ declare
   next record;
 begin
   select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-  where t.queued_at is not null and not t.suspect and t.held_by is null
+  where t.queued_at is not null and not t.suspect and t.held_for is null
   order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
   while next.tool is not null loop
@@ -4118,7 +4154,7 @@ begin
       select p.paused, taskledger._limits_of(p) as limits into policy
       from taskledger.tools p where p.name = tool;
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.queued_at is not null and not t.suspect and t.held_for is null
         and (t.tool, t.owner, t.limit_key) < (_open_lanes.tool, _open_lanes.owner, key)
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
@@ -4144,7 +4180,7 @@ begin
 
     if next.tool = tool then
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.queued_at is not null and not t.suspect and t.held_for is null
         and t.tool < _open_lanes.tool
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
     end if;
@@ -4177,7 +4213,7 @@ begin
         select t.ctid, t.priority, t.queued_at, taskledger._ready_since(t.queued_at, t.updated_at) as ready
         from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+          and t.queued_at >= l.start and not t.suspect and t.held_for is null
         order by t.priority desc, t.queued_at
         limit l.share
         for no key update skip locked
@@ -4336,7 +4372,7 @@ begin
       cross join lateral (
         select t.priority, t.queued_at from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+          and t.queued_at >= l.start and not t.suspect and t.held_for is null
         order by t.priority desc, t.queued_at
         limit l.share
       ) as head
@@ -7978,7 +8014,8 @@ recent as (
   from taskledger._recent_outcomes
   group by tool
 ),
-commonest as (
+-- Read in a subquery, so that only those who select its column pay for it.
+commonest as materialized (
   select distinct on (tool) tool, message from taskledger.common_errors
   order by tool, tasks desc, message
 )
@@ -7994,13 +8031,12 @@ select
     where tool = any (w.tools) and w.alive_until > now()) as live_workers,
   coalesce(backing_off, 0) as backing_off,
   coalesce(recent_error_results, 0) as recent_error_results,
-  commonest.message as commonest_error,
+  (select c.message from commonest c (name, message) where c.name = tool) as commonest_error,
   coalesce(diverged, 0) as diverged,
   coalesce(stuck.undos, 0) as stuck_undos
 from (select name as tool from taskledger.tools) as known
 full join unfinished using (tool)
 full join recent using (tool)
-left join commonest using (tool)
 left join (select tool, count(*) as undos from taskledger._stuck_undos group by tool) as stuck
   using (tool);
 

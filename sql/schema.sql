@@ -88,7 +88,7 @@ CREATE TABLE taskledger.tasks (
     started_by text[],
     hook_for uuid,
     reported_steps json,
-    held_by text,
+    held_for text,
     CONSTRAINT state_fits_status CHECK (
 CASE
     WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
@@ -230,7 +230,7 @@ COMMENT ON COLUMN taskledger.tasks.hook_for IS 'For a hook''s task, the task who
 
 COMMENT ON COLUMN taskledger.tasks.reported_steps IS 'The steps that a run was last seen in. The view running_steps has those that it is still in.';
 
-COMMENT ON COLUMN taskledger.tasks.held_by IS 'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
+COMMENT ON COLUMN taskledger.tasks.held_for IS 'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
 
 CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, indexes integer[], children uuid[]) RETURNS void
     LANGUAGE plpgsql
@@ -2576,13 +2576,13 @@ begin
       select t.id from taskledger.tasks t where t.tool = _few_tasks.tool and t.worker is not null
       union all
       select t.id from taskledger.tasks t
-      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_for is null
       union all
       select t.id from taskledger.tasks t
       where t.tool = _few_tasks.tool and t.queued_at is not null and t.suspect
       union all
       select t.id from taskledger.tasks t
-      where t.tool = _few_tasks.tool and t.held_by is not null and t.finished_at is null
+      where t.tool = _few_tasks.tool and t.held_for is not null and t.finished_at is null
       limit most + 1);
   end if;
   return case when cardinality(ids) <= most then ids end;
@@ -3187,7 +3187,7 @@ COMMENT ON FUNCTION taskledger._is_held_up(schedule taskledger.schedules) IS 'In
 
 CREATE FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) RETURNS boolean
     LANGUAGE sql STABLE
-    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN (((t).queued_at IS NOT NULL) AND (((NOT (t).suspect) AND ((t).held_by IS NULL)) OR (t).suspect OR ((t).held_by IS NOT NULL))) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'sleep'::text) WHEN 'waiting for an answer'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'answer'::text) WHEN 'waiting for a signal'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'signal'::text) WHEN 'waiting for a message'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'message'::text) WHEN 'waiting for children'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'children'::text) WHEN 'waiting for its turn'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'turn'::text) WHEN 'waiting for earlier work'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'earlier'::text) WHEN 'diverged'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'diverged'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND (COALESCE((t).waiting_for, 'outside'::text) = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text]))) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (COALESCE((t).waiting_for, 'outside'::text) = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])) AND (((t).failures > 0) OR (COALESCE((t).waiting_for, 'outside'::text) <> 'outside'::text))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND (COALESCE((t).waiting_for, 'outside'::text) = 'outside'::text)) ELSE NULL::boolean END) END) END;
+    RETURN CASE phase WHEN 'expired'::text THEN ((t).expires_at <= now()) WHEN 'finished'::text THEN (((t).finished_at IS NOT NULL) AND COALESCE(((t).expires_at > now()), true)) WHEN 'running'::text THEN ((t).worker IS NOT NULL) ELSE (((t).finished_at IS NULL) AND ((t).worker IS NULL) AND CASE phase WHEN 'queued'::text THEN (((t).queued_at IS NOT NULL) AND (((NOT (t).suspect) AND ((t).held_for IS NULL)) OR (t).suspect OR ((t).held_for IS NOT NULL))) ELSE (((t).queued_at IS NULL) AND CASE phase WHEN 'sleeping'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'sleep'::text) WHEN 'waiting for an answer'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'answer'::text) WHEN 'waiting for a signal'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'signal'::text) WHEN 'waiting for a message'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'message'::text) WHEN 'waiting for children'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'children'::text) WHEN 'waiting for its turn'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'turn'::text) WHEN 'waiting for earlier work'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'earlier'::text) WHEN 'diverged'::text THEN (COALESCE((t).waiting_for, 'outside'::text) = 'diverged'::text) WHEN 'waiting for an outside worker'::text THEN (((t).wake_at IS NULL) AND (COALESCE((t).waiting_for, 'outside'::text) = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text]))) WHEN 'backing off'::text THEN (((t).wake_at IS NOT NULL) AND (COALESCE((t).waiting_for, 'outside'::text) = ANY (ARRAY['outside'::text, 'backoff'::text, 'retry_after'::text])) AND (((t).failures > 0) OR (COALESCE((t).waiting_for, 'outside'::text) <> 'outside'::text))) WHEN 'scheduled'::text THEN (((t).wake_at IS NOT NULL) AND ((t).failures = 0) AND (COALESCE((t).waiting_for, 'outside'::text) = 'outside'::text)) ELSE NULL::boolean END) END) END;
 
 COMMENT ON FUNCTION taskledger._is_in_phase(t taskledger.tasks, phase text) IS 'Internal: whether a task is in the phase of this name. Null means that it is not.';
 
@@ -4050,14 +4050,14 @@ begin
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_for is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1
     for no key update skip locked;
   else
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_for is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
   end if;
 end $$;
@@ -4123,7 +4123,7 @@ declare
   next record;
 begin
   select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-  where t.queued_at is not null and not t.suspect and t.held_by is null
+  where t.queued_at is not null and not t.suspect and t.held_for is null
   order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
   while next.tool is not null loop
@@ -4136,7 +4136,7 @@ begin
       select p.paused, taskledger._limits_of(p) as limits into policy
       from taskledger.tools p where p.name = tool;
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.queued_at is not null and not t.suspect and t.held_for is null
         and (t.tool, t.owner, t.limit_key) < (_open_lanes.tool, _open_lanes.owner, key)
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
@@ -4162,7 +4162,7 @@ begin
 
     if next.tool = tool then
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.queued_at is not null and not t.suspect and t.held_for is null
         and t.tool < _open_lanes.tool
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
     end if;
@@ -4372,7 +4372,7 @@ begin
         select t.ctid, t.priority, t.queued_at, taskledger._ready_since(t.queued_at, t.updated_at) as ready
         from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+          and t.queued_at >= l.start and not t.suspect and t.held_for is null
         order by t.priority desc, t.queued_at
         limit l.share
         for no key update skip locked
@@ -4760,7 +4760,7 @@ begin
     jsonb_object_agg(key, jsonb_build_object('from', was.value, 'to', became.value)), '{}')
   into changes
   from jsonb_each(to_jsonb(old)) as was join jsonb_each(to_jsonb(new)) as became using (key)
-  where was.value <> became.value;
+  where was.value <> became.value and key <> 'held_for';
 
   if changes <> '{}' then
     insert into taskledger.task_events
@@ -5199,7 +5199,7 @@ begin
   where t.id = any (array(
     select q.id from taskledger.tasks q
     where (q.tool, q.owner, q.limit_key) = (_rekey.tool, _rekey.owner, key)
-      and q.queued_at is not null and not q.suspect and q.held_by is null
+      and q.queued_at is not null and not q.suspect and q.held_for is null
     order by q.priority desc, q.queued_at
     limit 2000
     for no key update skip locked));
@@ -5221,14 +5221,14 @@ begin
     return false;
   end if;
 
-  update taskledger.tasks t set held_by = null
+  update taskledger.tasks t set held_for = null
   where t.id = any (array(
-    select h.id from taskledger.tasks h where h.held_by = any (buckets) and h.finished_at is null
+    select h.id from taskledger.tasks h where h.held_for = any (buckets) and h.finished_at is null
     for no key update skip locked));
   released := found;
   update taskledger.rate_buckets b
   set release_at = (
-    select now() from taskledger.tasks h where h.held_by = b.id and h.finished_at is null limit 1)
+    select now() from taskledger.tasks h where h.held_for = b.id and h.finished_at is null limit 1)
   where b.id = any (buckets);
   return released;
 end $$;
@@ -5239,14 +5239,38 @@ CREATE FUNCTION taskledger._release_on_change() RETURNS trigger
     LANGUAGE plpgsql
     AS $$
 begin
+  -- Claims write these buckets in another order, so keep them out.
+  perform pg_advisory_xact_lock(taskledger._limit_lock(l.id))
+  from jsonb_to_recordset(taskledger._limits_of(old)) as l (id text, rate float8)
+  where l.rate is not null order by l.id;
   update taskledger.rate_buckets b set release_at = now()
   where b.id = any (array(
-    select t.held_by from taskledger.tasks t
-    where t.held_by is not null and t.finished_at is null and t.tool = old.name));
+    select t.held_for from taskledger.tasks t
+    where t.held_for is not null and t.finished_at is null and t.tool = old.name));
   return null;
 end $$;
 
 COMMENT ON FUNCTION taskledger._release_on_change() IS 'Internal: has a tool''s held tasks looked at again when its limits change.';
+
+CREATE FUNCTION taskledger._release_on_move() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+  new.held_for := null;
+  return new;
+end $$;
+
+COMMENT ON FUNCTION taskledger._release_on_move() IS 'Internal: puts a held task back into the queue''s index when an edit moves it to another lane.';
+
+CREATE FUNCTION taskledger._release_on_reset() RETURNS trigger
+    LANGUAGE plpgsql
+    AS $$
+begin
+  update taskledger.tasks t set held_for = null where t.held_for = old.id and t.finished_at is null;
+  return null;
+end $$;
+
+COMMENT ON FUNCTION taskledger._release_on_reset() IS 'Internal: puts held tasks back into the queue''s index when their bucket is deleted by hand.';
 
 CREATE FUNCTION taskledger._remove_adapter_rows(batch_size integer) RETURNS integer
     LANGUAGE plpgsql
@@ -5771,19 +5795,22 @@ declare
   ids uuid[];
   buckets text[];
 begin
-  select array_agg(task), array_agg(l.bucket) into ids, buckets
-  from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
-  cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
-  cross join lateral (
-    select array(
-      select t.id from taskledger.tasks t
-      where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
-        and t.queued_at is not null and not t.suspect and t.held_by is null
-      limit most + 1) as ids
-    offset 0
-  ) as lane
-  cross join unnest(lane.ids) as task
-  where cardinality(lane.ids) <= most;
+  select array_agg(task), array_agg(seen.bucket) into ids, buckets
+  from (
+    select l.bucket, lane.ids, most, sum(cardinality(lane.ids)) over (partition by l.bucket) as sharing
+    from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
+    cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
+    cross join lateral (
+      select array(
+        select t.id from taskledger.tasks t
+        where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
+          and t.queued_at is not null and not t.suspect and t.held_for is null
+        limit most + 1) as ids
+      offset 0
+    ) as lane
+  ) as seen
+  cross join unnest(seen.ids) as task
+  where seen.sharing <= seen.most;
 
   -- The lock makes a change of the limits wait, and then release these tasks too.
   if ids is null or not exists (
@@ -5793,8 +5820,9 @@ begin
     return;
   end if;
 
+  -- They come back early, or a lane that stayed in the index would take their turn.
   with due as (
-    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until)
+    update taskledger.rate_buckets b set release_at = least(b.release_at, l.until - interval '500 ms')
     from (
       select bucket, min(until) as until
       from jsonb_to_recordset(lanes) as l (bucket text, until timestamptz)
@@ -5803,7 +5831,7 @@ begin
     where b.id = l.bucket
     returning b.id
   )
-  update taskledger.tasks t set held_by = held.bucket
+  update taskledger.tasks t set held_for = held.bucket
   from unnest(ids, buckets) as held (id, bucket)
   cross join lateral (
     select q.ctid as row_id from taskledger.tasks q where q.id = held.id and q.queued_at is not null
@@ -5828,7 +5856,7 @@ begin
   insert into taskledger.tools (name, runs_on_worker)
   select t.tool, true from taskledger.tasks t
   where wanted and t.tool = _set_paused.tool and t.queued_at is not null and not t.suspect
-    and t.held_by is null
+    and t.held_for is null
   limit 1
   on conflict do nothing;
 
@@ -5889,7 +5917,7 @@ begin
       cross join lateral (
         select t.priority, t.queued_at from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+          and t.queued_at >= l.start and not t.suspect and t.held_for is null
         order by t.priority desc, t.queued_at
         limit l.share
       ) as head
@@ -8776,7 +8804,7 @@ CREATE VIEW taskledger.queue_stats AS
             count(*) FILTER (WHERE (_recent_outcomes.outcome = 'error result'::text)) AS recent_error_results
            FROM taskledger._recent_outcomes
           GROUP BY _recent_outcomes.tool
-        ), commonest AS (
+        ), commonest AS MATERIALIZED (
          SELECT DISTINCT ON (common_errors.tool) common_errors.tool,
             common_errors.message
            FROM taskledger.common_errors
@@ -8794,14 +8822,15 @@ CREATE VIEW taskledger.queue_stats AS
           WHERE ((tool = ANY (w.tools)) AND (w.alive_until > now()))) AS live_workers,
     COALESCE(unfinished.backing_off, (0)::bigint) AS backing_off,
     COALESCE(recent.recent_error_results, (0)::bigint) AS recent_error_results,
-    commonest.message AS commonest_error,
+    ( SELECT c.message
+           FROM commonest c(name, message)
+          WHERE (c.name = tool)) AS commonest_error,
     COALESCE(unfinished.diverged, (0)::bigint) AS diverged,
     COALESCE(stuck.undos, (0)::bigint) AS stuck_undos
-   FROM ((((( SELECT tools.name AS tool
+   FROM (((( SELECT tools.name AS tool
            FROM taskledger.tools) known
      FULL JOIN unfinished USING (tool))
      FULL JOIN recent USING (tool))
-     LEFT JOIN commonest USING (tool))
      LEFT JOIN ( SELECT _stuck_undos.tool,
             count(*) AS undos
            FROM taskledger._stuck_undos
@@ -8847,7 +8876,7 @@ COMMENT ON COLUMN taskledger.rate_buckets.id IS 'A hash of the limit and the key
 
 COMMENT ON COLUMN taskledger.rate_buckets.next_at IS 'When the starts so far will have been paid for, at the limit''s rate.';
 
-COMMENT ON COLUMN taskledger.rate_buckets.release_at IS 'When claims will look again at the tasks that name it in held_by. Null if there are none.';
+COMMENT ON COLUMN taskledger.rate_buckets.release_at IS 'When claims will look again at the tasks that name it in held_for. Null if there are none.';
 
 CREATE VIEW taskledger.rules AS
  SELECT s.server,
@@ -9652,7 +9681,7 @@ CREATE INDEX tasks_expired_by_owner ON taskledger.tasks USING btree (owner) WHER
 
 CREATE INDEX tasks_expiry ON taskledger.tasks USING btree (expired, expires_at) WHERE (expires_at IS NOT NULL);
 
-CREATE INDEX tasks_held ON taskledger.tasks USING btree (held_by) WHERE ((held_by IS NOT NULL) AND (finished_at IS NULL));
+CREATE INDEX tasks_held ON taskledger.tasks USING btree (held_for) WHERE ((held_for IS NOT NULL) AND (finished_at IS NULL));
 
 CREATE UNIQUE INDEX tasks_idempotency ON taskledger.tasks USING btree (owner, tool, idempotency_key) WHERE ((idempotency_key IS NOT NULL) AND (NOT expired));
 
@@ -9662,7 +9691,7 @@ CREATE INDEX tasks_open_undos ON taskledger.tasks USING btree (owner) WHERE ((wa
 
 CREATE INDEX tasks_pending ON taskledger.tasks USING btree (owner, deadline_at) WHERE ((finished_at IS NULL) AND (worker IS NULL));
 
-CREATE INDEX tasks_queue ON taskledger.tasks USING btree (tool, owner, limit_key, priority DESC, queued_at) WHERE ((queued_at IS NOT NULL) AND (NOT suspect) AND (held_by IS NULL));
+CREATE INDEX tasks_queue ON taskledger.tasks USING btree (tool, owner, limit_key, priority DESC, queued_at) WHERE ((queued_at IS NOT NULL) AND (NOT suspect) AND (held_for IS NULL));
 
 CREATE INDEX tasks_retries ON taskledger.tasks USING btree (retry_of) WHERE (retry_of IS NOT NULL);
 
@@ -9739,6 +9768,10 @@ CREATE TRIGGER record_step AFTER DELETE OR UPDATE ON taskledger.task_steps FOR E
 CREATE TRIGGER record_unreceived AFTER UPDATE ON taskledger.task_messages FOR EACH ROW WHEN ((new.unreceived AND (NOT old.unreceived))) EXECUTE FUNCTION taskledger._record_message();
 
 CREATE TRIGGER release_on_change AFTER UPDATE OF limits ON taskledger.tools FOR EACH ROW WHEN (((old.limits IS NOT NULL) AND ((old.limits)::text IS DISTINCT FROM (new.limits)::text))) EXECUTE FUNCTION taskledger._release_on_change();
+
+CREATE TRIGGER release_on_move BEFORE UPDATE OF tool, owner ON taskledger.tasks FOR EACH ROW WHEN (((old.held_for IS NOT NULL) AND ((new.tool <> old.tool) OR (new.owner <> old.owner)))) EXECUTE FUNCTION taskledger._release_on_move();
+
+CREATE TRIGGER release_on_reset AFTER DELETE ON taskledger.rate_buckets FOR EACH ROW WHEN ((old.release_at IS NOT NULL)) EXECUTE FUNCTION taskledger._release_on_reset();
 
 CREATE TRIGGER remove_lease_copy AFTER DELETE OR UPDATE ON taskledger.tasks FOR EACH ROW WHEN ((old.lease_copied AND (old.worker IS NOT NULL))) EXECUTE FUNCTION taskledger._remove_lease_copy();
 

@@ -5,4 +5,4 @@ comment on column taskledger.rate_buckets.id is
 comment on column taskledger.rate_buckets.next_at is
   'When the starts so far will have been paid for, at the limit''s rate.';
 comment on column taskledger.rate_buckets.release_at is
-  'When claims will look again at the tasks that name it in held_by. Null if there are none.';
+  'When claims will look again at the tasks that name it in held_for. Null if there are none.';

@@ -132,5 +132,5 @@ comment on column taskledger.tasks.tree_id is
   'Its topmost ancestor, whether or not that waits for it.';
 comment on column taskledger.tasks.reported_steps is
   'The steps that a run was last seen in. The view running_steps has those that it is still in.';
-comment on column taskledger.tasks.held_by is
+comment on column taskledger.tasks.held_for is
   'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';

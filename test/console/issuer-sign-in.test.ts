@@ -156,6 +156,8 @@ describeInChromium("signing in at the issuer", () => {
     expect(issuer.renewals).toBeGreaterThan(0);
 
     await issuer.grants[0].destroy();
+    // Before a refusal, a 401 may only be a token that expired on its way.
+    await expect.poll(async () => issuer.refusals > 0 && (await status())).toBe(401);
     await page.locator("#ended").waitFor();
     await button(page, "Answer").click();
     await shows(page, "Not sent");

@@ -19,7 +19,15 @@ const LOGIN = `<form method="post"><label>Name <input name="name"></label>
 export async function startProvider({ people, secret, seconds = 600, claims, prefix = "" }) {
   const { default: Provider } = await import("oidc-provider");
   const { privateKey } = await generateKeyPair("ES256", { extractable: true });
-  const issuer = { down: false, logins: 0, renewals: 0, asked: [], grants: [], tokens: [] };
+  const issuer = {
+    down: false,
+    logins: 0,
+    renewals: 0,
+    refusals: 0,
+    asked: [],
+    grants: [],
+    tokens: [],
+  };
   let provider: InstanceType<typeof Provider>;
 
   async function interact(request, response) {
@@ -102,6 +110,7 @@ export async function startProvider({ people, secret, seconds = 600, claims, pre
         },
       },
     });
+    provider.on("grant.error", () => issuer.refusals++);
     provider.on("grant.success", ({ oidc, body }) => {
       if (oidc.params.grant_type === "refresh_token") issuer.renewals++;
       issuer.tokens.push(body.access_token);

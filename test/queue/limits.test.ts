@@ -120,7 +120,7 @@ describeOnPostgres("limits", () => {
       database,
     );
     const aside = () =>
-      sql`select from taskledger.tasks where held_by is not null and finished_at is null`;
+      sql`select from taskledger.tasks where held_for is not null and finished_at is null`;
     await ledger.run("soon", { key: "a", n: 0 });
     await ledger.submit("soon", { key: "a", n: 2 });
     await ledger.submit("soon", { key: "a", n: 1 }, { priority: 1 });
@@ -191,7 +191,7 @@ describeOnPostgres("limits", () => {
       await ledger.run("call");
       const id = await ledger.submit("call");
       await expect
-        .poll(() => sql`select from taskledger.tasks where held_by is not null`)
+        .poll(() => sql`select from taskledger.tasks where held_for is not null`)
         .toHaveLength(1);
       await sql`update taskledger.tasks set ${sql(column)} = 'other' where id = ${id}`;
       await drained();
@@ -199,6 +199,18 @@ describeOnPostgres("limits", () => {
       expect(edits).toEqual([{ message: column }]);
     },
   );
+
+  test("deleting a rate's bucket lets its tasks start", async () => {
+    const call = { limits: [{ rate: 1, perMs: 3_600_000, by: "owner" }], handler: () => "Done" };
+    const { ledger, sql } = await workers(1, { call });
+    await ledger.run("call");
+    const id = await ledger.submit("call");
+    await expect
+      .poll(() => sql`select from taskledger.tasks where held_for is not null`)
+      .toHaveLength(1);
+    await sql`delete from taskledger.rate_buckets`;
+    expect((await ledger.wait(id)).status).toBe("completed");
+  });
 
   test("a place comes back on every path, and a changed limit applies to what is queued", async () => {
     const database = await freshDatabase();

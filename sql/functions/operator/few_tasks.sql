@@ -21,13 +21,13 @@ begin
       select t.id from taskledger.tasks t where t.tool = _few_tasks.tool and t.worker is not null
       union all
       select t.id from taskledger.tasks t
-      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.tool = _few_tasks.tool and t.queued_at is not null and not t.suspect and t.held_for is null
       union all
       select t.id from taskledger.tasks t
       where t.tool = _few_tasks.tool and t.queued_at is not null and t.suspect
       union all
       select t.id from taskledger.tasks t
-      where t.tool = _few_tasks.tool and t.held_by is not null and t.finished_at is null
+      where t.tool = _few_tasks.tool and t.held_for is not null and t.finished_at is null
       limit most + 1);
   end if;
   return case when cardinality(ids) <= most then ids end;

@@ -8,7 +8,7 @@ return case phase
   when 'running' then t.worker is not null
   else t.finished_at is null and t.worker is null and case phase
     when 'queued' then t.queued_at is not null
-      and ((not t.suspect and t.held_by is null) or t.suspect or t.held_by is not null)
+      and ((not t.suspect and t.held_for is null) or t.suspect or t.held_for is not null)
     else t.queued_at is null and case phase
       when 'sleeping' then coalesce(t.waiting_for, 'outside') = 'sleep'
       when 'waiting for an answer' then coalesce(t.waiting_for, 'outside') = 'answer'

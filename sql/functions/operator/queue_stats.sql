@@ -23,7 +23,8 @@ recent as (
   from taskledger._recent_outcomes
   group by tool
 ),
-commonest as (
+-- Read in a subquery, so that only those who select its column pay for it.
+commonest as materialized (
   select distinct on (tool) tool, message from taskledger.common_errors
   order by tool, tasks desc, message
 )
@@ -39,13 +40,12 @@ select
     where tool = any (w.tools) and w.alive_until > now()) as live_workers,
   coalesce(backing_off, 0) as backing_off,
   coalesce(recent_error_results, 0) as recent_error_results,
-  commonest.message as commonest_error,
+  (select c.message from commonest c (name, message) where c.name = tool) as commonest_error,
   coalesce(diverged, 0) as diverged,
   coalesce(stuck.undos, 0) as stuck_undos
 from (select name as tool from taskledger.tools) as known
 full join unfinished using (tool)
 full join recent using (tool)
-left join commonest using (tool)
 left join (select tool, count(*) as undos from taskledger._stuck_undos group by tool) as stuck
   using (tool);
 

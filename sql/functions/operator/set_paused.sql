@@ -13,7 +13,7 @@ begin
   insert into taskledger.tools (name, runs_on_worker)
   select t.tool, true from taskledger.tasks t
   where wanted and t.tool = _set_paused.tool and t.queued_at is not null and not t.suspect
-    and t.held_by is null
+    and t.held_for is null
   limit 1
   on conflict do nothing;
 

@@ -10,14 +10,14 @@ begin
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_for is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1
     for no key update skip locked;
   else
     select t.owner, t.limit_key, t.priority, t.queued_at into owner, key, priority, queued_at
     from taskledger.tasks t
     where t.tool = _next_lane.tool and t.queued_at is not null and not t.suspect
-      and t.held_by is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
+      and t.held_for is null and (t.owner, t.limit_key) < (_next_lane.owner, key)
     order by t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
   end if;
 end $$;

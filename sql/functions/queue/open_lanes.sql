@@ -14,7 +14,7 @@ declare
   next record;
 begin
   select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-  where t.queued_at is not null and not t.suspect and t.held_by is null
+  where t.queued_at is not null and not t.suspect and t.held_for is null
   order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
   while next.tool is not null loop
@@ -27,7 +27,7 @@ begin
       select p.paused, taskledger._limits_of(p) as limits into policy
       from taskledger.tools p where p.name = tool;
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.queued_at is not null and not t.suspect and t.held_for is null
         and (t.tool, t.owner, t.limit_key) < (_open_lanes.tool, _open_lanes.owner, key)
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
 
@@ -53,7 +53,7 @@ begin
 
     if next.tool = tool then
       select t.tool, t.owner, t.limit_key, t.priority, t.queued_at into next from taskledger.tasks t
-      where t.queued_at is not null and not t.suspect and t.held_by is null
+      where t.queued_at is not null and not t.suspect and t.held_for is null
         and t.tool < _open_lanes.tool
       order by t.tool desc, t.owner desc, t.limit_key desc, t.priority, t.queued_at desc limit 1;
     end if;

@@ -20,7 +20,7 @@ begin
         select t.ctid, t.priority, t.queued_at, taskledger._ready_since(t.queued_at, t.updated_at) as ready
         from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+          and t.queued_at >= l.start and not t.suspect and t.held_for is null
         order by t.priority desc, t.queued_at
         limit l.share
         for no key update skip locked

@@ -13,7 +13,7 @@ begin
       cross join lateral (
         select t.priority, t.queued_at from taskledger.tasks t
         where (t.tool, t.owner, t.limit_key) = (l.tool, l.owner, l.key)
-          and t.queued_at >= l.start and not t.suspect and t.held_by is null
+          and t.queued_at >= l.start and not t.suspect and t.held_for is null
         order by t.priority desc, t.queued_at
         limit l.share
       ) as head

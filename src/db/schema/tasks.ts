@@ -95,14 +95,14 @@ export const tasks = taskledger.table(
     startedBy: text("started_by").array(),
     hookFor: uuid("hook_for"),
     reportedSteps: json("reported_steps"),
-    heldBy: text("held_by"),
+    heldFor: text("held_for"),
   },
   // No index names lease_until or the progress columns, so those writes stay HOT updates.
   (task) => [
     index("tasks_queue")
       .on(task.tool, task.owner, task.limitKey, task.priority.desc().nullsFirst(), task.queuedAt)
-      .where(sql`queued_at is not null and not suspect and held_by is null`),
-    index("tasks_held").on(task.heldBy).where(sql`held_by is not null and finished_at is null`),
+      .where(sql`queued_at is not null and not suspect and held_for is null`),
+    index("tasks_held").on(task.heldFor).where(sql`held_for is not null and finished_at is null`),
     index("tasks_suspects").on(task.queuedAt).where(sql`queued_at is not null and suspect`),
     index("tasks_timers").on(task.wakeAt).where(sql`wake_at is not null`),
     // The token puts each claim's entries after the last claim's, and not among its dead ones.

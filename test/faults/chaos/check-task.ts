@@ -118,7 +118,7 @@ function* checkHistory(task) {
 }
 
 /** It ends the name of an agent's model call. */
-const PROMPT_HASH = /-[0-9a-f]{8}$/;
+const PROMPT_HASH = /-[0-9a-f]{12}$/;
 
 function* checkSteps(task) {
   const seenIn = new Set();

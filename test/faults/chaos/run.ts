@@ -52,6 +52,7 @@ async function drive(fleet, options) {
   }
 
   const random = seeded(seed + 1);
+  // Each kind runs once more after the last fault, which shows that the fleet has recovered.
   const untried = new Set(Object.keys(withoutFencing ? RELEASED_KINDS : KINDS));
   async function caller() {
     while ((harming || untried.size > 0) && !stopped()) {
@@ -60,7 +61,7 @@ async function drive(fleet, options) {
       // A task's number sets its pauses.
       const n = started * 10_000 + Math.floor(random() * 10_000);
       const kind = kinds[started++ % kinds.length];
-      untried.delete(kind);
+      if (!harming) untried.delete(kind);
       const told = await runTask(fleet, n, kind);
       fleet.note({ task: told.ids[0], did: "told", value: told });
       spoiled ||= told.errors.length > 0;

@@ -16,7 +16,7 @@ begin
     jsonb_object_agg(key, jsonb_build_object('from', was.value, 'to', became.value)), '{}')
   into changes
   from jsonb_each(to_jsonb(old)) as was join jsonb_each(to_jsonb(new)) as became using (key)
-  where was.value <> became.value and key <> 'held_by';
+  where was.value <> became.value and key <> 'held_for';
 
   if changes <> '{}' then
     insert into taskledger.task_events

@@ -15,7 +15,7 @@ begin
   where t.id = any (array(
     select q.id from taskledger.tasks q
     where (q.tool, q.owner, q.limit_key) = (_rekey.tool, _rekey.owner, key)
-      and q.queued_at is not null and not q.suspect and q.held_by is null
+      and q.queued_at is not null and not q.suspect and q.held_for is null
     order by q.priority desc, q.queued_at
     limit 2000
     for no key update skip locked));

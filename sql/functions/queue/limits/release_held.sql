@@ -11,14 +11,14 @@ begin
     return false;
   end if;
 
-  update taskledger.tasks t set held_by = null
+  update taskledger.tasks t set held_for = null
   where t.id = any (array(
-    select h.id from taskledger.tasks h where h.held_by = any (buckets) and h.finished_at is null
+    select h.id from taskledger.tasks h where h.held_for = any (buckets) and h.finished_at is null
     for no key update skip locked));
   released := found;
   update taskledger.rate_buckets b
   set release_at = (
-    select now() from taskledger.tasks h where h.held_by = b.id and h.finished_at is null limit 1)
+    select now() from taskledger.tasks h where h.held_for = b.id and h.finished_at is null limit 1)
   where b.id = any (buckets);
   return released;
 end $$;
@@ -35,8 +35,8 @@ begin
   where l.rate is not null order by l.id;
   update taskledger.rate_buckets b set release_at = now()
   where b.id = any (array(
-    select t.held_by from taskledger.tasks t
-    where t.held_by is not null and t.finished_at is null and t.tool = old.name));
+    select t.held_for from taskledger.tasks t
+    where t.held_for is not null and t.finished_at is null and t.tool = old.name));
   return null;
 end $$;
 
@@ -50,7 +50,7 @@ execute function taskledger._release_on_change();
 create or replace function taskledger._release_on_move() returns trigger
 language plpgsql as $$
 begin
-  new.held_by := null;
+  new.held_for := null;
   return new;
 end $$;
 
@@ -58,5 +58,19 @@ comment on function taskledger._release_on_move is
   'Internal: puts a held task back into the queue''s index when an edit moves it to another lane.';
 
 create or replace trigger release_on_move before update of tool, owner on taskledger.tasks
-for each row when (old.held_by is not null and (new.tool, new.owner) <> (old.tool, old.owner))
+for each row when (old.held_for is not null and (new.tool, new.owner) <> (old.tool, old.owner))
 execute function taskledger._release_on_move();
+
+create or replace function taskledger._release_on_reset() returns trigger
+language plpgsql as $$
+begin
+  update taskledger.tasks t set held_for = null where t.held_for = old.id and t.finished_at is null;
+  return null;
+end $$;
+
+comment on function taskledger._release_on_reset is
+  'Internal: puts held tasks back into the queue''s index when their bucket is deleted by hand.';
+
+create or replace trigger release_on_reset after delete on taskledger.rate_buckets
+for each row when (old.release_at is not null)
+execute function taskledger._release_on_reset();

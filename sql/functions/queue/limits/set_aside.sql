@@ -1,6 +1,6 @@
 -- A claim reads past each lane that a rate holds back, so thousands of them would slow every claim.
 -- Their tasks leave the queue's index until the rate is about to have room. That costs two writes for
--- each task and turn, so a lane stays if it has more tasks than seconds to wait.
+-- each task and turn, so they stay if more of them share a bucket than there are seconds to wait.
 create or replace function taskledger._set_aside(tool text, limits jsonb, lanes jsonb) returns void
 language plpgsql as $$
 declare
@@ -9,19 +9,22 @@ declare
   ids uuid[];
   buckets text[];
 begin
-  select array_agg(task), array_agg(l.bucket) into ids, buckets
-  from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
-  cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
-  cross join lateral (
-    select array(
-      select t.id from taskledger.tasks t
-      where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
-        and t.queued_at is not null and not t.suspect and t.held_by is null
-      limit most + 1) as ids
-    offset 0
-  ) as lane
-  cross join unnest(lane.ids) as task
-  where cardinality(lane.ids) <= most;
+  select array_agg(task), array_agg(seen.bucket) into ids, buckets
+  from (
+    select l.bucket, lane.ids, most, sum(cardinality(lane.ids)) over (partition by l.bucket) as sharing
+    from jsonb_to_recordset(lanes) as l (owner text, key text, bucket text, until timestamptz)
+    cross join least(floor(date_part('epoch', l.until - now())), deepest) as most
+    cross join lateral (
+      select array(
+        select t.id from taskledger.tasks t
+        where (t.tool, t.owner, t.limit_key) = (_set_aside.tool, l.owner, l.key)
+          and t.queued_at is not null and not t.suspect and t.held_for is null
+        limit most + 1) as ids
+      offset 0
+    ) as lane
+  ) as seen
+  cross join unnest(seen.ids) as task
+  where seen.sharing <= seen.most;
 
   -- The lock makes a change of the limits wait, and then release these tasks too.
   if ids is null or not exists (
@@ -42,7 +45,7 @@ begin
     where b.id = l.bucket
     returning b.id
   )
-  update taskledger.tasks t set held_by = held.bucket
+  update taskledger.tasks t set held_for = held.bucket
   from unnest(ids, buckets) as held (id, bucket)
   cross join lateral (
     select q.ctid as row_id from taskledger.tasks q where q.id = held.id and q.queued_at is not null

@@ -36,7 +36,11 @@ function scriptedModel(turns, { note, n }) {
     const { content, ...finish } = await doGenerate(request);
     const { text: delta } = content[0];
     const parts = delta
-      ? ["start", "delta", "end"].map((part) => ({ type: `text-${part}`, id: "0", delta }))
+      ? [
+          { type: "text-start", id: "0" },
+          { type: "text-delta", id: "0", delta },
+          { type: "text-end", id: "0" },
+        ]
       : content;
     return { stream: ReadableStream.from([...parts, { type: "finish", ...finish }]) };
   }
