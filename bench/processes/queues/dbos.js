@@ -43,7 +43,7 @@ export async function open(systemDatabaseUrl, { steps = 0, transactions = 0 }) {
       [run, began] = handlers;
       return DBOS.registerQueue("bench", settings);
     },
-    run: (tool, count) => ({ map, chain })[tool](count),
+    run: (tool, count) => (tool === "map" ? map : chain)(count),
     hasUnfinished: async () =>
       (await DBOS.listQueuedWorkflows({ limit: 1, loadInput: false })).length > 0,
   };

@@ -15,7 +15,6 @@ function whole(text) {
 const { minutes, width, ...sizes } = new Command("npm run chaos --")
   .option("--tasks <n>", "the least number of tasks, children included", whole, 10_000)
   .option("--roots <n>", "the least number of tasks that callers start", whole, 2000)
-  .option("--roots <n>", "the least number of tasks that callers start", whole)
   .option("--faults <n>", "the number of faults", whole, 100)
   .option("--callers <n>", "how many callers follow a task at once", whole, 100)
   .option("--width <n>", "the children of a wide map", whole, 100)
