@@ -5442,10 +5442,16 @@ begin
       perform taskledger._take_key(id, pending.name);
     end if;
   end loop;
-  perform taskledger._open_waits(id, opened);
+  -- A write of no rows still costs as much as several reads, for its triggers.
+  if json_array_length(opened) > 0 then
+    perform taskledger._open_waits(id, opened);
+  end if;
 
   -- If some have a place already, the reply to an earlier call was lost.
-  if not exists (select from taskledger._waits(id, kinds, names) w where w.seq >= next_seq) then
+  if (
+    select bool_or(w.state <> 'waiting' or w.kind = 'message') and bool_or(w.seq >= next_seq) is not true
+    from taskledger._waits(id, kinds, names) w
+  ) then
     perform taskledger._put_in_order(id, kinds, names, next_seq);
   end if;
   select json_agg(e order by e.seq) into settled
