@@ -1,6 +1,6 @@
 import { generateText, stepCountIs, tool } from "ai";
-import { defineTask, openLedger, z } from "../../dist/index.js";
 import { durable } from "../../dist/ai/index.js";
+import { defineTask, openLedger, z } from "../../dist/index.js";
 import { report } from "../harness.js";
 
 const TEXT = "word ".repeat(100);

@@ -1,5 +1,5 @@
 import { randomBytes } from "node:crypto";
-import { setTimeout as delay } from "node:timers/promises";
+import { setTimeout as delay, setImmediate as nextTurn } from "node:timers/promises";
 import type { Database } from "../db/database.js";
 import { LedgerError } from "../errors.js";
 import type { Log } from "../log.js";
@@ -37,6 +37,8 @@ const PATIENCE_MS = 30_000;
 // Each seal has a fixed cost of about 700 bytes, which a shorter interval would pay more often.
 const INTERVAL_MS = 2000;
 const LOG_EVERY_MS = 60_000;
+// A fraction of a millisecond of hashing.
+const SLICE = 50;
 
 /** Seals the history, and logs a checkpoint now and then. Any number may run at once. */
 export function startSealer(db: Database, log: Log): Periodic {
@@ -76,7 +78,7 @@ async function sealRound(db: Database): Promise<Round> {
     const closing = { at: horizon.at, issued: horizon.issued, open: without(head.open, closed) };
     const { leaves, saltKeys, salts } = await hashEvents(db, events);
     const tree = new Tree(head.size, head.peaks);
-    for (const leaf of [...leaves, closingLeaf(closing)]) tree.append(leaf);
+    await inSlices([...leaves, closingLeaf(closing)], (leaf) => tree.append(leaf));
     const next = { ...closing, size: tree.size, peaks: tree.packedPeaks };
     const seal = { ...next, position: head.size, leaves: Buffer.concat(leaves), salts };
     if (!(await appendSeal(db, seal, saltKeys))) return { head, outcome: "blocked" };
@@ -132,14 +134,23 @@ async function hashEvents(
   for (const [n, { end }] of finals.entries()) end.earlier = counts[n] ?? 0;
   const finalOf = new Map(finals.map((final) => [final.event.taskId as string, final]));
   for await (const tasks of readPayloads(db.query, [...finalOf.keys()])) {
-    for (const task of tasks) {
+    await inSlices(tasks, (task) => {
       const final = finalOf.get(task.id);
       if (final) final.end.payload = hashPayload(saltAt(final.salt), task);
-    }
+    });
   }
 
-  const leaves = parts.map(({ event, salt, end }) =>
-    leafOf(event, hashPersonal(saltAt(salt), event), end),
+  const leaves: Buffer[] = [];
+  await inSlices(parts, ({ event, salt, end }) =>
+    leaves.push(leafOf(event, hashPersonal(saltAt(salt), event), end)),
   );
   return { leaves, saltKeys, salts };
+}
+
+/** Hashes between the worker's statements, which would otherwise wait for a whole page. */
+async function inSlices<Item>(items: Item[], hash: (item: Item) => void): Promise<void> {
+  for (const [index, item] of items.entries()) {
+    if (index % SLICE === SLICE - 1) await nextTurn();
+    hash(item);
+  }
 }
