@@ -28,12 +28,13 @@ const MOST_COUNTED = 200_000;
  * children, those that failed or hold a failure come first. The upper levels fill the limit first.
  */
 export async function readTree(db: Database, id: string): Promise<TreeNode[]> {
-  const nodes = await db.query<TreeNode>("select * from taskledger._tree_summary($1, $2, $3, $4)", [
-    id,
-    CHILDREN_LISTED,
-    MOST_NODES,
-    MOST_COUNTED,
-  ]);
+  // The summary takes milliseconds to plan, and most tasks need none. The order picks the index.
+  const nodes = await db.query<TreeNode>(
+    `select * from taskledger._tree_summary($1, $2, $3, $4)
+     where (select origin_id is not null from taskledger.tasks where id = $1)
+       or (select true from taskledger.tasks where parent_id = $1 order by parent_step limit 1)`,
+    [id, CHILDREN_LISTED, MOST_NODES, MOST_COUNTED],
+  );
   // A resumed task may have no children of its own, and failures among those that it has kept.
   const isClear = ({ below }: TreeNode) =>
     below.countedAll && below.failed + below.errorResults === 0;

@@ -10,12 +10,16 @@ export function connect({ urls, keys, removed }) {
 
   /** Tries either server until one answers with something other than an outage. */
   async function insist(send) {
-    for (let turn = Math.floor(Math.random() * urls.length); ; turn++) {
+    const first = Math.floor(Math.random() * urls.length);
+    for (let tries = 1; ; tries++) {
       removed.throwIfAborted();
       if (performance.now() > giveUpAt)
         throw new Error(`its caller gave up after ${PATIENCE_MS} ms`);
-      const url = urls[turn % urls.length];
-      const reply = await send(url, AbortSignal.timeout(REPLY_MS)).catch(() => {});
+      const url = urls[(first + tries) % urls.length];
+      // With a fixed limit, the repeats alone would keep a slow server from ever answering in time.
+      const reply = await send(url, AbortSignal.timeout(REPLY_MS * Math.min(tries, 10))).catch(
+        () => {},
+      );
       if (reply) return reply;
       await delay(200);
     }
