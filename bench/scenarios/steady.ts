@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { CLI, spawnNode } from "../../test/support/spawn.js";
 import { median, report } from "../harness.js";
 import { fullLoad } from "../load.js";
 
@@ -13,9 +14,9 @@ export async function steady(harness) {
   const end = performance.now() + MINUTES * 60_000;
   async function keepPruning() {
     while (performance.now() < end) {
-      const [{ removed }] =
-        await sql`select taskledger.prune(now() - interval '1 minute') as removed`;
-      if (removed < 10_000) await delay(5000);
+      const command = spawnNode([CLI, "prune", "--before", "1m"], { env: { DATABASE_URL: url } });
+      const [code] = await Promise.all([command.exited, delay(30_000)]);
+      if (code !== 0) throw new Error(command.stderr);
     }
   }
   const pruning = keepPruning();

@@ -3,14 +3,24 @@ import { asActor } from "../db/actor.js";
 import type { Database } from "../db/database.js";
 import type { Query } from "../db/driver.js";
 import { valueOn } from "../db/statement.js";
+import { sealRound } from "./seal.js";
+import { readHead } from "./seals.js";
 
 /** Removes old history, a batch to a transaction. Returns the number of events removed. */
-export async function pruneHistory(db: Database, before: Date, actor: string): Promise<number> {
+export async function pruneHistory(
+  db: Database,
+  before: Date,
+  actor: string,
+  maySeal: boolean,
+): Promise<number> {
+  // No other process can seal while batch follows batch, so this one does it in between.
+  const seals = maySeal && (await readHead(db.query)).size > 0;
   let total = 0;
   for (let removed = -1; removed !== 0; total += removed) {
     removed = await changeHistory(db, actor, (query) =>
       valueOn(query, sql<number>`taskledger.prune(${before.toISOString()}::text::timestamptz)`),
     );
+    if (seals) await sealRound(db);
   }
   return total;
 }

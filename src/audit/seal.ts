@@ -60,7 +60,7 @@ interface Round {
 }
 
 /** Seals events that were committed when it began. Any number of processes may do so at once. */
-async function sealRound(db: Database): Promise<Round> {
+export async function sealRound(db: Database): Promise<Round> {
   const horizon = await readHorizon(db);
   const settled = horizon !== undefined && (await outwaitWriters(db, horizon));
   let head = await readHead(db.query);

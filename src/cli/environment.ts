@@ -20,7 +20,7 @@ export function preparePglite({ databaseUrl }: Settings): void {
 }
 
 export async function withDatabase(
-  work: (db: Database) => Promise<void>,
+  work: (db: Database, settings: Settings) => Promise<void>,
   flags?: Record<string, unknown>,
 ): Promise<void> {
   const settings = readSettings(flags);
@@ -31,7 +31,7 @@ export async function withDatabase(
   log.level = "silent";
   if (!settings.databaseUrl) console.error(`DATABASE_URL is not set, so this uses ${db.location}.`);
   try {
-    await work(db);
+    await work(db, settings);
   } finally {
     await db.close();
   }

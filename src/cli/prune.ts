@@ -17,11 +17,11 @@ export const pruneCommand: Command = new Command("prune")
   .requiredOption("--before <age|date>", "remove events older than this, such as 90d or 2026-01-31")
   .action(({ before }: { before: string }) => {
     const given = parseInput(cutoff, before.trim(), "--before");
-    return withDatabase(async (db) => {
+    return withDatabase(async (db, { seal }) => {
       // An age counts back from the database's clock, which also decides what is in the future.
       const date =
         given instanceof Date ? given : new Date(+(await db.value<Date>("now()")) - given);
-      const removed = await pruneHistory(db, date, "cli");
+      const removed = await pruneHistory(db, date, "cli", seal);
       console.log(`Removed ${removed} events from before ${date.toISOString()}.`);
     });
   });

@@ -63,6 +63,14 @@ describeOnPostgres("the audit trail", () => {
       { event: "pruned", actor: "cli", detail: { removed: 10_000 } },
       { event: "pruned", actor: "cli", detail: { removed: 2000 } },
     ]);
+
+    // It keeps up the sealing that it holds off, and starts none.
+    const sealed = async () => (await sql`select max(last_event) from taskledger.seals`)[0].max;
+    expect(await sealed()).toBeNull();
+    await cli(["audit", "checkpoint"], { env: { DATABASE_URL: url } });
+    await sql`select taskledger.cancel(taskledger.submit('later'))`;
+    await prune("0s");
+    expect(await sealed()).toBe((await sql`select max(id) from taskledger.task_events`)[0].max);
   });
 
   test("cannot be forged, erased or switched off by the application, which still runs", async () => {
