@@ -1817,11 +1817,19 @@ declare
   found_in record;
   stored bytea;
 begin
+  -- Neighbours share a search for their seals. One for each key was most of the time of a prune.
   for found_in in
     select s.position, array_agg(key) as keys
-    from unnest(keys) as key
-    join taskledger.seals s
-      on int8range(s.first_event, s.last_event, '[]') @> abs(key) and s.first_event is not null
+    from (
+      select int8range(min(abs(key)), max(abs(key)), '[]') as ids, array_agg(key) as keys
+      from unnest(_destroy_salts.keys) as key group by abs(key) / 1000
+    ) as near
+    cross join lateral (
+      select position, first_event, last_event from taskledger.seals
+      where int8range(first_event, last_event, '[]') && near.ids and first_event is not null
+      offset 0
+    ) as s
+    join unnest(near.keys) as key on abs(key) between s.first_event and s.last_event
     group by s.position
   loop
     -- The concatenation reads the stored value once. Each substr would otherwise fetch it again.
