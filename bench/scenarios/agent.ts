@@ -1,7 +1,7 @@
 import { generateText, stepCountIs, tool } from "ai";
 import { durable } from "../../dist/ai/index.js";
 import { defineTask, openLedger, z } from "../../dist/index.js";
-import { report } from "../harness.js";
+import { median, report } from "../harness.js";
 
 const TEXT = "word ".repeat(100);
 const USAGE = { inputTokens: { total: 1 }, outputTokens: { total: 1 } };
@@ -32,12 +32,27 @@ async function converse(agent, turns) {
   if (steps.length !== turns) throw new Error(`The agent ended after ${steps.length} turns`);
 }
 
+/** The milliseconds inside durable calls. The rest of a turn is the SDK's work on the prompt. */
+let insideMs = 0;
+
+const timed =
+  (call) =>
+  async (...args) => {
+    const started = performance.now();
+    const value = await call(...args);
+    insideMs += performance.now() - started;
+    return value;
+  };
+
 const talker = defineTask({
   name: "talker",
   input: z.object({ turns: z.int(), asChildren: z.boolean() }),
   async handler({ turns, asChildren }, ctx) {
     const given = asChildren ? { ledgerTools: [look] } : { tools };
-    await converse(await durable(ctx, "agent", { model, ...given }), turns);
+    const agent = await durable(ctx, "agent", { model, ...given });
+    agent.model.doGenerate = timed(agent.model.doGenerate);
+    agent.tools.look.execute = timed(agent.tools.look.execute);
+    await converse(agent, turns);
   },
 });
 
@@ -54,11 +69,14 @@ export async function agent(harness) {
   await ledger.startWorker();
 
   const bytes = {};
+  const inside = {};
   const contenders = {};
   for (const turns of [100, 1000]) {
     contenders[`the SDK alone, ${turns}`] = () => seconds(() => converse({ model, tools }, turns));
     for (const kind of ["steps", "children"]) {
+      inside[`${kind}, ${turns}`] = [];
       contenders[`${kind}, ${turns}`] = async () => {
+        insideMs = 0;
         const id = await ledger.submit("talker", { turns, asChildren: kind === "children" });
         const took = await seconds(() => ledger.wait(id));
         const [{ status, size }] = await sql`
@@ -67,6 +85,7 @@ export async function agent(harness) {
           from taskledger.tasks t where id = ${id}`;
         if (status !== "completed") throw new Error(`The agent has ${status}`);
         bytes[`${kind}, ${turns}`] = size;
+        inside[`${kind}, ${turns}`].push(insideMs);
         return took;
       };
     }
@@ -81,6 +100,8 @@ export async function agent(harness) {
       bytes[`${kind}, 1000`] / bytes[`${kind}, 100`],
       target,
     );
-    report(`${kind}: their time, less the SDK's`, own(1000) / own(100), target);
+    const [few, many] = [100, 1000].map((turns) => median(inside[`${kind}, ${turns}`]));
+    report(`${kind}: their time inside durable calls`, many / few, target);
+    report(`${kind}: their time, less that of the SDK alone`, own(1000) / own(100), target);
   }
 }
