@@ -3,9 +3,7 @@ export const TASKS = "taskledger.tasks";
 export const EVENTS = "taskledger.task_events";
 export const one = (where) => `(select id from ${TASKS} where ${where} order by id limit 1)`;
 export const ofKind = (kind) =>
-  one(
-    `arguments ->> 'kind' = '${kind}' and status = 'completed' and undo_of is null and retry_of is null`,
-  );
+  one(`arguments ->> 'kind' = '${kind}' and status = 'completed' and undo_of is null`);
 export const copyOf = (id) => `
   create temp table copy as select * from ${TASKS} where id = ${id};
   update copy set id = gen_random_uuid();
