@@ -1,7 +1,8 @@
 // Each entry is some damage, and what the checker must then say.
 import { addNote, dropNotes, EVENTS, editNotes, ofKind, one, TASKS } from "./edits.js";
 
-const call = (where) => one(`arguments ->> 'kind' = 'call' and origin_id is null and ${where}`);
+const call = (where) =>
+  one(`arguments ->> 'kind' = 'call' and parent_id is null and origin_id is null and ${where}`);
 const PAID = call("tool like '%pay' and status = 'completed'");
 const DECLINED = call("status_message like '%declined%'");
 const FORBIDDEN = call("status_message like '%do not allow%'");
