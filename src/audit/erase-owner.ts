@@ -161,13 +161,10 @@ export async function eraseOwner(db: Database, owner: string, actor: string): Pr
 
 /** A bucket's id is a hash with no salt, against which a guess at the name could be tested. */
 async function eraseRates(db: Database, owner: string): Promise<void> {
-  const buckets = `array(
-    select taskledger._bucket(l.id, $1) from taskledger.tools t,
-      jsonb_to_recordset(taskledger._limits_of(t)) as l (id text))`;
-  // Under a limit by an argument, another owner's tasks may wait for the same bucket.
-  await db.query(`select taskledger._release_held(${buckets})`, [owner]);
   await db.query(
-    `delete from taskledger.rate_buckets where id = any (${buckets}) and release_at is null`,
+    `delete from taskledger.rate_buckets where id in (
+      select taskledger._bucket(l.id, $1) from taskledger.tools t,
+        jsonb_to_recordset(taskledger._limits_of(t)) as l (id text))`,
     [owner],
   );
 }
