@@ -72,6 +72,8 @@ export function anyOf<Of extends Column>(column: Of, list: Of["_"]["data"][] | P
   return sql`${column} = any (${sql.param(list)}::${sql.raw(column.getSQLType())}[])`;
 }
 
+export const idArray = (ids: string[]): SQL => sql`${sql.param(ids)}::text[]::uuid[]`;
+
 /** By the database's clock. Null gives null. */
 export function fromNow(ms: number | null): SQL<Date> {
   return sql`now() + taskledger._ms(${ms})`;

@@ -1,16 +1,17 @@
 // A bulk change has two steps. The count stores its tasks as a selection, and the change works
 // through that. Each batch records its outcome as it commits, so any process can go on with it.
+
 import { createHash, randomUUID } from "node:crypto";
 import { and, eq, gt, isNull, type SQL, sql } from "drizzle-orm";
 import { asActor } from "../db/actor.js";
 import { build, type Database } from "../db/database.js";
 import { selectionBatches as batches, selections } from "../db/schema/selections.js";
-import { fromNow } from "../db/statement.js";
+import { fromNow, idArray } from "../db/statement.js";
 import { LedgerError } from "../errors.js";
 import type { Counts, Outcome, Reason } from "./bulk-words.js";
 import { byColumns, byText } from "./filter.js";
 import { readSearch } from "./search.js";
-import { add, type Change, idArray, rulesOf, selectTasks } from "./select.js";
+import { add, type Change, rulesOf, selectTasks } from "./select.js";
 
 export interface Selection extends Counts {
   /** The token that names it, together with its action and filter. */

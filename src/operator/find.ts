@@ -2,6 +2,7 @@ import { and, type SQL, sql } from "drizzle-orm";
 import { alias } from "drizzle-orm/pg-core";
 import { build, type Database } from "../db/database.js";
 import { tasks } from "../db/schema/index.js";
+import { idArray } from "../db/statement.js";
 import { byColumns, byText, type TaskFilter } from "./filter.js";
 import { readSearch } from "./search.js";
 
@@ -46,7 +47,7 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
   const conditions = and(
     after ? sql`t.id ${beyond} ${after}::uuid` : sql`true`,
     byKey,
-    few && sql`t.id = any (${sql.param(few)}::text[]::uuid[])`,
+    few && sql`t.id = any (${idArray(few)})`,
     byColumns(filter),
     where,
   );

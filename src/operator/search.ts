@@ -1,8 +1,10 @@
 // What the filter `search` means: a task's id, part of one, or text in the arguments.
+
 import { and, or, type SQL, sql } from "drizzle-orm";
 import { alias } from "drizzle-orm/pg-core";
 import { build, type Database } from "../db/database.js";
 import { tasks } from "../db/schema/index.js";
+import { idArray } from "../db/statement.js";
 import { taskIdIn } from "../task/id.js";
 import { contains } from "./filter.js";
 
@@ -44,7 +46,7 @@ export async function withMatches<Task extends { id: string }>(
   text: string,
 ): Promise<(Task & { matched: SearchMatch })[]> {
   const matched = sql<SearchMatch>`taskledger._find_in(t.arguments, ${text})`.as("matched");
-  const listed = sql`t.id = any (${sql.param(found.map(({ id }) => id))}::text[]::uuid[])`;
+  const listed = sql`t.id = any (${idArray(found.map(({ id }) => id))})`;
   const rows = await db.run(
     build
       .select({ id: t.id, matched })

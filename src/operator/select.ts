@@ -1,6 +1,8 @@
 // Counts the tasks that a bulk change would take, and those that it leaves out.
+
 import { type SQL, sql } from "drizzle-orm";
 import type { Database } from "../db/database.js";
+import { idArray } from "../db/statement.js";
 import type { BulkAction, Counts, Reason, Tally } from "./bulk-words.js";
 import { type TaskFilter, UNFINISHED } from "./filter.js";
 import { findTasks } from "./find.js";
@@ -27,8 +29,6 @@ const WORTH_READING: Partial<Record<BulkAction, SQL>> = {
   cancel: UNFINISHED,
   proceed: sql`${UNFINISHED} and t.waiting_for = 'diverged'`,
 };
-
-export const idArray = (ids: string[]): SQL => sql`${sql.param(ids)}::text[]::uuid[]`;
 
 /** The last two arguments of `_sort_out` and `_change_batch`. */
 export function rulesOf({ action, filter }: Change): SQL {
