@@ -1,7 +1,9 @@
 import type { Database } from "../db/database.js";
-import { type ClaimedTask, claimTasks, undoClaim } from "./store.js";
+import { type ClaimedTask, claimTasks, undoClaims } from "./store.js";
 
 export const POLL_MS = 500;
+// About how long TCP goes on trying to deliver what was sent.
+const MAY_ARRIVE_MS = 15 * 60_000;
 
 interface Claim {
   tasks: ClaimedTask[];
@@ -18,7 +20,9 @@ export class Claimer {
   readonly #turns = new Map<string, [string, string]>();
   #lastOwner = "";
   #token = 0;
-  #unanswered: number | undefined;
+  /** By token, when each claim was sent whose answer was lost or late. */
+  readonly #unanswered = new Map<number, number>();
+  #undoAt = 0;
   #marks: unknown;
   #readHeadsAt = 0;
 
@@ -28,10 +32,17 @@ export class Claimer {
     private readonly leaseMs: number,
   ) {}
 
-  /** A claim whose answer was lost or late may still hold tasks. */
+  /**
+   * A claim with no answer may hold tasks. It is undone at every poll for a while, because it may
+   * reach the database only later, and because an undo skips a locked row.
+   */
   async undoUnanswered(): Promise<void> {
-    if (this.#unanswered !== undefined) await undoClaim(this.db, this.worker, this.#unanswered);
-    this.#unanswered = undefined;
+    const now = performance.now();
+    if (this.#unanswered.size === 0 || now < this.#undoAt) return;
+    await undoClaims(this.db, this.worker, [...this.#unanswered.keys()]);
+    this.#undoAt = now + POLL_MS / 2;
+    for (const [token, sentAt] of this.#unanswered)
+      if (now - sentAt > MAY_ARRIVE_MS) this.#unanswered.delete(token);
   }
 
   /** Undefined if the answer came so late that the leases may be someone else's already. */
@@ -40,7 +51,7 @@ export class Claimer {
     const now = performance.now();
     const token = (this.#token % (2 ** 31 - 1)) + 1;
     this.#token = token;
-    this.#unanswered = token;
+    this.#unanswered.set(token, now);
     // A late commit or a lapsed lease queues a task before the marks, so drop them now and then.
     if (now - this.#readHeadsAt > POLL_MS) this.#marks = undefined;
     const fromHeads = this.#marks === undefined;
@@ -58,7 +69,7 @@ export class Claimer {
     });
     const heldUntil = now + leaseMs;
     if (performance.now() > heldUntil) return undefined;
-    this.#unanswered = undefined;
+    this.#unanswered.delete(token);
 
     for (const { tool, owner, extra } of tasks) {
       this.#turns.set(tool, [owner, extra?.limitKey ?? ""]);

@@ -24,11 +24,15 @@ export class LeaseKeeper {
   ) {
     const everyMs = Math.min(CHECK_MS, leaseMs / 6);
     this.#renewer = new Periodic(everyMs, log, async () => {
-      this.#unansweredSince = Math.min(this.#unansweredSince, performance.now());
+      const sentAt = performance.now();
+      this.#unansweredSince = Math.min(this.#unansweredSince, sentAt);
       await this.#renew(everyMs);
       // A lease that ran out before this answer came is still the outage's doing.
       this.#expire();
+      // A late answer may leave leases overdue, so the outage lasts until one comes in time.
+      if (performance.now() - sentAt > leaseMs / 3) return 0;
       this.#unansweredSince = Infinity;
+      return everyMs;
     });
     // A separate job, because the renewer hangs while the database does not answer.
     this.#expirer = new Periodic(everyMs / 2, log, async () => this.#expire());

@@ -87,14 +87,12 @@ export async function claimTasks(db: Database, claim: ClaimRequest): Promise<Cla
   return claimed as Claimed;
 }
 
-/**
- * Hands back the tasks of a claim whose reply was lost. The lease of a locked row is left to lapse.
- */
-export async function undoClaim(db: Database, worker: string, token: number): Promise<void> {
+/** Hands back the tasks that these claims hold. */
+export async function undoClaims(db: Database, worker: string, tokens: number[]): Promise<void> {
   await db.query(
     `select taskledger._hand_back(id, worker, lease_token, null, null, null) from taskledger.tasks
-     where worker = $1 and lease_token = $2`,
-    [worker, token],
+     where worker = $1 and lease_token = any ($2::int[])`,
+    [worker, tokens],
   );
 }
 

@@ -126,6 +126,42 @@ describeWithBinaries("an outage that is longer than the lease", () => {
     expect(psql(direct, "select sum(failures + lapses) from taskledger.tasks", "-At")).toBe("0\n");
   });
 
+  test("costs no attempt to a handler that takes its signal just as the database is back", async () => {
+    const { url, sql } = await freshDatabase();
+    const proxy = await ownProxy(url);
+    const { tool, started, aborted } = canary();
+    const [entered, back, done] = [gate(), gate(), gate()];
+    async function handler(_, ctx) {
+      entered.open();
+      await back;
+      await Promise.race([done, once(ctx.signal, "abort")]);
+      return `attempt ${ctx.attempt}`;
+    }
+    const tools = [tool, defineTask({ name: "heeds_late", retry, handler })];
+    const ledger = await startLedger({ databaseUrl: proxy.url, tools, lease, logLevel: "silent" });
+    const [, id] = await Promise.all(tools.map(({ name }) => ledger.submit(name)));
+    await Promise.all([started, entered]);
+
+    proxy.blackHole();
+    await aborted;
+    // The statement that hangs must be older than the lease, and not yet have timed out.
+    await expect
+      .poll(() => sql`select from taskledger.workers where alive_until < now() - interval '0.6 s'`)
+      .toHaveLength(1);
+    proxy.restore();
+    await ledger.get(id);
+    await ledger.get(id);
+    back.open();
+    await expect
+      .poll(
+        () =>
+          sql`select from taskledger.workers where steady_from between started_at + interval '1 s' and now()`,
+      )
+      .toHaveLength(1);
+    done.open();
+    expect(await outcome(ledger, id)).toBe("attempt 1");
+  });
+
   test("of the only worker leaves its task alone, though a server sweeps", async () => {
     const { url, sql } = await freshDatabase();
     const proxy = await ownProxy(url);

@@ -6,6 +6,9 @@ import { fail, hang, startHandlers } from "../support/handlers.js";
 import { gate, startLedger } from "../support/ledger.js";
 import { startProxy } from "../support/proxy.js";
 
+// A first claim's empty last owner and its null marks, which no other statement sends.
+const FIRST_CLAIM = "\0\0\0\0\0\0\0\x04null";
+
 const eventsOf = async (ledger, id) => (await ledger.history(id)).map(({ event }) => event);
 const thrower = (value) => () => {
   throw value;
@@ -243,8 +246,7 @@ describeOnPostgres("attempts", () => {
     const options = { databaseUrl: proxy.url, worker: false, logLevel: "silent" };
     const ledger = await startHandlers({ "lost-claim": () => "done" }, options);
     const id = await ledger.submit("lost-claim");
-    // A first claim's empty last owner and its null marks, which no other statement sends.
-    proxy.loseReplyTo("\0\0\0\0\0\0\0\x04null");
+    proxy.loseReplyTo(FIRST_CLAIM);
     await ledger.startWorker({ lease: "1h" });
     expect(await ledger.wait(id)).toMatchObject({ status: "completed", attempt: 1 });
     expect(await ledger.events(id)).toEqual([
@@ -254,6 +256,30 @@ describeOnPostgres("attempts", () => {
       "resumed",
       "completed",
     ]);
+    await ledger.close();
+    proxy.close();
+  });
+
+  test("a claim that arrives after its worker has given it up costs no attempt", async () => {
+    const { url, sql } = await freshDatabase();
+    const proxy = await startProxy(url);
+    const free = gate();
+    const handlers = {
+      busy: () => free,
+      once: { retry: { maxAttempts: 1 }, handler: () => "ran" },
+    };
+    const options = { databaseUrl: proxy.url, worker: false, logLevel: "silent" };
+    const ledger = await startHandlers(handlers, options);
+    const busy = await ledger.submit("busy");
+    proxy.detain(FIRST_CLAIM);
+    await ledger.startWorker({ lease: "1h", concurrency: 1 });
+    await ledger.reaches(busy, "running");
+    const id = await ledger.submit("once");
+    proxy.deliver();
+    await expect.poll(() => ledger.events(id)).toEqual(["created", "started", "released"]);
+    free.open();
+    expect(await ledger.text(id)).toBe("ran");
+    expect(await sql`select from taskledger.tasks where failures > 0`).toHaveLength(0);
     await ledger.close();
     proxy.close();
   });

@@ -7,6 +7,7 @@ export async function startProxy(databaseUrl, { bytesPerSecond = Infinity } = {}
   const sockets = new Set();
   let silent = false;
   let doomedBy: string | undefined;
+  let detainedBy: string | undefined;
   const server = createServer({ noDelay: true }, (client) => {
     const upstream = connect({ host: target.hostname, port: target.port || 5432, noDelay: true });
     for (const [from, to] of [
@@ -22,6 +23,11 @@ export async function startProxy(databaseUrl, { bytesPerSecond = Infinity } = {}
           [to.doomed, doomedBy] = [true, undefined];
           proxy.lostReplies++;
         }
+        if (from === client && detainedBy && chunk.includes(detainedBy)) {
+          [from.detained, detainedBy] = [true, undefined];
+          proxy.deliver = () => to.write(chunk);
+          return void from.destroy();
+        }
         to.write(chunk);
         const ms = (chunk.length / bytesPerSecond) * 1000;
         if (ms < 1) return;
@@ -31,7 +37,7 @@ export async function startProxy(databaseUrl, { bytesPerSecond = Infinity } = {}
       from.on("error", () => {});
       from.on("close", () => {
         sockets.delete(from);
-        to.end();
+        if (!from.detained) to.end();
       });
       from.peer = to;
       if (silent) from.pause();
@@ -50,6 +56,11 @@ export async function startProxy(databaseUrl, { bytesPerSecond = Infinity } = {}
     loseReplyTo(text) {
       doomedBy = text;
     },
+    /** The next statement with this text loses its connection, and arrives at `deliver()`. */
+    detain(text) {
+      detainedBy = text;
+    },
+    deliver: undefined,
     /** Nothing passes and nothing is closed. What was sent arrives late, after `restore`. */
     blackHole() {
       silent = true;
