@@ -72,11 +72,9 @@ if (Number.parseInt(process.versions.node, 10) < 22) {
 
 const cluster = await startCluster(POSTGRES);
 const harness = new Harness(cluster.url, Number(values.runs));
-async function cleanUp() {
-  await harness.close();
-  await cluster.remove();
-}
-process.once("SIGINT", () => cleanUp().then(() => process.exit(130)));
+const cleanUp = () => harness.close().finally(cluster.remove);
+for (const signal of ["SIGINT", "SIGTERM"])
+  process.on(signal, () => cleanUp().finally(() => process.exit(130)));
 
 try {
   const [{ server_version }] = await harness.admin`show server_version`;
