@@ -6,6 +6,7 @@ import type { Run } from "./run.js";
 
 // A smaller journal is read and replayed in about the time of one more statement.
 const MIN_BYTES = 256 * 2 ** 10;
+const MIN_OUTCOMES = 20;
 const MAX_GROWTH = 128 * 2 ** 20;
 const MAX_AGE_MS = 10 * 60_000;
 
@@ -32,8 +33,9 @@ export class KeptRuns {
   }
 
   keep(run: Run): void {
-    const { bytes } = run.driver.journal.past;
-    if ((bytes < MIN_BYTES && !run.replaysSlowly) || bytes > MAX_GROWTH) return;
+    const { bytes, nextSeq } = run.driver.journal.past;
+    const replaysSlowly = bytes >= MIN_BYTES || nextSeq >= MIN_OUTCOMES || run.replaysSlowly;
+    if (!replaysSlowly || bytes > MAX_GROWTH) return;
     this.#fit();
     this.#runs.set(run.attempt.id, { run, keptAt: performance.now() });
   }

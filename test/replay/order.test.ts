@@ -240,6 +240,22 @@ test("a long journal is not replayed at each turn, unless another worker has run
   expect(runs).toBe(4);
 });
 
+test("a loop of small calls is replayed only in its first turns", async () => {
+  let runs = 0;
+  const ledger = await startHandlers({
+    double: (_, { n }) => 2 * n,
+    async loop(ctx) {
+      runs++;
+      let sum = 0;
+      for (let n = 0; n < 60; n++)
+        sum += Number((await ctx.call(`${n}`, "double", { n })).content[0].text);
+      return sum;
+    },
+  });
+  expect(await ledger.text(await ledger.submit("loop"))).toBe("3540");
+  expect(runs).toBeLessThanOrEqual(21);
+});
+
 test("a wait that ends just as its task would park is neither lost nor recorded as a release", async () => {
   const ledger = await startHandlers({
     async job(ctx) {
