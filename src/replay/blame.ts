@@ -97,7 +97,7 @@ export class Failures {
   judge(thrown: unknown): Verdict & { writes: Write[] } {
     const causes = causesOf(thrown);
     const open = this.#seen.filter(({ nextCalls }) => nextCalls.length === 0);
-    // The handler asks for another try. With the failure kept, it would ask until its deadline.
+    // The handler asks to be run again later. A kept failure would make it ask until its deadline.
     const retries = retryAfterOf(thrown) !== undefined;
     const isThrown = ({ errors }: Seen): boolean => errors.includes(thrown);
     const isCause = ({ errors }: Seen): boolean => errors.some((error) => causes.has(error));

@@ -37,7 +37,7 @@ function patienceFor(entry: Entry): number {
 export class Course {
   #stuck: { at: Entry; since: number } | undefined;
   #hasPassed = false;
-  /** For a new call, what was passed over while it was pending. It may stand in that one's place. */
+  /** For a new call, the entry that was skipped while it was pending, which it may be replacing. */
   readonly #beside = new WeakMap<Slot, Entry[]>();
 
   constructor(
@@ -80,7 +80,7 @@ export class Course {
     return { do: "diverge", expected: this.#uncalled(this.past.skipped) ?? expected, instead };
   }
 
-  /** After the last entry, whether the run has left some behind on its way to nothing. */
+  /** After the last entry, whether the run has skipped entries and reached no later one. */
   atEnd(ending: Ending | undefined): Divergence | undefined {
     if (!this.#hasPassed) return undefined;
     const skipped = this.#uncalled(this.past.skipped);
@@ -95,7 +95,7 @@ export class Course {
     // Passing over a late call would give its race with a timer another winner.
     if (this.leeway === "none" || expected.kind === "late") return false;
     if (this.past.required.has(expected.name)) return false;
-    // This code lacks both a guard and what stood behind it, so it is from before that change.
+    // This code has neither the `ctx.patched` nor the call that it guards, so it is the older code.
     const patches = this.past.skipped.filter(({ kind }) => kind === "patch");
     if (expected.kind !== "patch" && this.#uncalled(patches)) return false;
     // A new call may only be the loser of a race whose winner is still to come.

@@ -52,7 +52,7 @@ export class DryRun extends Run {
     this.driver.abort(new Error("The dry run has ended"));
   }
 
-  /** Code that once strayed does so again, unless it now makes a call where it made none. */
+  /** Code that went on while parked will do so again, unless it now makes a call at that point. */
   override replayed(callsAnew: boolean): void {
     const { strayed: cause } = this.task;
     const outcome = cause && !callsAnew ? ({ kind: "diverged", cause } as const) : undefined;

@@ -25,7 +25,7 @@ export class Interest {
   /** How many outcomes the handler had got when it last began to wait for it. */
   heededAfter = 0;
   onChange: (() => void) | undefined;
-  /** For a `receive`: each makes it the winner of one race, or finds that it has lost. */
+  /** For a `receive`, a function for each of its races, which tries to make it the winner. */
   bids: (() => void)[] | undefined;
   #waiters = 0;
   #hasLost = false;
@@ -48,7 +48,7 @@ export class Interest {
     this.renew();
   }
 
-  /** Makes its bids, and returns whether anything is still waiting for it. */
+  /** Tries to win each of its races, and returns whether anything still waits for it. */
   claim(): boolean {
     for (const bid of this.bids?.splice(0) ?? []) bid();
     return !this.gone;

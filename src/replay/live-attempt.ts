@@ -8,7 +8,7 @@ import { taskSteps } from "../db/schema/index.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Entry, EntryKey } from "./entry.js";
 
-// Enough for a step that obeys its signal, so that a worker which is shutting down can still tell.
+// Long enough for a step to obey its signal, so that a stopping worker can record that it has.
 const PROMPT_MS = 200;
 const LONGEST_PAUSE_MS = 250;
 

@@ -14,12 +14,12 @@ export function isPlaced(entry: Entry): entry is Entry & { seq: number } {
   return entry.seq !== null && entry.state !== "again";
 }
 
-/** An outcome stands at its `seq`, and a call without one just before the outcome that came next. */
+/** For sorting: an outcome goes by its `seq`, and a call with none just before the next outcome. */
 function positionOf(entry: Entry): number {
   return isPlaced(entry) ? entry.seq : (entry.callSeq as number) - 0.5;
 }
 
-/** Most steps store none, since theirs is the place that their outcome got. */
+/** Most steps store no `callSeq`, since it equals their `seq`. */
 const callSeqOf = ({ callSeq, seq }: Entry): number => callSeq ?? (seq as number);
 
 const keyOf = ({ kind, name }: EntryKey): string => `${kind} ${name}`;
@@ -28,7 +28,7 @@ const keyOf = ({ kind, name }: EntryKey): string => `${kind} ${name}`;
 export class Past {
   nextSeq = 0;
   bytes = 0;
-  /** What this run has passed over, and has not yet made up for by reaching something later. */
+  /** The entries that this run has skipped, until it reaches a later one. */
   skipped: Entry[] = [];
   /** The names of calls that this run may not pass over. */
   readonly required = new Set<string>();
@@ -130,7 +130,7 @@ export class Past {
     return undefined;
   }
 
-  /** The run has come to a call that was made then, which makes up for those skipped before it. */
+  /** The run has reached a call that was made at this place, so earlier skips are no divergence. */
   reached(callSeq: number): void {
     if (this.skipped.length > 0)
       this.skipped = this.skipped.filter((entry) => callSeqOf(entry) > callSeq);

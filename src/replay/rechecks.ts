@@ -28,7 +28,7 @@ export class Rechecks {
     setMaxListeners(AT_ONCE, this.#stopped.signal);
   }
 
-  /** A task has diverged in this code. One that has strayed would do so every time. */
+  /** A task has diverged in this code. If it went on while parked, it would do so every time. */
   noteMisfit(id: string, tool: QueuedTool, strayed: boolean): void {
     const earlier = this.#misfits.get(id);
     const pauseMs =

@@ -269,7 +269,7 @@ export class Run implements Execution, Driven {
     this.driver.abort(new DOMException("The task has diverged", "AbortError"));
   }
 
-  /** The handler does something, which it must not while its task is parked. */
+  /** Notes that the handler has done something, which is a divergence if its task is parked. */
   goesOn(what: string): void {
     if (this.#handler !== "ended") this.#parking?.handlerDid(what);
   }

@@ -198,7 +198,7 @@ export class Step implements Work, EnclosingStep {
 
 /** In the form of a UUID, which some APIs demand. */
 export function keyOf({ attempt: { task }, driver }: Run, name: string): string {
-  // With its old key, the other system would answer a step that is to be done again from memory.
+  // A step that must be done again needs a new key, or the other system would repeat its old reply.
   const repeat = driver.journal.past.find({ kind: "repeat", name });
   return createHash("sha256")
     .update(`${repeat ? decode(repeat) : (task.extra?.originId ?? task.id)} ${name}`)

@@ -59,7 +59,7 @@ export async function commitStep(
   const [, , rows] = await connection.batch([
     // Deferred triggers run now, under the author's role and settings, and before the task is locked.
     ["set constraints all immediate"],
-    // What would keep the next statement from starting. It resets the rest itself. The user is
+    // Resets only what could keep the next statement from starting, which resets the rest. The user is
     // named, since PGlite has none to reset to.
     [
       `select pg_catalog.set_config('session_authorization', ${user}, false),
