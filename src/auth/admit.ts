@@ -6,7 +6,7 @@ import { ADMIN_SCOPE, type Visitor } from "./visitor.js";
 
 export const METRICS_SCOPE = "taskledger:metrics";
 
-/** Admits whoever MCP would. */
+/** Admits any caller that the MCP endpoint accepts. */
 export async function admitCaller(auth: Auth, token: string | undefined): Promise<Caller> {
   const caller = (await auth.identify(token))?.caller;
   if (!caller) throw Challenge.unauthenticated(token);

@@ -51,7 +51,7 @@ export function baseUrl(request: Request, settings: Settings): string {
   return configuredBaseUrl(settings) ?? origin + pathname.replace(OWN_ROUTE, "");
 }
 
-/** The same, where there is no request to tell it from. */
+/** The base URL from the settings alone, for code that has no request. */
 export function configuredBaseUrl(settings: Settings): string | undefined {
   return settings.publicUrl && new URL(settings.publicUrl).origin + publicPath(settings);
 }

@@ -11,7 +11,7 @@ export interface Tokens {
   renewal?: { token: string; dueAt: number; expiresAt: number };
 }
 
-/** What a browser keeps while its person is at the issuer. */
+/** What the browser keeps while the user signs in at the issuer. */
 export interface Handshake {
   state: string;
   verifier: string;
@@ -20,7 +20,7 @@ export interface Handshake {
 interface Wish {
   redirectUri: string;
   scopes: string[];
-  /** Asks who the person is, even if the issuer remembers. */
+  /** Forces a new login, even if the user has a session at the issuer. */
   afresh: boolean;
 }
 

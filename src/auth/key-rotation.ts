@@ -8,10 +8,10 @@ import type { SecretKey } from "./secret-key.js";
 // Processes that have yet to restart go on writing with the old key.
 const AGAIN_MS = 60_000;
 
-/** By the word with which the context of each row's encryption begins. */
+/** Keyed by the prefix of each row's encryption context. */
 const TABLES = { connection: connections, subscription: subscriptions };
 
-/** While there are several keys, encrypts with the first whatever another has encrypted. */
+/** While there are several keys, re-encrypts with the first key the rows that use an older one. */
 export async function startKeyRotation(
   db: Database,
   key: SecretKey,

@@ -76,7 +76,7 @@ export class SignIns {
       await this.db.run(build.delete(signIns).where(isRowOf(cookie)));
   }
 
-  /** What a cookie stands for, with its token renewed if that is due. A pasted key is its own. */
+  /** The cookie's token, renewed if that is due. For a pasted key, the cookie is the token. */
   async read(cookie: string | undefined): Promise<Omit<Kept, "renewal"> | undefined> {
     if (!cookie) return undefined;
     if (!SECRET.test(cookie)) return { access: cookie };

@@ -2,7 +2,7 @@
 import type { TaskContext } from "../tools/context.js";
 import type { Position, Session } from "./transports/streamable.js";
 
-/** A task that the server made for the call. Its time tells it from a later task with the same id. */
+/** A task that the server made for the call. `createdAt` guards against a reused id. */
 export interface ServerTask {
   taskId: string;
   createdAt: string;
@@ -10,7 +10,8 @@ export interface ServerTask {
 
 export type Bookmark = { session?: Session } & ({ task: ServerTask } | { stream: Position });
 
-// Each is a step, so not every event gets one. But a server may keep only a stream's last events.
+// Each bookmark costs a step, so not every event gets one. They cannot be rare either, since a
+// server may keep only a stream's last events.
 const EVERY_EVENTS = 25;
 const AT_MOST_EVERY_MS = 2000;
 
@@ -25,7 +26,7 @@ export class Bookmarks {
     private readonly ctx: TaskContext,
     private readonly round: number,
     private readonly isResumed: boolean,
-    /** Only a position before an open question brings that question again. */
+    /** No bookmark is stored during a question, since resuming after it would not repeat it. */
     private readonly hasOpenQuestion: () => boolean,
     private readonly onStored: (bookmark: Bookmark, count: number) => void,
   ) {}
@@ -61,7 +62,7 @@ export class Bookmarks {
   }
 }
 
-/** The last that a worker stored in this round before it stopped. */
+/** The last bookmark that a worker stored in this round before it stopped. */
 export async function lastBookmark(ctx: TaskContext, round: number): Promise<Bookmark | undefined> {
   let last: Bookmark | undefined;
   for (let count = 1; ; count++) {

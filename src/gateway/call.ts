@@ -25,7 +25,7 @@ const STOPPED: Reply = {
   stopped: true,
 };
 
-// By their signals, the runs that have a call under way that only they can see to its end.
+// The signals of the runs whose call no other worker could resume or safely repeat.
 const irreplaceable = new WeakSet<AbortSignal>();
 
 export const mustFinish = (signal: AbortSignal): boolean => irreplaceable.has(signal);
@@ -116,7 +116,7 @@ function isSentAgain(target: Target, { kind }: Reply, resumed: boolean): boolean
   return isRepeatable(target) && (kind === "unanswered" || hasRetry(target.rule) || resumed);
 }
 
-/** A process that we started ends with us, and so does the session of an SSE stream. */
+/** Whether another worker could resume the call. A child process or an SSE session ends with us. */
 function outlastsUs(bookmark: Bookmark): boolean {
   return bookmark.session !== undefined && ("task" in bookmark || bookmark.stream.promised);
 }

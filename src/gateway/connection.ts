@@ -31,11 +31,11 @@ export interface Dialect {
 
 interface ConnectionEvents {
   stderr(text: string): void;
-  /** Text that stood where only messages should. */
+  /** Output on the message channel that is not JSON-RPC. */
   stray(text: string): void;
   /** The server has sent a message. */
   heard(): void;
-  /** A check has had no answer. `cause` is undefined if it had no error either. */
+  /** A ping got no answer. `cause` is undefined if it timed out. */
   silent(cause: unknown): void;
   changed(list: List): void;
 }
@@ -181,7 +181,7 @@ export class Connection {
     this.#listening = false;
   }
 
-  /** A connection for one call in an earlier session, unless that is this one's. */
+  /** Opens a connection to an earlier session, for one call. Undefined if this one will do. */
   async rejoin(
     session: Session | undefined,
     progress: (report: Progress) => void,

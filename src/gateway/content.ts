@@ -135,7 +135,7 @@ export class Content {
     let first: Reply | undefined;
     for (const [server, uri] of await this.#holdersOf(servers, asked)) {
       const reply = await ask(server, { uri }, (relay, got) => relay.readResult(got, asked, uri));
-      // A server that gave no answer may have it, so the next one's could be the wrong one.
+      // A server that did not answer may hold the URI, so another server's resource could be wrong.
       if ("result" in reply || reply.unanswered) return reply;
       first ??= reply;
     }
@@ -190,7 +190,7 @@ export class Content {
     const [only, ...others] = fitting.filter(({ connection }) => connection?.offers("prompts"));
     if (!listed() && (others.length > 0 || name.includes("***")))
       await this.lists.refresh(fitting, "prompts/list");
-    // If only one server can have it, that one is the judge.
+    // If only one server can have the prompt, it is asked even for a name that it does not list.
     const unlisted = only && others.length === 0;
     return listed() ?? (unlisted ? [only, name.slice(only.entry.rules.prefix.length)] : []);
   }

@@ -40,7 +40,7 @@ export class Copies implements HostCopies {
     return copy;
   }
 
-  /** The owner's own, if it is running already. */
+  /** The owner's copy, if it is already running. */
   running(main: Server, owner: string): Server | undefined {
     const copy = this.#byServer.get(main)?.get(main.entry.rules.shared ? EVERYONE : owner);
     return copy?.connection && copy;
@@ -87,7 +87,7 @@ export class Copies implements HostCopies {
 
   #makeWay(): void {
     const all = [...this.#programs];
-    // One that is stopping and has no call is about to free its place.
+    // A stopping copy with no call is about to free a process slot.
     if (all.some(({ isStopping, idleMs }) => isStopping && idleMs > 0)) return;
     const sparedMs = ({ awaitedBy }: Server): number =>
       Math.max(SPARED_MS, awaitedBy.size > 0 ? this.settings.serverIdle : 0);

@@ -55,7 +55,7 @@ export class Gateway implements ServerHost {
   readonly copies: Copies;
   /** Changed in place, since the parts below hold it. */
   readonly #servers: Server[] = [];
-  /** Those of a file that is being tried, and those that are finishing their last calls. */
+  /** Servers that take no new calls: those of a file being checked, and those being retired. */
   readonly #others = new Set<Server>();
   readonly #secrets = new Set<string>();
   #masker = masker([]);
@@ -147,7 +147,7 @@ export class Gateway implements ServerHost {
       this.log.info({ server, cause }, "a server is left out");
       leftOut.push(server);
     });
-    // One server can come by another's secret, as by reading the file of servers.
+    // One server can learn another's secret, for example by reading the file of servers.
     for (const secret of entries.flatMap(({ secrets }) => secrets)) this.#secrets.add(secret);
     this.#masker = masker([...this.#secrets]);
     return { entries, reading: readingOf(this.file, entries, leftOut) };
@@ -277,7 +277,7 @@ export class Gateway implements ServerHost {
   }
 }
 
-/** Whether a server that runs for one entry can go on for the other. */
+/** Whether a server started for one entry can serve the other without a restart. */
 function runsAlike(one: Entry, other: Entry): boolean {
   const [a, b] = [one, other].map(({ name, reach, secrets, personal, rules }) => [
     name,

@@ -43,7 +43,7 @@ export class Health {
     for (const watcher of this.watchers) watcher();
   }
 
-  /** While it is not up, its state says so already. */
+  /** Logged only while the server is up. Otherwise its state already reports the failure. */
   listFailed(error: unknown): void {
     if (this.state !== "up") return;
     this.log.warn({ cause: this.redact(describe(error)) }, "a server's tools could not be listed");

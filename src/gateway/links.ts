@@ -83,7 +83,8 @@ export class Links {
     if (offering.length > 1 && (!lister || copiesBefore(lister).length > 0))
       await Promise.all(METHODS.map((method) => this.lists.refresh(offering, method)));
     const holders = this.#likeliest(servers, uri);
-    // An earlier copy whose lists we lack, as when it is down, must not be stood in for.
+    // If an earlier copy's lists are unknown, as when it is down, only that copy is asked: a later
+    // one could hold other data under the URI.
     const copy = holders[0] && copiesBefore(holders[0]).find((rival) => this.#isUnread(rival));
     return copy ? [copy] : holders;
   }
@@ -170,7 +171,10 @@ export class Links {
   }
 }
 
-/** For a server that has not been up. A copy needs a prefix, since it has the same tools. */
+/**
+ * Guesses whether a server that has never been up is a copy. Copies have the same tools, so their
+ * prefixes must differ.
+ */
 function lookAlike(one: Entry, other: Entry): boolean {
   const [first, second] = [one, other].map(({ reach }) => {
     if ("url" in reach) return undefined;

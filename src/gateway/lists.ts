@@ -93,7 +93,7 @@ export class Lists {
       for (const kept of this.#kept.get(server)?.values() ?? []) kept.loading = undefined;
   }
 
-  /** Returns whether other items are listed now. */
+  /** Returns whether the listed items have changed. */
   async #read(server: Server, method: ListMethod): Promise<boolean> {
     const { key, id, item } = LISTS[method];
     const kept = this.#of(server, method);

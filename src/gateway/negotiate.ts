@@ -52,7 +52,7 @@ async function overHttp<Opened>(reach: Reach & Address, attempt: Attempt<Opened>
     return await first();
   } catch (error) {
     if (!isWrongTransport(error)) throw error;
-    // The first failure says more, unless the second got further, as to a demand for a token.
+    // Report the first failure, unless the second attempt got further, for example to a 401.
     return second().catch((next: unknown) => Promise.reject(isWrongTransport(next) ? error : next));
   }
 }

@@ -4,7 +4,7 @@ import { once } from "node:events";
 import type { Answer, Form } from "../task/question.js";
 
 export interface Question {
-  /** What the server calls it, which is the same when it comes again. */
+  /** The server's id for the question. It stays the same if the question is sent again. */
   key: string | number;
   form: Form;
 }
@@ -76,7 +76,8 @@ export class OpenCalls {
         'taskledger cannot tell whose question this is, since several owners use this server. Remove "shared" from its entry.',
       );
     }
-    // All are one owner's. If the call that shows the question ends without it, the next shows it.
+    // All candidates have one owner. If a call ends with the question unanswered, the next shows
+    // it.
     let wasShown = false;
     for (const call of known ? [known] : this.#likeliestFirst()) {
       if (!call.ask || !this.#calls.has(call) || signal.aborted) continue;

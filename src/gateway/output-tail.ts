@@ -5,12 +5,12 @@ import type { Redact } from "./file/secrets.js";
 
 const KEPT_CHARS = 2000;
 const MAX_LINE_CHARS = 65_536;
-// Of a flood, only the last lines of each write are worth the work.
+// Bounds the work on a flood of output: only the last lines of each write are kept.
 const MAX_LINES = 100;
 
 /**
- * The end of what a server wrote beside its messages. It redacts whole lines, so a secret split
- * across writes is caught.
+ * The tail of a server's stderr and stray stdout. It redacts whole lines, so a secret split across
+ * writes is caught.
  */
 export class OutputTail {
   #lines = "";
@@ -32,7 +32,7 @@ export class OutputTail {
     this.#add(lines, "");
   }
 
-  /** Whole lines that stood among its messages. Servers print fatal errors there too. */
+  /** Whole lines on stdout that are not messages. Servers print fatal errors there too. */
   stray(text: string): void {
     const [line] = this.#add(text.split(/\r?\n|\r/), "stdout: ");
     if (line && !this.#hasStrayed)

@@ -28,7 +28,7 @@ export async function askBetweenRounds(
  * from parking.
  */
 export class QuestionsDuringCall {
-  /** By digest, the names of those that were asked before this run, and have not come again. */
+  /** The names of the questions from earlier runs that have not been asked again, by digest. */
   readonly #earlier = new Map<string | boolean, string>();
 
   constructor(private readonly ctx: TaskContext) {}
@@ -49,7 +49,9 @@ export class QuestionsDuringCall {
     };
   }
 
-  /** Finds those of a round that an earlier run began. One that comes again keeps its answer. */
+  /**
+   * Loads the questions that an earlier run asked in this round. A repeated one keeps its answer.
+   */
   async recall(round: number): Promise<void> {
     for (let count = 1; ; count++) {
       const name = `question-${round}-${count}`;

@@ -57,7 +57,7 @@ export class Relay {
     return new Relay(this.server, this.links, mask);
   }
 
-  /** As they came, except that a link which we gave out gets the server's own URI back. */
+  /** Leaves arguments unchanged, except that a link we gave out gets the server's own URI back. */
   arguments<Value>(args: Value): Value {
     const start = namedUri(this.server, "");
     const json = JSON.stringify(args) ?? "";

@@ -21,7 +21,7 @@ export function repaired<Value>(schema: z.ZodType<Value>, given: unknown): Value
   return value as Value | undefined;
 }
 
-/** If nothing is at `path`, a required field is missing, so its holder goes. */
+/** If nothing is at `path`, a required field is missing, so the enclosing object is dropped. */
 function without(value: unknown, [step, ...rest]: PropertyKey[]): unknown {
   const key = String(step);
   if (step === undefined || (value as Fields | null)?.[key] === undefined) return undefined;

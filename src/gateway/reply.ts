@@ -23,14 +23,14 @@ export type Reply =
   | { kind: "unanswered"; cause: string; stopped?: true }
   | { kind: "unreadable"; cause: string };
 
-/** Whether a reply came that the client could not take. */
+/** Whether the server replied, but the client could not parse the reply. */
 export function isGarbled(error: unknown): boolean {
   const codes: unknown[] = [SdkErrorCode.InvalidResult, SdkErrorCode.UnsupportedResultType];
   if (error instanceof SdkError) return codes.includes(error.code);
   return isUnreadable(error) || error instanceof z.ZodError;
 }
 
-/** A task's status while its call cannot be followed, and with no `error` once it can again. */
+/** A task's status message while its server is unreachable or, with no `error`, back again. */
 export function troubleText(error?: unknown): string {
   if (error === undefined) return "The server answers again";
   return `The server cannot be asked about the call now: ${describeFailure(error)}`;
@@ -48,7 +48,7 @@ export function formsOf(requests: Record<string, unknown> = {}): Record<string, 
   );
 }
 
-/** `Relay.toolResult` makes it fit its type. */
+/** The cast is safe because `Relay.toolResult` repairs the result later. */
 export function resultOf(given: object): Reply {
   return { kind: "result", result: given as ToolResult };
 }

@@ -67,7 +67,10 @@ export class Roots {
   }
 }
 
-/** The filesystem server drops the folders in its arguments for the roots, so it must get none. */
+/**
+ * A server whose entry names other folders gets no roots, since the filesystem server would replace
+ * those folders with them.
+ */
 function defaultRoots(reach: Reach): string[] {
   const { workspace } = reach;
   const named = "command" in reach ? foldersNamedBy(reach) : [];
@@ -75,7 +78,9 @@ function defaultRoots(reach: Reach): string[] {
   return isProject(workspace) && !namesOthers ? [workspace] : [];
 }
 
-/** Errs towards finding one: a server with no roots says so, and one with too many does not. */
+/**
+ * Errs towards finding a folder: a server complains of missing roots, but not of too much access.
+ */
 function foldersNamedBy({ args, env, cwd }: Program): string[] {
   const pathOf = (word: string): string => resolve(cwd, withHome(word));
   const isPath = (word: string): boolean => /^(~|\.{1,2})?\//.test(word);

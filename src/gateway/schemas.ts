@@ -9,7 +9,7 @@ import { KNOWN_DIALECT, portable, withoutNegations } from "../tools/schema/porta
 import { drop, type JsonSchema, mapSchemas, mapValues } from "../tools/schema/subschemas.js";
 import { isObject } from "./repair.js";
 
-/** Clients do not compile this one, so only its top level matters, and its header marks. */
+/** Clients do not compile an input schema, so only its top level and `x-mcp-header`s matter. */
 export function inputSchemaOf(given: unknown): JsonSchema {
   const schema = asObjectSchema(isObject(given) ? given : {});
   try {
@@ -20,7 +20,7 @@ export function inputSchemaOf(given: unknown): JsonSchema {
   }
 }
 
-/** It allows all that `given` does. Undefined if there is no such schema that clients take. */
+/** A schema that clients accept and that allows all `given` does. Undefined if there is none. */
 export function outputSchemaOf(given: unknown): JsonSchema | undefined {
   if (!isObject(given)) return undefined;
   // A 2026 server may describe any JSON here. 2025 clients take only an object.

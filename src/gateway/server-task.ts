@@ -1,5 +1,5 @@
-// Follows a task that a server has made for a call. Only the server's own word ends it: a poll that
-// fails says nothing about the task.
+// Follows a task that a server has made for a call. Only the server's reply ends it: a failed poll
+// says nothing about the task.
 import { setTimeout as delay } from "node:timers/promises";
 import { INTERNAL_ERROR, ProtocolError } from "@modelcontextprotocol/client";
 import { z } from "zod";
@@ -235,7 +235,7 @@ class Poller {
   }
 }
 
-/** Other errors may pass, such as a rate limit or an outage of the server's own database. */
+/** Other errors may be temporary, such as a rate limit or an outage of the server's database. */
 function isRefusal(error: unknown): boolean {
   return error instanceof ProtocolError && REFUSALS.includes(error.code);
 }

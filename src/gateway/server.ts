@@ -61,7 +61,7 @@ export class Server {
   /** The entry's first process or session, which lists its tools. The others are owners' copies. */
   readonly main: Server;
   readonly owner: string | undefined;
-  /** The tasks that wait for an answer to its question. It may need its memory to go on with them. */
+  /** The tasks that wait for an answer to its question. It may hold their state in memory. */
   readonly awaitedBy = new Set<string>();
   isStopping = false;
   /** Whether it was last found on HTTP with no session. */
@@ -72,7 +72,7 @@ export class Server {
   cannotRun = false;
   /** Why its tools are not served, if the rules keep them back. */
   heldBack: string | undefined;
-  /** The calls in requests of their own that a stopping process must let finish. */
+  /** The inline calls that a stopping process must let finish. */
   readonly inlineCalls = new Set<Promise<unknown>>();
   readonly identity: Identity = new Identity(this);
   readonly health: Health;
@@ -135,7 +135,7 @@ export class Server {
     return `The server "${this.name}" is ${state}${message ? `: ${message}` : "."}`;
   }
 
-  /** Serves the tools that were listed to people, in any process. */
+  /** Serves the stored tools that connected owners were shown, by any process. */
   async takeKeptTools(listings: unknown[]): Promise<void> {
     if (await this.#tools.take(listings, this.connection !== undefined)) this.host.stateChanged();
   }
@@ -283,7 +283,7 @@ export class Server {
   #enter(state: ServerState, cause: string | null): void {
     this.health.enter(state, cause, this.#tools.count);
     this.host.stateChanged();
-    // A copy lists what the server does, unless that is not up.
+    // A copy has the main server's lists, so it announces changes only while that one is down.
     if (this.owner && this.main.connection) return;
     for (const list of ["resources", "prompts"] as const)
       if (this.connection?.offers(list)) this.host.listChanged(list);

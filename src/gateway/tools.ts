@@ -30,7 +30,7 @@ export function listingsOf(given: unknown, mask: Mask): Listings | undefined {
     inputSchema: inputSchemaOf(rest.inputSchema),
     ...(output && { outputSchema: output }),
   });
-  // The server's own marks say which headers it expects of us.
+  // `own` keeps the original input schema, whose `x-mcp-header`s say which headers to send.
   return shown && { shown, own: { ...shown, name, execution, inputSchema: Object(inputSchema) } };
 }
 
@@ -64,7 +64,7 @@ export function toolOf(target: Target, listing: Listing): Tool {
     name: listing.name,
     nameAtServer: target.listing.name,
     listing,
-    // The server is the judge of its own arguments. Many take more than their schema says.
+    // The server validates its own arguments. Many accept more than their schema says.
     input: {
       json: listing.inputSchema,
       clientIssues: () => undefined,

@@ -18,7 +18,7 @@ interface Wish {
   /** The tool, or the method of another request. */
   what: string;
   signal: AbortSignal;
-  /** Only a task has it. Other requests cannot park, and so wait longer. */
+  /** Set only for a task. Other requests cannot park, so they wait longer. */
   ask?: Ask;
 }
 

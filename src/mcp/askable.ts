@@ -13,7 +13,7 @@ export function modesOf(capabilities: unknown): Modes {
   return { form: acceptsForms(capabilities), url: "url" in Object(elicitation) };
 }
 
-/** Their links are whole. A link that the user has agreed to open is not put to them again. */
+/** Makes links absolute, and leaves out those that the user has already agreed to open. */
 export function askable(questions: Question[], modes: Modes, pages: Pages): Question[] {
   return questions.flatMap((question) => {
     if (!question.link) return modes.form ? [question] : [];

@@ -7,7 +7,7 @@ interface Report {
   message?: string | null;
 }
 
-// Progress must rise even when only the message changes. This is too small to pass a real value.
+// Progress must rise even when only the message changes. This step will not overtake a real value.
 const LEAST_RISE = 1e-6;
 
 /** Sends progress that only rises, as MCP requires: a retry or a replay starts low again. */

@@ -41,7 +41,7 @@ export interface Outcome<Sent = object> {
 /** In the `_meta` of a result whose call joined a task: that task's id. */
 export const JOINED_META = "taskledger/joinedTask";
 
-/** In keywords that every draft of JSON Schema has. */
+/** Uses only keywords that every draft of JSON Schema has. */
 export const RECEIPT_SCHEMA = {
   description: "A receipt: the task has not finished yet. Call task_wait for its result.",
   type: "object",

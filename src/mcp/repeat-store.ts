@@ -33,8 +33,9 @@ export interface Ended {
 }
 
 /**
- * We hear late that a client has left, so an equal call that came before then is a repeat too. That
- * repeat may have the row by now, and it stays open.
+ * A client's disconnect is noticed late, so such a call is marked as ended at -infinity: an equal
+ * call that arrived earlier still counts as a repeat. A row that a repeat has taken over stays
+ * open.
  */
 export function markEnded(db: Database, ends: Ended[], holder: string): Promise<unknown[]> {
   return db.query(

@@ -13,7 +13,7 @@ import * as store from "./repeat-store.js";
 
 const CONFIRM_MS = 200;
 const ASK_AGAIN_MS = 40;
-// An end that is not stored in time costs a repeat only the wait for an answer that never comes.
+// How long to wait for a call's end to be stored. If it is late, a repeat only waits longer.
 const STORE_END_MS = 500;
 
 export interface Origin {
@@ -33,12 +33,12 @@ interface Arrival {
   key?: string;
 }
 
-/** With its result, with some other response, or cut short by the client or the server. */
+/** How a call ended: with its result, with another response, or cut short by either side. */
 type End = "result" | "answered" | "cut";
 
 /** A call that repeats may find, from before it has a task until it ends. */
 export interface TrackedCall {
-  /** Returns the task that it has joined, or else what to store with its own. */
+  /** Returns the task that the call joined, or else the data to store with its new task. */
   join(
     start: NewTask,
     staysApart: boolean,

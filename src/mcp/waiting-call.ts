@@ -28,11 +28,11 @@ export interface Call {
   /** How a plain call asks a question, on the 2025 wire and on the 2026 wire. */
   formsOn?(stream: Stream): Forms;
   nextRound?(task: Task, hold: Hold): object | undefined;
-  /** The hold that it lost to an equal call. It then starts a task of its own. */
+  /** Set if an equal call has taken over its task. This call then starts a new one. */
   lost?: Hold;
 }
 
-/** How a call came by its task. */
+/** A call's task, and whether the call started or joined it. */
 export interface Hold {
   id: string;
   joined: boolean;
@@ -74,8 +74,8 @@ export function startAndWait(
 }
 
 /**
- * For a later round of a call. Between rounds it looks abandoned, so an equal call may take its task.
- * Its return shows that the two were side by side: then this does nothing, and returns undefined.
+ * For a later round of a call. Between rounds the call looks abandoned, so an equal call may take
+ * its task. If one has, the two were concurrent calls and not a repeat, so this returns undefined.
  */
 export function waitAgain(
   service: Service,
@@ -96,7 +96,7 @@ export function waitAgain(
   });
 }
 
-/** `wait` gets nothing for a call that neither repeats another nor can be repeated. */
+/** Tracks the call while `wait` runs. `tracked` is undefined if repeats do not apply to it. */
 async function tracking<Sent>(
   { repeats, auth }: Service,
   { tool, request, session }: Call,
@@ -107,7 +107,7 @@ async function tracking<Sent>(
   // Opened first, so that a call over the stream limit creates no task.
   const stream = incoming.stream();
   const joins = tool.kind !== "inline" && tool.joinsRepeats && request.idempotencyKey === undefined;
-  // Strangers then share one owner, and must not be given each other's tasks.
+  // With authentication off, strangers share one owner, and must not get each other's tasks.
   const party = auth.anonymous ? session?.key : caller.owner;
   const tracked =
     joins && party !== undefined

@@ -110,7 +110,7 @@ function programOf(whole: string, fields: Fields, scope: Scope): Program {
 
 /** Whether a command with spaces in it names one program. */
 function isFile(written: string, cwd: string, scope: Scope, own: Place["own"]): boolean {
-  // A script's own variables are no mistake.
+  // Expanded as a script, so that an unknown variable does not throw.
   const path = withHome(expand(written, { ...scope, taken: [] }, { own, kind: "script" }));
   const folders = path.includes("/") ? [cwd, scope.workspace] : process.env.PATH?.split(delimiter);
   return folders?.some((folder) => existsSync(resolve(folder, path))) ?? false;
@@ -131,13 +131,13 @@ function placeAfter(before: string[]): Place {
   return { fillsIn: flag === "--header" && before.some((word) => /\bmcp-remote\b/.test(word)) };
 }
 
-/** Whether an argument after these words is run as code. ssh gives all of its to a shell. */
+/** Whether an argument after these words is run as code. ssh passes all arguments to a shell. */
 function isCode(before: string[], arg: string): boolean {
   const programs = before.map((word) => basename(word));
   const [first = ""] = programs;
   if (first === "ssh" || (WRAPPER.test(first) && programs.includes("ssh"))) return true;
   if (placeAfter(before).kind === "script") return true;
-  // A shell's or an interpreter's own options come before the first word that is none.
+  // A shell's or an interpreter's own options end at the first word that is not an option.
   const start = programs.findLastIndex((word) => SHELL.test(word) || INTERPRETER.test(word));
   const options = before.slice(start + 1);
   const isOption = (word: string, index: number): boolean =>

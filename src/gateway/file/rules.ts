@@ -91,7 +91,7 @@ export function ruleFor({ tools, excluded, included }: Omit<Rules, "shared">, na
   return needsTask ? { ...merged, inline: false } : merged;
 }
 
-/** Whether a tool is the less safe for being without this rule. */
+/** Whether the rule restricts a tool, so that losing it would be unsafe. */
 export function isGuard(given: WrittenRule | undefined): boolean {
   return GUARD_KEYS.some((key) => [given?.[key] ?? []].flat().some(Boolean));
 }

@@ -6,9 +6,9 @@ import { proxyPasswords } from "../proxy.js";
 export type Redact = (text: string) => string;
 
 export interface Secrets {
-  /** Hidden in all that any server gives. */
+  /** Masked in the output of every server. */
   secrets: string[];
-  /** For a server's output in the log. It also hides the values that could be either kind. */
+  /** For a server's output in the log. It also hides values that only might be secret. */
   redact: Redact;
 }
 
@@ -24,11 +24,11 @@ const STOCK_WORD =
 // These are matched against a name in the form `github_api_key`.
 const SECRET_NAME =
   /token(?![si])|(api|access|auth|bearer)_tokens|secret|passw|passphrase|mnemonic|credential|cookie|authorization|session_?id|(api|app|access|private)key|(^|_)(keys?|(db|pg|ssh|smtp)?pass|psw|pwd?|pat|pin|jwt|bearer|salt|sid|creds?)(_|$)/;
-// These name a choice as often, as in `--auth interactive`.
+// These names often hold an ordinary option, as in `--auth interactive`.
 const MAYBE_SECRET_NAME = /(^|_)(auth|session|sig|signature)(_|$)/;
 const ORDINARY_NAME =
   /(^|_)(file|path|dir|directory|folder|root|home|url|uri|endpoint|host|port|domain|id|name|user|username|login|email|account|region|zone|level|lang|locale|tz|env|type|mode|method|provider|scopes?|header|prefix|ttl|timeout|limit|version|commit|sha|model|bucket|ms|seconds|count|age|expiry|budget|size|length|strategy|auth_source|mechanism|storage|store|manager|vault|pattern|max_token|(public|project|space|org|sort|partition|primary)_keys?)$/;
-// Results are full of these, however random they look.
+// Ids may look random, but results are full of them, so they are not masked.
 const ID_NAME = /(^|_)(ids|tenant|subscription|project|workspace|org|database|db|ref|address)$/;
 const ACCOUNT_SID = /(^|_)(account|oracle|db)_sid$/;
 // It holds the header's value, or else its name.
@@ -133,7 +133,7 @@ function passwordIn(basic: string): string {
   return password || user || "";
 }
 
-/** Not by `URL`, which refuses a list of hosts and would respell the password. */
+/** Avoids `URL`, which refuses a list of hosts and would re-encode the password. */
 function secretsInUrl(url: string, name: string): string[] {
   const [, user = "", password = ""] = /:\/\/([^/:@]*)(?::([^/]*))?@/.exec(url) ?? [];
   const parameters = [...url.matchAll(/[?&;]([\w.-]+)=([^&;#]+)/g)]
@@ -198,7 +198,7 @@ function wordsOf(name: string): string {
     .toLowerCase();
 }
 
-/** A program may print one line of a key. Its first and last are the same in every key. */
+/** A program may print one line of a PEM key. The BEGIN and END lines are not secret. */
 function linesOf(value: string): string[] {
   const lines = value.split(/\r?\n/).filter((line) => !line.startsWith("-----"));
   return [value, ...lines].map((line) => line.trim());

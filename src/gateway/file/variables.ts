@@ -33,7 +33,7 @@ export function expand(text: string, scope: Scope, place: Place = {}): string {
     if (index < done) continue;
     const end = name ? index + start.length : endOfBraces(text, index + 1);
     if (end === undefined) continue;
-    // What is left to the program may hold variables of ours, which the loop comes to next.
+    // A variable that is left for the program may contain ours, which later iterations expand.
     const value = name
       ? bare(name, text, scope, place)
       : braced(text.slice(index + 2, end - 1), scope, place);

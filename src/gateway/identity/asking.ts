@@ -16,7 +16,7 @@ const urlsRequired = z.object({
     .min(1),
 });
 
-/** For a step's `catch`: a need is the step's value, and no failure. */
+/** For a step's `catch`: returns a missing connection as the step's value, so the step succeeds. */
 export function asNeed(error: unknown): Need {
   if (error instanceof NeedError) return error.need;
   throw error;
@@ -38,7 +38,7 @@ export async function awaitConnection(
   const note = (): Promise<void> =>
     store.addWait({ taskId: ctx.taskId, question, connectionId, version });
   const asker = await ctx.step(`${question}noted`, () => note().then(() => ctx.taskId));
-  // A resumed task has the steps of the one before it, and none of its rows.
+  // A resumed task inherits the earlier task's steps but not its wait row, so it starts over.
   if (asker !== ctx.taskId) return;
 
   const text = hasCall ? `${message} It already has the call, which is not sent again.` : message;

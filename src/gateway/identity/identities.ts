@@ -27,9 +27,9 @@ interface Parts {
 
 export class Identities {
   readonly store: Store;
-  /** The servers whose owners may differ, each with the stamp of the stored tools that it serves. */
+  /** The servers that may act per owner, each with the stamp of the stored tools that it serves. */
   readonly #mains = new Map<Server, string | undefined>();
-  /** Those that have a tool for connecting. It stays, since tasks may wait in it. */
+  /** The names of the servers with a connect tool. None is removed, since tasks may wait in it. */
   readonly #unlisted = new Set<string>();
   #syncer: Periodic | undefined;
   #connectTools: Server[] = [];
@@ -41,7 +41,7 @@ export class Identities {
     this.store = new Store(parts.db, parts.key);
   }
 
-  /** Of two with one name, as while the file is read again, the newer. */
+  /** If two servers share a name, as during a reload, only the newer is returned. */
   get servers(): Server[] {
     const running = [...this.#mains.keys()].filter(({ isStopping }) => !isStopping);
     return [...new Map(running.map((main) => [main.name, main])).values()];
@@ -78,7 +78,9 @@ export class Identities {
     await this.#syncing;
   }
 
-  /** Runs before each request. It ends a copy whose connection has changed, and throws if one is lacking. */
+  /**
+   * Runs before each request. Stops a copy whose connection changed. Throws if a secret is missing.
+   */
   async admit(main: Server, owner: string): Promise<void> {
     const { entry, host } = main;
     const holder = holderOf(entry, owner);
@@ -101,7 +103,7 @@ export class Identities {
     }
   }
 
-  /** What a refusal asks of the owner. Undefined if their connection has changed since, and may do. */
+  /** What the owner must do after a refusal. Undefined if their connection has changed since. */
   async needAfter(
     server: Server,
     owner: string,
@@ -129,7 +131,10 @@ export class Identities {
     );
   }
 
-  /** To be called when a file's servers have come into use. No page ends a wait for an entry as it was. */
+  /**
+   * Call it after loading a file. It releases tasks that wait for a connection which no entry needs
+   * any more, since nobody could make that connection.
+   */
   async follow(servers: Server[]): Promise<void> {
     await this.sync();
     await this.store.releaseWaits((owner, id) =>

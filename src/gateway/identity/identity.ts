@@ -32,7 +32,7 @@ interface Served {
 }
 
 export class Identity {
-  /** Whether the server has been seen to ask for OAuth. Only the main one's is set. */
+  /** Whether the server has been seen to ask for OAuth. It is set only on the main server. */
   signsIn = false;
   /** Why the latest request was refused, if it was. */
   refusal: UnauthorizedError | undefined;
@@ -48,7 +48,7 @@ export class Identity {
 
   constructor(private readonly server: Served) {}
 
-  /** Whether owners differ to this server, so that none may use another's process or session. */
+  /** Whether the server acts per owner, so that owners must not share a process or session. */
   get isPersonal(): boolean {
     const { usesOwner, secrets, oauth } = this.server.entry.personal;
     const signsIn = oauth && (oauth.isStated || this.server.main.identity.signsIn);
@@ -63,7 +63,7 @@ export class Identity {
     return connects && holderOf(entry, owner).id === id;
   }
 
-  /** To follow the cause of its being down: a program that exits does not say which secret it refused. */
+  /** Appended to the cause while it is down, since an exit does not say which secret was wrong. */
   get hint(): string {
     const names = this.server.entry.personal.secrets.join(" or ");
     const isDown = this.server.status.state === "down";
@@ -73,13 +73,13 @@ export class Identity {
   /** Hides the owner's secrets and tokens in any JSON value. */
   readonly mask: Mask = <Value>(value: Value, cover?: Cover) => this.#mask(value, cover);
 
-  /** How to reach the server as this owner. The main one is nobody, and only lists tools. */
+  /** How to reach the server as this owner. The main server has no owner, and only lists tools. */
   async reach(): Promise<Reach> {
     const { entry, owner } = this.server;
     const { secrets: names, oauth, key } = entry.personal;
     this.refusal = undefined;
     if (!this.isPersonal && !oauth) return entry.reach;
-    // Known before it is up, so that no call of someone who has signed in is sent as nobody's.
+    // Checked before the server is up, so that a signed-in owner's call is never sent anonymously.
     if (!owner && oauth && !this.signsIn && (await this.#store.hasAny(key).catch(() => false)))
       this.signsIn = true;
     let secrets = Object.fromEntries(names.map((name) => [name, STAND_IN]));
@@ -96,7 +96,7 @@ export class Identity {
     return { ...reach, through: (fetch) => this.#authorizing(fetch, reach.url) };
   }
 
-  /** Whether it failed for want of a person, so that starting it again by itself is no use. */
+  /** Whether it failed because someone must connect, in which case a restart would not help. */
   needsPerson(cause: unknown): boolean {
     const hadStandIn = !this.server.owner && this.server.entry.personal.secrets.length > 0;
     const isOutOfReach = cause instanceof UnsentError && "url" in this.server.entry.reach;
@@ -105,7 +105,8 @@ export class Identity {
 
   /**
    * Stores the tools that a copy was shown, for processes that have no copy. Returns them masked.
-   * The main one's come with those of people, since a guard may name a tool that nobody else sees.
+   * For the main server it adds the stored tools, since a guard may name a tool that only connected
+   * owners see.
    */
   async keepTools(given: unknown[]): Promise<unknown[]> {
     const listings = this.mask(given);
@@ -166,7 +167,7 @@ export class Identity {
     };
   }
 
-  /** Returns the response to go on with, if no person can help. */
+  /** Throws if a sign-in or a new secret could fix the refusal. Otherwise returns a response. */
   async #throwIfRefused(response: Response, server: Protected | undefined): Promise<Response> {
     const { resourceMetadataUrl, scope, error } = extractWWWAuthenticateParams(response);
     const challenge = { metadataUrl: resourceMetadataUrl?.href, scope };

@@ -35,7 +35,7 @@ export function issuerFetch(server: URL, stated: string[]): FetchLike {
   };
 }
 
-/** Refuses an address that is not encrypted, or is nearer to us than the server that named it. */
+/** Refuses an unencrypted address, and a private one that a public server named. */
 export async function checkUrl(url: URL, server: URL): Promise<void> {
   const refuse = (why: string): LedgerError =>
     new LedgerError("invalid", `Its sign-in would use ${url.protocol}//${url.host}, ${why}.`);
@@ -47,13 +47,13 @@ export async function checkUrl(url: URL, server: URL): Promise<void> {
     throw refuse("a private address that this server may not send us to");
 }
 
-/** Anyone can add a private address to their name, so one alone proves nothing. */
+/** All addresses must be private, since anyone can add a private one to their DNS name. */
 async function isInside(server: URL): Promise<boolean> {
   const found = await addressesOf(server);
   return found.length > 0 && found.every(isPrivate);
 }
 
-/** A name that only a proxy can resolve is that proxy's to judge. */
+/** Empty for a name that only a proxy can resolve. The proxy then decides what is reachable. */
 function addressesOf({ hostname }: URL): Promise<LookupAddress[]> {
   return lookup(hostname.replace(/^\[|\]$/g, ""), { all: true }).catch(() => []);
 }

@@ -52,7 +52,7 @@ export interface Grant extends Issuer {
   expiresAt?: number;
 }
 
-// These may pass, whatever their status, and the tokens are kept.
+// These errors are temporary whatever their HTTP status, so the tokens are kept.
 const PASSING = ["server_error", "temporarily_unavailable", "too_many_requests", "slow_down"];
 // Issuers have codes of their own for a refresh token that they refuse, and some send them with 200.
 const REFUSING = [200, 400, 401, 403];

@@ -7,8 +7,8 @@ import { type Need, NeedError, UnauthorizedError } from "./need.js";
 const START_MS = 5000;
 
 /**
- * Where owners differ to a server, only the owner's own copy knows their items, so this starts
- * those. Returns what the owner must do for the ones that cannot start.
+ * Starts the owner's copies of per-owner servers, since only a copy knows that owner's items.
+ * Returns what the owner must do for the ones that cannot start.
  */
 export async function startUnlisted(
   servers: Server[],
@@ -30,7 +30,7 @@ export async function startUnlisted(
   return (await Promise.all(needs)).filter((need) => need !== undefined);
 }
 
-/** A request's error as its owner is to get it: with no secret, or as what they must do. */
+/** Masks the secrets in a request's error, or turns a refusal into what the owner must do. */
 export async function explainFor(server: Server, owner: string, error: unknown): Promise<unknown> {
   const { identity, host } = server;
   const need =

@@ -20,7 +20,7 @@ export interface Holder {
 export interface Credentials {
   secrets?: Record<string, string>;
   grant?: Grant;
-  /** The issuer has ended the grant. A server that also answers strangers must not get calls as one. */
+  /** The issuer has ended the grant. Calls must not then fall back to anonymous access. */
   hasLapsed?: boolean;
   /** What the server asked for when it last refused a call. */
   challenge?: Challenge;
@@ -67,7 +67,7 @@ export class Store {
     return (await this.#row(holder)).stored;
   }
 
-  /** Whether something has been given since this version. */
+  /** Whether credentials have been saved since this version. */
   async hasChanged(id: string, since: string | null): Promise<boolean> {
     const { version } = connections;
     const [row] = await this.db.run(
@@ -176,7 +176,7 @@ export class Store {
       if (wait.connectionId === id) await this.#answer(wait, "decline", actor);
   }
 
-  /** Lets the tasks try again that wait for a connection which is no longer asked for. */
+  /** Wakes the tasks that wait for a connection which is no longer needed. */
   async releaseWaits(isAskedFor: (owner: string, id: string) => boolean): Promise<void> {
     for (const wait of await this.#waits(false))
       if (!isAskedFor(wait.owner, wait.connectionId))

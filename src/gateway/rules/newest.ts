@@ -5,12 +5,17 @@ import { resolve } from "node:path";
 import type { Entry } from "../file/entry.js";
 import { GUARD_KEYS, isGuard, type Rules } from "../file/rules.js";
 
-/** As they are stored. `shared` goes with how a server is started, so it stays each file's own. */
+/**
+ * An entry's rules as stored. `shared` is left out: it affects how each process starts a server.
+ */
 export type ServerRules = Omit<Rules, "shared"> & { name: string };
 
 export interface Version {
   version: number;
-  /** `kept` marks an entry that another file gave, and says what this version's file had of it. */
+  /**
+   * `kept` marks an entry carried over from an earlier version, which this version's file disabled
+   * or lacked.
+   */
   servers: (ServerRules & { kept?: "disabled" | "absent" })[];
   file: string;
   savedAt: Date;
@@ -74,7 +79,7 @@ export function whyOlder(
 ): string | undefined {
   const [inForce, ...earlier] = versions;
   if (!inForce) return undefined;
-  // Someone has edited a file that held the rules in force, so even a step back is meant.
+  // Someone has edited a file that held the rules in force, so even a rollback is deliberate.
   if (previous && agrees(previous, inForce)) return undefined;
 
   // What other files have done to other entries says nothing of this one's age.
@@ -95,14 +100,14 @@ export function whyOlder(
     if (source && current && dropsAGuard([current], [entry]))
       return `its entry "${entry.name}" has the rules of version ${source.version}, which lack a guard`;
   }
-  // A file's time means little in a container, so it only ever keeps a guard in place.
+  // File times are unreliable in containers, so they are used only to keep a guard in place.
   if (reading.savedAt < last.savedAt && dropsAGuard(inForce.servers, after))
     return "it was saved before theirs, and lacks one of their guards";
 }
 
 /**
- * Takes two entries in force that have the same tools for one that was renamed, and gives the rules
- * without the older. Undefined if a file has named both, since they are then two servers.
+ * Treats two entries with the same tools as a rename, and returns the rules without the older
+ * entry. Undefined if one file has named both, since they are then two servers.
  */
 export function afterRename(
   versions: Version[],

@@ -32,7 +32,7 @@ export class Permit {
     return permit;
   }
 
-  /** Returns once the rules let the step `send` go ahead, or at once if it has already. */
+  /** Returns once the rules allow the step `send`, or at once if that step has already run. */
   async before(send: string): Promise<void> {
     if (this.record.steps.includes(send) || this.#verdict().kind === "send") return;
     while (!(await this.holds())) {
@@ -102,7 +102,7 @@ export class Permit {
     throw new RefusedError(recorded);
   }
 
-  /** A rate counts each start of a task, and this one sends nothing. */
+  /** Refunds the task's rate limits, since this start was counted but sends nothing. */
   async #refund(): Promise<void> {
     const { db } = this.target.book;
     // A lost refund only makes the next call wait a little longer.

@@ -97,7 +97,7 @@ export function plan(
  */
 export function leftOver(offers: Offer[], former: FormerTool[]): Planned[] {
   return former.flatMap(({ name, server: entry, serverTool }) => {
-    // An entry that has been renamed is known by the name of its tool.
+    // A renamed entry is found by its tool's served name.
     const offer =
       offers.find(({ server }) => server.name === entry) ??
       offers.find(({ rules }) => rules.prefix + serverTool === name);

@@ -5,7 +5,7 @@ import type { Answer } from "../../task/question.js";
 
 export interface CallRecord {
   byHandler: boolean;
-  /** With neither, it came from a schedule, the library or SQL, which need no scopes. */
+  /** If both are false, it came from a schedule, the library or SQL, which need no scopes. */
   byClient: boolean;
   /** The task's finished steps. */
   steps: string[];

@@ -66,7 +66,9 @@ export class RuleBook {
     }
   }
 
-  /** For two entries that have the same tools. Otherwise the older would be a way round the newer's rules. */
+  /**
+   * Drops the older of two entries with the same tools, which could bypass the newer one's rules.
+   */
   async noticeRename(names: [string, string]): Promise<void> {
     for (;;) {
       const versions = (await this.db.run(NEWEST_FIRST())) as Version[];

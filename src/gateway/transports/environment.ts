@@ -1,4 +1,4 @@
-// What a server's program inherits of our environment. The rest, such as DATABASE_URL, is not its to see.
+// What a server's program inherits of our environment. The rest, such as DATABASE_URL, is withheld.
 import { resolve } from "node:path";
 import { getDefaultEnvironment } from "@modelcontextprotocol/client/stdio";
 import type { Program } from "../file/reach.js";
@@ -21,7 +21,8 @@ export function environmentOf({ env, unset }: Program): Record<string, string> {
     // An inherited LC_ALL would overrule the entry's LANG.
     else if (LOCALE.test(name) && !("LANG" in env)) inherited[name] = value;
   }
-  // Likewise https_proxy and the entry's HTTPS_PROXY.
+  // Proxy names ignore case here, or an inherited https_proxy would overrule the entry's
+  // HTTPS_PROXY.
   const key = (name: string): string => (/proxy$/i.test(name) ? name.toLowerCase() : name);
   const replaced = [...Object.keys(env), ...unset].map(key);
   const kept = Object.entries(inherited).filter(([name]) => !replaced.includes(key(name)));

@@ -8,7 +8,7 @@ import {
 } from "@modelcontextprotocol/client";
 import { type Answer, type Reading, readAmongText, readWhole } from "./mend.js";
 
-// A doubtful line may be a log of the real message, which then follows it.
+// A message found among other text may be a log of the real one, so it is held for this long.
 const DOUBT_MS = 500;
 // Long enough to hold any secret whole, which is masked before the text is cut for a task.
 const QUOTED_CHARS = 65_536;
@@ -113,7 +113,7 @@ export class Inbox {
     this.#answer(wireId, undefined, text, NO_MESSAGE);
   }
 
-  /** No more will come, so the doubtful lines are all there is. */
+  /** No more output will come, so the held messages are delivered. */
   end(): void {
     for (const { timer, act } of [...this.#doubts.values()]) {
       clearTimeout(timer);
@@ -121,7 +121,7 @@ export class Inbox {
     }
   }
 
-  /** Names what a later line could say again. It is undefined for what nobody waits for. */
+  /** The key by which a later line can replace this one. Undefined if nothing waits for it. */
   #keyOf(reading: Reading): string | undefined {
     if (reading.kind === "reply") {
       const id = this.#find(reading.id);
@@ -165,7 +165,7 @@ export class Inbox {
     this.#settleNameless();
   }
 
-  /** Once the other requests have had their replies, the nameless ones are for those that are left. */
+  /** Once the other requests have their replies, the replies with no id belong to the rest. */
   #settleNameless(): void {
     if (!this.#nameless || this.#nameless.suspects.size > this.#nameless.texts.length) return;
     const { suspects, texts, isPrivate } = this.#nameless;

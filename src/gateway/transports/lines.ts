@@ -8,7 +8,7 @@ export class Lines {
   /** The length of the line that is not yet finished. */
   size = 0;
   #parts: string[] = [];
-  /** The lines so far of JSON that is written over several. */
+  /** The lines so far of a pretty-printed JSON message. */
   #indented: string[] | undefined;
   readonly #quiet = setTimeout(() => this.#takeUnfinished(), QUIET_MS).unref();
 
@@ -45,7 +45,7 @@ export class Lines {
     return line.trimEnd() === "}" ? [[...earlier, line].join("\n")] : [...earlier, line];
   }
 
-  /** The start of a long message must stay, since its server may only be slow. */
+  /** Flushes a line with no line end, unless it is incomplete JSON: the server may only be slow. */
   #takeUnfinished(): void {
     const line = this.#parts.join("");
     if (line && (!line.includes("{") || isJson(line.slice(line.indexOf("{"))))) this.write("\n");

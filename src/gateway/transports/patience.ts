@@ -19,13 +19,15 @@ export class Patience {
     return this.#finalFailures >= PROOF_TRIES;
   }
 
-  /** Whether the next try would come too late to keep the slot for. */
+  /** Whether the next try would come after the call must give up its worker slot. */
   isSpent(error: unknown): boolean {
     return performance.now() + pauseAskedBy(error) > this.#end;
   }
 }
 
-/** Whether the server says that it has no such session or stream. A token can yet be mended. */
+/**
+ * Whether the server says that it has no such session or stream. A 401 or 403 can still be fixed.
+ */
 export function saysGone(error: unknown): boolean {
   return [400, 404, 405, 410].includes(statusOf(error) ?? 0);
 }

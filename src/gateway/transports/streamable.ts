@@ -168,7 +168,8 @@ export class StreamableTransport implements Transport {
     const read = (response: Response): Promise<void> =>
       this.#readEvents(response, (data, eventId) => {
         if (data && !this.#inbox.readFor(id, data)) unread = data;
-        // Some servers leave the stream open. The pause lets the others keep their connection.
+        // Some servers leave the stream open. The delay lets the rest end it, so the socket is
+        // reused.
         if (!this.#inbox.awaits(id))
           return void setTimeout(() => this.leave(id), FINISH_MS).unref();
         if (!eventId) return;
@@ -249,7 +250,7 @@ export class StreamableTransport implements Transport {
     return exchange(() => this.#sdk.resumeStream(lastEventId), signal, noStream);
   }
 
-  /** A cut counts as the stream's end. */
+  /** A broken connection counts as the stream's end. */
   #readEvents(response: Response, take: (data: string, eventId?: string) => void): Promise<void> {
     return readEvents(
       response,

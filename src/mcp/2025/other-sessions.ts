@@ -1,4 +1,4 @@
-// A client that restarts gets a new session, and nothing ties that to its last but the owner.
+// A client that restarts gets a new session, and only the owner links it to the previous one.
 import { and, eq, gt, ne, sql } from "drizzle-orm";
 import { build, type Database } from "../../db/database.js";
 import { deliveries } from "../../db/schema/index.js";

@@ -132,7 +132,7 @@ export async function releaseDeliveries(db: Database, streams: string[]): Promis
 
 const MAX_REFUSAL = 1000;
 
-/** Frees a question's topic, and leaves word for the stream that asked it. */
+/** Frees a question's topic, and stores the refusal for the stream that asked it. */
 export async function refuseDelivery(
   db: Database,
   { taskId, session }: Follower,
@@ -148,7 +148,7 @@ export async function refuseDelivery(
   );
 }
 
-/** By topic. */
+/** The refusals stored for this stream, by topic. */
 export async function refusalsOf(db: Database, stream: string): Promise<Map<string, string>> {
   const { topic, refusal } = deliveries;
   const rows = await db.run(

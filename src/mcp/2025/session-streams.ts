@@ -14,7 +14,7 @@ import { questionTopic, TaskNotifier } from "./task-notifier.js";
 
 // How long the GET stream holds a question back, in case the client opens tasks/result for it.
 const GET_DEFERS_MS = 1500;
-// Longer for a task of another session, which is asked first if it is still there.
+// Longer for another session's task, so that its own session is asked first if still connected.
 const INHERITED_DEFERS_MS = 2 * GET_DEFERS_MS;
 const POLL_MS = 1000;
 

@@ -31,7 +31,7 @@ import { parseRequestId } from "./task-notifier.js";
 
 export interface Sessions {
   cancellations: Cancellations;
-  /** Without them there is no GET stream. */
+  /** If this is undefined, there is no GET stream. */
   streams?: SessionStreams;
 }
 

@@ -7,7 +7,8 @@ import type { McpRequest, Service } from "../request.js";
 import { type Call, type Hold, waitAgain } from "../waiting-call.js";
 import { encodeState, type Round } from "./request-state.js";
 
-// The official client fails a call that needs more. A receipt leads to task_wait, which starts anew.
+// The official client fails a call after more rounds. So we send a receipt then, and task_wait
+// starts a new count.
 const MAX_ROUNDS = 10;
 
 export function nextRound(

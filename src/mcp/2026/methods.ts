@@ -78,7 +78,7 @@ export function methods2026(service: Service): Map<string, Method> {
       (canBeAsked || modes.url) && service.db
         ? { ...admitted, modes, nextRound: nextRound(service, admitted, round) }
         : admitted;
-    // Also if this request declares tasks, as some clients do only now and then.
+    // Resume even if this request declares tasks, since some clients declare them inconsistently.
     if (state.task) {
       const resumed = await resumeCall(
         service,
@@ -88,7 +88,7 @@ export function methods2026(service: Service): Map<string, Method> {
         incoming,
       );
       if (resumed) return resumed;
-      // Those answers were for the task that it has lost.
+      // An equal call has taken the task, and these answers were for that task.
       round = { inputResponses: {}, state };
     }
 

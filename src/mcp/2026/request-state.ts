@@ -10,7 +10,7 @@ import type { Call } from "../waiting-call.js";
 const requestState = z.object({
   /** How many rounds the client has been through. */
   rounds: z.int(),
-  /** To the questions of askFirst. */
+  /** The answers to askFirst's questions. */
   answers: z.record(z.string(), z.unknown()).optional(),
   /** The task that the call goes on with. */
   task: z.object({ id: z.string(), joined: z.boolean(), turn: z.int32() }).optional(),

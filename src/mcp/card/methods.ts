@@ -28,7 +28,7 @@ const CARD = {
 interface Wire {
   version: 2025 | 2026;
   declaresApps(params: unknown, incoming: McpRequest): boolean;
-  /** Builds its `tools/call`. */
+  /** Builds this protocol version's `tools/call` for another service. */
   callIn(service: Service): Method | undefined;
 }
 

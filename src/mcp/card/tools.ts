@@ -90,7 +90,7 @@ async function stateOf(db: Database, task: Task, pageUrl: string): Promise<CardS
     tool: task.tool,
     status: statusOf(task),
     finished: isFinal(task.status),
-    // An open question is also the status message, and an error result its own cause.
+    // The status message would only repeat an open question or an error result.
     message: task.questions.length > 0 || (task.result && !task.undo) ? null : task.statusMessage,
     progress: task.progress,
     total: task.total,
@@ -146,7 +146,7 @@ const report = cardTool(
   {
     name: REPORT_TOOL,
     description: "For the task's card only. A model calls task_wait.",
-    // It changes no task, and a host should not ask the user's leave for it.
+    // It changes no task, so a host should not ask the user for permission.
     annotations: { readOnlyHint: true },
   },
   ofTask,

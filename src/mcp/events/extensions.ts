@@ -63,7 +63,8 @@ export function createExtensions(
 
   const options: EventsOptions = {
     getPrincipal: (context) => context.http?.authInfo?.clientId ?? null,
-    // A principal may have a quarter of these. Our own limits are meant to be met first.
+    // The SDK gives one principal a quarter of these. It is high so that our own limits apply
+    // first.
     maxSubscriptions: 8 * settings.maxOpenStreams + 4096,
     checkIntervalMs: FEED_POLL_MS,
     defaultNextPollMs: 2000,

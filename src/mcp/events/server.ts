@@ -60,7 +60,7 @@ export class EventServer {
     return new Promise<object>((resolve, reject) => {
       // Opened with the first notification, so that a refusal is a plain response.
       async function notify(notification: object): Promise<void> {
-        // The client comes back with its cursor, and then hears what it may hear now.
+        // End the stream if the caller's access changed. The client reconnects with its cursor.
         if (isOpen && (await hasChanged())) return resolve({ _meta });
         const stream = incoming.stream();
         const end = (): void => {
@@ -136,7 +136,7 @@ export class EventServer {
   readonly unsubscribe: Method = (params, incoming) =>
     this.#change("events/unsubscribe", params, incoming);
 
-  /** The SDK refuses the same, in words that name an option of its own. */
+  /** The SDK checks this too, but its message names an SDK option instead of our setting. */
   #checkUrl(text: string): void {
     const url = URL.canParse(text) ? new URL(text) : undefined;
     const { webhookOrigins } = this.service.settings;

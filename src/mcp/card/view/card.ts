@@ -27,7 +27,7 @@ type Appears = (task: CardState | null) => boolean;
 const cardId = crypto.getRandomValues(new Uint32Array(3)).join("_");
 
 let taskId: string | undefined;
-/** Until it has shown its task: whether what it first reads is worth appearing for. */
+/** Decides from the first read whether the card is shown at all. Unset after that. */
 let appearsFor: Appears | undefined;
 let secret = "";
 /** This card is the one that shows the task, or was at the last poll. */
