@@ -26,7 +26,7 @@ export function readEnvFile(path: string): Record<string, string> {
 
 /** dotenv skips what it cannot read. No message quotes a line, which may hold a secret. */
 function refuseSkippedLines(lines: string[]): void {
-  // A variable put before each line is found, unless that line is inside a quoted value.
+  // Put a marker variable before each line. It is parsed unless the line is inside a quoted value.
   const outside = parse(lines.map((line, index) => `line.${index}=x\n${line}`).join("\n"));
   for (const [index, line] of lines.entries()) {
     if (!outside[`line.${index}`] && /^\s*(export\s+)?(TASKLEDGER_\w+|DATABASE_URL)\s*=/.test(line))

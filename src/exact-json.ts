@@ -7,7 +7,10 @@ import { isExact } from "./exact-numbers.js";
 export class WrittenNumber {
   constructor(readonly written: string) {}
 
-  /** Only `stringifyExact` can write it as a number. Anything else must still not round it. */
+  /**
+   * Only `stringifyExact` can write it as a number. Plain JSON gets a string, so that it is not
+   * rounded.
+   */
   toJSON(): string {
     return this.written;
   }

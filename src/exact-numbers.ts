@@ -15,7 +15,7 @@ export function checkNumbers(json: string, name?: string): void {
 export function findInexact(json: string, name?: string): string | undefined {
   for (const [, written = ""] of json.matchAll(LONG_NUMBERS)) {
     if (isExact(written)) continue;
-    // It may be inside a string. Only now is it worth finding out.
+    // The match may be inside a string, so only now pay for a full parse.
     let field: string | undefined;
     visit(json, {
       onLiteralValue(value, offset, length, _line, _column, path) {

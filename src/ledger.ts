@@ -145,7 +145,7 @@ export interface Ledger {
    */
   proceed(id: string): Promise<boolean>;
   /**
-   * Pauses the tool of this name, or else the schedule. `schedule` passes over a tool of the same
+   * Pauses the tool of this name, or else the schedule. `schedule` ignores a tool of the same
    * name. Returns false when it was paused already.
    */
   pause(name: string, options?: { schedule?: boolean }): Promise<boolean>;

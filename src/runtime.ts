@@ -36,7 +36,7 @@ const OWN_TOOLS = "your tools";
 
 /** One process's parts, put together. The CLI and the library are both thin layers over it. */
 export interface Runtime {
-  /** That of a lone worker has only health and metrics. */
+  /** For `taskledger worker`, it serves only health and metrics. */
   app: Hono;
   auth: Auth;
   db: Database;

@@ -3,7 +3,7 @@ import { LedgerError } from "./errors.js";
 import { scope } from "./text.js";
 import { byteSize, duration, LONGEST_TIMER_MS, LONGEST_WAIT_MS } from "./units.js";
 
-// Each takes the value itself, from a program, or its spelling, from a flag or the environment.
+// Each accepts a typed value from a program, or a string from a flag or the environment.
 const whole = (min: number, max: number = 2 ** 31 - 1) =>
   z.coerce.number<number | string>("expected a whole number").int().min(min).max(max);
 const flag = z.union([z.boolean(), z.stringbool()], "expected true or false");
@@ -68,7 +68,7 @@ const schema = z.strictObject({
   lease: span(500).default(15_000),
   // Below the ten seconds after which Docker kills a container.
   shutdownGrace: span(0).default(8_000),
-  // No default: the ledger has its own, which only a given value replaces.
+  // No default: the database stores the retention, and only an explicit value replaces it.
   retention: span(0, LONGEST_WAIT_MS).optional(),
   seal: flag.default(true),
   // Below the 30 and 60 seconds after which clients give a call up.

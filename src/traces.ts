@@ -28,7 +28,7 @@ export function activeTracer(): Tracer | undefined {
   return tracer instanceof ProxyTracer ? undefined : tracer;
 }
 
-/** Undefined for anything but a valid one, which W3C says to ignore. */
+/** Undefined for an invalid traceparent, which W3C says to ignore. */
 export function parseTraceparent(given: unknown): SpanContext | undefined {
   const match = typeof given === "string" && TRACEPARENT.exec(given.trim());
   if (!match) return undefined;
@@ -42,7 +42,7 @@ export function toTraceparent(span: SpanContext | undefined): string | undefined
   return `00-${span.traceId}-${span.spanId}-${span.traceFlags.toString(16).padStart(2, "0")}`;
 }
 
-/** That of the span in which the caller runs, if there is one. */
+/** The traceparent of the active span, if there is one. */
 export function activeTraceparent(): string | undefined {
   return toTraceparent(trace.getActiveSpan()?.spanContext());
 }

@@ -16,7 +16,10 @@ import {
   type TaskRow,
 } from "./rows.js";
 
-/** Keeps a store's records in `taskledger.tasks`. It reaches only what adapters made, and with `owner`, only theirs. */
+/**
+ * Keeps a store's records in `taskledger.tasks`. It sees only rows that an adapter made, and with
+ * `owner`, only that owner's.
+ */
 export function drizzleTaskAdapter(
   drizzle: DrizzleDatabase,
   options: { owner?: string } = {},

@@ -34,7 +34,7 @@ export function drizzleExtensionStore(drizzle: DrizzleDatabase): ExtensionStore 
         arguments: JSON.stringify({ context }),
         owner,
         actor: owner,
-        // Unlimited is granted as the longest TTL there is.
+        // A request for an unlimited TTL gets the longest one allowed.
         ttlMs: ttlMs ?? Number.MAX_SAFE_INTEGER,
         pollIntervalMs,
         external: true,

@@ -23,7 +23,9 @@ export interface TaskStoreAdapter {
   list(): Awaitable<Iterable<TaskRecord>>;
   /** Up to `limit` records with ids below `beforeId`, highest first. It replaces `list`. */
   page?(query: { beforeId: string; limit: number; owner?: string }): Awaitable<TaskRecord[]>;
-  /** Writes unless the stored status has moved on from `expected`. It makes processes safe. */
+  /**
+   * Writes only if the stored status is still `expected`, so several processes can share a store.
+   */
   compareAndSet?(id: string, expected: Task["status"], record: TaskRecord): Awaitable<boolean>;
   /** Every record is this owner's, and sessions play no part. */
   readonly owner?: string;

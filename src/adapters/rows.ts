@@ -12,7 +12,9 @@ import { isTaskId } from "../task/id.js";
 import { taskColumns } from "../task/read.js";
 import type { StatusChange, Task } from "../task/task.js";
 
-/** The history's name for a change made through a store, and the tool of a task that has none. */
+/**
+ * The history's actor for a change made through a store, and the tool name of a task without one.
+ */
 export const STORE = "task-store";
 
 export interface TaskRow extends Task {
@@ -30,10 +32,13 @@ interface Target {
 // `taskColumns` reads a row of this name.
 const t = alias(tasks, "t");
 
-/** They have no deadline, and their TTL counts from creation. The store sees one that is past it, and evicts it. */
+/**
+ * An adapter's rows have no deadline, and their TTL counts from creation. Expired ones match too,
+ * so that the store can evict them.
+ */
 export const ADAPTER_ROWS: SQL = sql`taskledger._is_adapter_row(t)`;
 
-/** They are submitted, and so have the ledger's deadline and TTL. */
+/** The extension store's rows are submitted, and so have the ledger's deadline and TTL. */
 export const EXTENSION_ROWS: SQL = sql`(t.tool = ${STORE} and not ${ADAPTER_ROWS}
   and (t.expires_at is null or t.expires_at > now()))`;
 
@@ -115,7 +120,7 @@ export async function insertRow(
   return inserted.length > 0;
 }
 
-/** Returns false when the task had already finished. The functions also wake those who wait. */
+/** Returns false when the task had already finished. The SQL functions also notify any waiters. */
 export async function changeRow(
   run: RunStatement,
   target: Target,

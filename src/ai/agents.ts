@@ -13,13 +13,13 @@ export class Agents {
   /** The names of the calls that earlier runs made. */
   readonly stored: ReadonlySet<string>;
   readonly toolCalls = new ToolCalls();
-  /** Of all that `durable` has returned. */
+  /** The names of all the tools that `durable` has returned. */
   readonly toolNames = new Set<string>();
-  /** By agent, and then by its `ledgerTools`, what they stand for. */
+  /** The tools that `ledgerTools` patterns resolved to, by agent and then by patterns. */
   readonly lists = new Map<string, Map<string, Promise<Offered[]>>>();
   /** The output so far ends in the middle of a line. */
   isMidLine = false;
-  /** By the run, or by the try of the step that they are made in, and then by agent. */
+  /** Keyed by the run (or the enclosing step's try), and then by agent. */
   readonly #modelCalls = new WeakMap<object, Map<string, ModelCalls>>();
 
   private constructor(

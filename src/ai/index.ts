@@ -16,9 +16,9 @@ import { durableTools } from "./tools.js";
 /** `retry` and `timeoutMs` are those of each model call. It gets five tries by default. */
 export interface DurableOptions<Tools extends ToolSet = ToolSet> extends StepOptions {
   model: LanguageModel;
-  /** Each call of one is a step. */
+  /** Each tool call is a step. */
   tools?: Tools;
-  /** Tasks, by name or definition. `*` stands for any text. Each call of one is a child task. */
+  /** Tasks, by name or definition. `*` stands for any text. Each call is a child task. */
   ledgerTools?: readonly ToolReference[];
   /** The scope of those who answer a tool's `needsApproval`. Without it, the task's owner does. */
   approvers?: string;

@@ -28,7 +28,7 @@ export class ModelCalls {
   /** The numbers of the stored calls, by the hash of their prompt. */
   readonly #numbers = new Map<string, number[]>();
   readonly #taken = new Set<number>();
-  /** By the part of the hash that was not matched, the stored calls whose replies went to another. */
+  /** Stored calls whose reply went to a different request, keyed by the hash that did not match. */
   readonly #givenAway = new Map<string, string>();
   #firstFree = 1;
 
@@ -85,7 +85,7 @@ function hashOfCall(
   { prompt, tools, responseFormat }: Request,
   { provider, modelId }: Model,
 ): string {
-  // A loop of tool calls leaves out its earlier turns, so a turn costs the same however late it is.
+  // In a tool loop, earlier turns are not hashed, so the cost does not grow with the conversation.
   const telling =
     prompt.at(-1)?.role === "tool"
       ? prompt.filter(

@@ -1,5 +1,5 @@
 // Each model call is a step. The handler gets a reply only once it is stored, a streamed one too,
-// so a replay sees just what the first run saw, and a try that broke off is seen by none.
+// so a replay sees just what the first run saw, and no run sees a partial reply.
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { enclosingStep } from "../replay/position.js";
 import type { Run } from "../replay/run.js";

@@ -31,7 +31,7 @@ const TASKS = build
 
 export async function listOffered(run: Run, patterns: string[]): Promise<Offered[]> {
   const { attempt, host } = run;
-  // First, so that a server which lists its tools meanwhile is in one list or the other.
+  // Read first, so that a server which lists its tools in between shows up in one of the two reads.
   const awaited = await attempt.persist(() =>
     host.db.query<{ server: string; prefix: string }>("select * from taskledger._awaited_servers"),
   );
@@ -43,7 +43,7 @@ export async function listOffered(run: Run, patterns: string[]): Promise<Offered
       (tool) =>
         tool.inputSchema !== null &&
         matches(pattern, tool.name) &&
-        // As for a client, `*` does not reach an internal tool. Nor the agent itself.
+        // `*` matches neither unlisted tools nor the agent's own.
         (!isWild ||
           (!tool.unlisted &&
             tool.name !== run.tool.name &&

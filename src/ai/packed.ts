@@ -55,9 +55,9 @@ export function pack(value: unknown): Packed {
   return types.length > 0 ? { value: packed, types } : { value: packed };
 }
 
-/** It changes what it is given. */
+/** Mutates `packed`. */
 export function unpack<Value>(packed: Packed): Value {
-  // What is inside a Map or a Set comes first.
+  // In reverse, so that the contents of a Map or a Set are restored before it is.
   for (const [type, ...path] of packed.types?.toReversed() ?? []) {
     let [holder, key] = [packed as Record<string, unknown>, "value"];
     for (const next of path) [holder, key] = [holder[key] as typeof holder, next];

@@ -27,7 +27,7 @@ function chainOf(error: unknown): ProviderError[] {
   return [...chain];
 }
 
-/** An error of the SDK's that says nothing of it is a mistake in the call, such as a missing key. */
+/** An SDK error without `isRetryable` is a mistake in the call, such as a missing API key. */
 export function isWorthRetrying(error: unknown): boolean {
   const { isRetryable, statusCode = 0 } = Object(error) as ProviderError;
   // The reply began well, and then broke off.
@@ -50,7 +50,9 @@ function asError(thrown: unknown): Error {
   return Object.assign(new Error(messageOf(error)), { data: thrown });
 }
 
-/** Only for a rate limit. A server that is broken may name a time for ever, and must use up tries. */
+/**
+ * Retry-After counts only on a 429. A broken server may send it forever, so it must use up tries.
+ */
 function pauseOf(chain: ProviderError[]): number | undefined {
   const limited = chain.find((each) => each.statusCode === 429 && each.responseHeaders);
   const headers = new Headers(limited?.responseHeaders);
@@ -63,7 +65,10 @@ function pauseOf(chain: ProviderError[]): number | undefined {
   return candidates.find(Number.isFinite);
 }
 
-/** The step has had its tries. The SDK would make more, and wait between them again in each replay. */
+/**
+ * The step has used up its tries. Otherwise the SDK would retry too, with its backoff, in each
+ * replay.
+ */
 export function withoutRetry(error: unknown): unknown {
   if (Object(error).isRetryable) (error as ProviderError).isRetryable = false;
   return error;

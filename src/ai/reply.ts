@@ -84,7 +84,7 @@ function defined(fields: object): object {
   return Object.fromEntries(Object.entries(fields).filter(([, value]) => value != null));
 }
 
-/** Providers add a `finish` to a stream that just stops. Those for `ai` 6 then say "other". */
+/** Providers add a `finish` to a stream that just stops. In `ai` 6, its reason is "other". */
 function isCutOff({ unified, raw }: Generated["finishReason"]): boolean {
   return unified === "interrupted" || (unified === "other" && raw == null);
 }

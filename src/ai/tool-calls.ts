@@ -72,7 +72,7 @@ export class ToolCalls {
     });
   }
 
-  /** For a call that came in the first messages, or from a model that is not durable. */
+  /** For a call that came in the initial messages, or from a model that is not durable. */
   nameByContent(agent: string, { toolName, toolCallId, input }: ToolCall): string {
     const name = `${agent}:${toolName}-${hashOf([toolCallId, input], 8)}`;
     const count = (this.#unasked.get(name) ?? 0) + 1;

@@ -26,7 +26,7 @@ export function durableTools(
         let signal: AbortSignal | undefined;
         const options = {
           ...execution,
-          // Only a step that has taken its signal is taken to heed it.
+          // A getter, since a step that reads its signal is assumed to honour it.
           get abortSignal() {
             signal ??= AbortSignal.any([step.signal, ...[execution.abortSignal ?? []].flat()]);
             return signal;
@@ -107,7 +107,10 @@ async function check(
   return unpack(packed as Packed);
 }
 
-/** The stored input, made of this run's values where they are the same, which keep their classes. */
+/**
+ * The stored input, reusing this run's values where they are equal, so that they keep their
+ * classes.
+ */
 function asChecked(given: unknown, stored: unknown): unknown {
   if (isSame(given, stored)) return given;
   const below = (each: unknown, key: string | number): unknown =>

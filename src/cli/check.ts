@@ -16,7 +16,7 @@ export const checkCommand: Command = new Command("check")
   .action(async (folder: string) => {
     const log = createLog("error");
     const tools = await loadTools(folder, log);
-    // What a handler has started beside its replay is of no interest here.
+    // Ignore failures of promises that a handler starts outside its steps.
     process.on("unhandledRejection", () => {});
     const counts = { checked: 0, diverging: 0 };
     const unknown = new Map<string, number>();

@@ -20,7 +20,7 @@ import type { ToolsWatcher } from "./watch.js";
 
 // At a stop, a new connection gets this long to begin its request.
 const FIRST_BYTE_MS = 500;
-// A call that was kept past the grace period gets this long to send its answer.
+// A call that runs past the grace period gets this long to send its response.
 const LAST_BYTE_MS = 200;
 
 export interface Daemon {
@@ -137,7 +137,7 @@ export function runUntilSignal({ settings, log }: Daemon, running: Running, serv
     stopping = true;
     log.info({ signal }, "stopping");
     const graceOver = delay(settings.shutdownGrace);
-    // A call that is kept may need an answer, and its client the result, so the port stays open.
+    // Keep the port open while gateway calls finish: they may need an answer, or deliver a result.
     if (running.gateway) await running.drain();
     const answered = new Promise((resolve) =>
       server ? server.close(resolve) : resolve(undefined),

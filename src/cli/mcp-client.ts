@@ -63,7 +63,7 @@ export async function connect(remote: Remote, prompt: Prompt): Promise<McpClient
         const known = tools.map((each) => each.name).join(", ");
         throw new LedgerError("invalid", `Unknown tool: ${name}. The server has ${known}.`);
       }
-      // An inline tool may take long, and a result is printed even if it misses its schema.
+      // An inline tool may take long, and a result is printed even if it does not fit its schema.
       const toolDefinition = { ...tool, outputSchema: undefined };
       const outcome = await tasks
         .callTool({ name, arguments: { ...args } }, { toolDefinition, timeout: LONGEST_TIMER_MS })

@@ -1,4 +1,4 @@
-// Apart from terminal.ts, which --help loads too.
+// Kept out of terminal.ts, so that --help does not load the JSON scanner.
 import { stringifyExact } from "../exact-json.js";
 import { printableJson } from "./terminal.js";
 

@@ -73,7 +73,7 @@ export const showCommand: Command = remoteCommand("show")
     if (task.error) say(["", `Error: ${printable(task.error.message)}`]);
   });
 
-/** Whether the latest entries are all that is new. */
+/** Whether `task` holds every entry that was added since `before`. */
 function joinsUp(task: RemoteTask, before: RemoteTask): boolean {
   return (["history", "logs"] as const).every(
     (list) => task.totals[list] - before.totals[list] <= task[list].length,

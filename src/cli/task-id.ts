@@ -6,7 +6,7 @@ import type { Remote } from "./remote.js";
 
 const PART_OF_ID = /^[\da-f-]{4,35}$/i;
 
-/** From an id or a link. Part of an id may fit a task by chance, so nothing is changed by it. */
+/** Takes an id or a link. Refuses a partial id, which could change the wrong task. */
 export function wholeId(given: string): string {
   const text = given.trim();
   if (!PART_OF_ID.test(text)) return taskIdIn(text) ?? text;

@@ -41,7 +41,7 @@ export async function takeAnswer(
     if (!(error instanceof LedgerError)) throw error;
     if (error.kind === "invalid") return { form, problem: error.message };
     const closed = error.kind === "conflict" && (await findClosed(db, ...target));
-    // A second press. Another answer does not count, even from the same person.
+    // A repeat of the same answer is fine. A different one is refused, even from the same person.
     if (closed && asked && !isChanged && closed.answeredBy === visitor.owner) {
       const sent = JSON.parse(JSON.stringify(answerTo(last ?? asked.question)));
       if (isDeepStrictEqual(closed.answer, sent)) return "You had already answered the same.";

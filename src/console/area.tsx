@@ -24,7 +24,7 @@ export interface PageParts extends Service {
   db: Database;
   messages: Messages;
   signIns: SignIns;
-  /** With other servers. */
+  /** Set when other MCP servers are configured. */
   connecting?: Connecting;
   /** Checks where a request comes from. */
   origins: MiddlewareHandler;
@@ -63,7 +63,8 @@ export function areaApp(area: Area, pages: string[], parts: PageParts): Hono<Env
     if (thrown instanceof Challenge) return challengePage(c, settings, thrown);
     const { status, message } = refusalOf(thrown, log);
     const from = cameFrom(c);
-    // A refused press is explained on the page where it was made. The script does that by itself.
+    // A refused form post is explained on the page that it came from. The script shows its own
+    // errors.
     const isPress = c.req.method === "POST" && !c.req.header("x-refresh");
     if (from && isPress) return redirect(c, from, message, "problem");
     const [home] = pagesOf(c);

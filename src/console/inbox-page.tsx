@@ -14,7 +14,7 @@ interface Inbox extends Mounted {
   task: string | undefined;
   /** A sign-in at the issuer asks only for the scopes that are known by then. */
   signInAgain: string | undefined;
-  /** An approval has come since then, for a scope that was not asked for. */
+  /** An open approval needs a scope that this sign-in did not ask for. */
   mayBeMissing: boolean;
   visitor: Visitor;
   cards: Cards;

@@ -26,7 +26,7 @@ type Props = Mounted & {
   /** The pages that this person may open, as names and paths. */
   pages: string[][];
   notice: Notice | undefined;
-  /** A press has led here, and its second tap must not land on this page. */
+  /** A click led here, so the page briefly ignores clicks, in case it was a double click. */
   wasPressed: boolean;
 };
 

@@ -37,7 +37,7 @@ export type Env = {
 // The notice goes in a cookie. In the URL it would stay in bookmarks, and any link could forge one.
 const NOTICE = "taskledger_notice";
 const NOTICE_SECONDS = 30;
-// As it is encoded. nginx takes 4 KiB for all of a response's headers.
+// Counted after URL encoding. nginx takes 4 KiB for all of a response's headers.
 const NOTICE_BYTES = 2000;
 
 const PAGES = [
@@ -53,7 +53,7 @@ export function enterArea(c: Context<Env>, area: Area): void {
   c.set("base", `${c.var.root}/${area}`);
 }
 
-/** Only those that would let this person in. */
+/** The pages that this person may open. */
 export function pagesOf(c: Context<Env>): string[][] {
   const { area, visitor, caller, hasConnections, canList } = c.var;
   const more = hasConnections ? [["Connections", "/connections"]] : [];
@@ -70,7 +70,7 @@ export function cameFrom(c: Context<Env>): string | undefined {
   if (!referer || !URL.canParse(referer)) return undefined;
   const { pathname, search } = new URL(referer);
   if (!`${pathname}/`.startsWith(`${c.var.base}/`)) return undefined;
-  // These show the page above them, and cannot be asked for again.
+  // These paths render their parent page and cannot be requested again, so return the parent.
   const above = pathname.replace(/\/(answer|send|callback|sign-in|signed-in)$/, "");
   return above === pathname ? pathname + search : above;
 }

@@ -2,7 +2,7 @@ import type { Context } from "hono";
 import type { FC } from "hono/jsx";
 import { fitText } from "../text.js";
 
-// What mail, chat and social sites add to a link. These are dropped without a word.
+// What mail, chat and social sites add to a link. These are dropped silently.
 const TRACKING =
   /^((utm|mtm|pk|mc|hsa|vero|oly|gad)_.*|_(ga|gl|hsenc|hsmi|kx)|.*clid|[gw]braid|mkt_tok|igsh(id)?|srsltid|si|trk|ref(_src)?)$/i;
 

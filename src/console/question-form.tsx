@@ -95,7 +95,7 @@ export const QuestionForm: FC<
         />
       ))}
       <div class="actions">
-        {/* After a page of ours, the task goes on by itself. */}
+        {/* A link to one of our own pages needs no Done: that page resumes the task. */}
         {!question.link?.startsWith("/") && (
           <button type="submit" name="reply" value="accept" class="primary">
             {question.link ? "Done" : accept}

@@ -19,12 +19,9 @@ import type { Imported } from "./project.js";
 /** Imported lazily: a program without a tools folder does not need tsx. */
 const loader = () => import("./project.js");
 
-/** Imports a file beside the tools `folder`, so that the two share the modules they import. */
-export async function importModule(
-  file: string,
-  folder = dirname(file),
-): Promise<Imported["exports"]> {
-  const [module] = await (await loader()).importFiles(folder, [file]);
+/** Imports a file as the tools are imported, so that they share the modules they both import. */
+export async function importModule(file: string): Promise<Imported["exports"]> {
+  const [module] = await (await loader()).importFiles(dirname(file), [file]);
   return module?.exports ?? {};
 }
 

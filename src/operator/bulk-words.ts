@@ -39,7 +39,7 @@ export type Tally<Key extends string> = Partial<Record<Key, number>>;
 /** What a bulk change would do. */
 export interface Counts {
   count: number;
-  /** Of `count`. Error results and failed undos are apart from their statuses. */
+  /** `count` by status. Error results and failed undos are counted separately. */
   byStatus: Tally<string>;
   leftOut: Tally<Reason>;
   /** Descendants that a cancel takes along. They are not in `count`. */
@@ -83,7 +83,7 @@ export function statusesIn({ byStatus }: Counts): [status: string, text: string]
   ]);
 }
 
-/** What the action's name does not say, in sentences. */
+/** Sentences on the effects that the action's name does not imply. */
 export function sideEffects({ byStatus, children, undos, awaited }: Counts): string[] {
   return [
     "failed undo" in byStatus &&

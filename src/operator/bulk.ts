@@ -52,7 +52,10 @@ export async function makeSelection(db: Database, change: Change): Promise<Selec
   return { ...counts, selection: token };
 }
 
-/** Changes the tasks that are left. Calls with one selection share the work, and tell the same total. */
+/**
+ * Changes the tasks that are left. Calls with one selection share the work, and report the same
+ * total.
+ */
 export async function changeSelection(
   db: Database,
   change: Change,
@@ -134,7 +137,7 @@ function isAlive(id: string): SQL | undefined {
   return and(eq(selections.id, id), gt(selections.expiresAt, sql`now()`));
 }
 
-/** A filter may name a person, so it is not stored. Without the token, it cannot be guessed back. */
+/** A filter may name a person, so it is not stored. The token salts the hash against guessing. */
 function idOf({ action, filter }: Change, token: string): string {
   return createHash("sha256")
     .update(JSON.stringify([token, action, filter]))

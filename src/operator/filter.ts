@@ -149,7 +149,8 @@ export function byColumns(filter: TaskFilter): SQL | undefined {
     when(leftBehind, (fate) => leftBy(worker, fate)),
   );
   const others = byOwnColumns(leftBehind ? { ...filter, worker: undefined } : filter);
-  // Hidden from the indexes, or the planner may search the whole set for each row of one of them.
+  // `coalesce` stops the planner from using an index for `others` and rescanning `among` for each
+  // row.
   return among ? and(among, others && sql`coalesce(${others}, false)`) : others;
 }
 

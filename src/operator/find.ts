@@ -24,7 +24,7 @@ interface Found {
 
 const t = alias(tasks, "t");
 const SEARCH_MS = 500;
-// A count on Queues links to its cause, and the list must be as whole as the count was.
+// A count on Queues links to its cause, and the list must find all that was counted.
 const CAUSE_MS = 4000;
 
 /** The ids of the tasks that match, in order. A search through text stops when its time is up. */
@@ -77,7 +77,7 @@ export async function findTasks(db: Database, search: Search): Promise<Found> {
   };
 }
 
-/** All that a filter by a rare tool or owner can find. */
+/** The ids of the tasks of the filter's tool or owner, if there are few. Otherwise undefined. */
 async function fewTasks(db: Database, filter: TaskFilter): Promise<string[] | undefined> {
   const { tool = null, owner = null } = filter;
   if (tool === null && owner === null) return undefined;

@@ -109,7 +109,7 @@ export class Operator {
     return sendByKey(this.db, this.actor, key, json, transaction);
   }
 
-  /** Lets a diverged task go on in the present code. False for a task that has not diverged. */
+  /** Lets a diverged task go on in the present code, or gives up a failed undo. Otherwise false. */
   proceed(id: string): Promise<boolean> {
     return proceedTask(this.db, { id, actor: this.actor });
   }

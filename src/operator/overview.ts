@@ -1,4 +1,4 @@
-// What an operator reads. The same views answer in psql.
+// What an operator reads. The same views can be queried in psql.
 
 import { and, desc, eq, isNotNull, sql } from "drizzle-orm";
 import { z } from "zod";

@@ -10,7 +10,7 @@ import { contains } from "./filter.js";
 
 /** Conditions on `t`. */
 export interface Search {
-  /** If the text leads to tasks by the primary key. The arguments are then not read. */
+  /** Set if the text is a task's id or the start of one. The arguments are then not searched. */
   byKey?: SQL;
   byText?: SQL;
   /** False for a task that only part of its id has matched, which may be chance. */
@@ -85,7 +85,7 @@ function hasInArguments(text: string): SQL {
   const json = sql`case when strpos(t.arguments::text, ${"\\u"}) > 0 or strpos(t.arguments::text, ${"\\/"}) > 0
     then taskledger.readable(t.arguments)::text else t.arguments::text end`;
   const exactly = contains(json, JSON.stringify(text).slice(1, -1));
-  // That is slow, and none escapes these characters, so most tasks are ruled out before it.
+  // That is slow. No writer escapes these characters, so a plain search rules out most tasks first.
   return /^[\w .,:@%-]+$/.test(text)
     ? sql`(${contains(sql`t.arguments::text`, text)} and ${exactly})`
     : exactly;

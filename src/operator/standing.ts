@@ -30,7 +30,10 @@ export function readFailedIn(db: Database, id: string): Promise<NamedCall[]> {
 
 export interface Standing {
   stepsDone: number;
-  /** The calls that have failed for good or for now. A resume keeps a failure, or makes its call again. */
+  /**
+   * The calls that have failed. A resume keeps the failure if `kept`, and otherwise runs the call
+   * again.
+   */
   failures: (NamedCall & { kept: boolean })[];
   /** Why each way to run it again would be refused. */
   refusals: Record<"retry" | "resume" | "resumeFrom", string | null>;

@@ -35,7 +35,7 @@ const INSTANT_MS = 0.001;
 
 /** Runs a test's tasks and moves its clock. It has a worker only while there is work. */
 export class Engine {
-  /** Until the code changes, a replay that leaves anything out is a mistake in the handler. */
+  /** `strict`: until a deploy, a replay that skips a stored call is a bug in the handler. */
   readonly #kit = {
     strict: true,
     called: (): void => {

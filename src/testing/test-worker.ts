@@ -19,7 +19,7 @@ class TestRuns extends Runs {
   override keep(): void {}
 }
 
-/** The real worker, but `advance` counts toward its time-outs. */
+/** The real worker, except that `advance` also moves its time-outs. */
 export class TestWorker extends Worker {
   /** The time-outs of the steps and attempts that are running. */
   readonly timeLimits = new Set<{ leftMs: number; expire(): void }>();

@@ -75,8 +75,8 @@ function unlessEmpty(node: Defaults): Defaults | undefined {
 }
 
 /**
- * zod does not say whether a default is a function. One such as today's date is the same twice, and
- * taken for a constant, it would make tomorrow's start join today's task.
+ * zod does not say whether a default is a function. One that gives today's date looks constant, and
+ * would make tomorrow's call join today's task, so defaults near the current time are left out.
  */
 function tellsTime(value: unknown): boolean {
   if (typeof value === "object" && value !== null) return Object.values(value).some(tellsTime);

@@ -56,7 +56,7 @@ export interface TaskDefinition<
   limits?: Limit[];
   /**
    * A start returns the owner's unfinished task with the same arguments, or the same one of them.
-   * By default only the repeat of a plain call that had no result does, and with `false` none.
+   * By default only a repeat of a plain call that got no result does. With `false`, no start does.
    */
   unique?: boolean | { by: `arguments.${string}` };
   /** Configures and types the `tx` of `ctx.transaction`, as the same options of `drizzle()` would. */

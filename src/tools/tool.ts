@@ -60,7 +60,7 @@ export interface InlineTool extends ToolBase {
 export interface InlineContext extends ToolContext {
   /** The link to the owner's page of a task, where that is served. */
   pageOf?(taskId: string): string;
-  /** The one that the request has, if any. */
+  /** The request's idempotency key, if it has one. */
   readonly idempotencyKey: string | undefined;
 }
 
@@ -78,9 +78,9 @@ export interface QueuedTool extends TaskToolBase {
   messages?: Schema;
   /** Configures the `tx` of its transactions. */
   drizzle?: { schema?: Record<string, unknown>; casing?: "snake_case" | "camelCase" };
-  /** Its calls follow what another server does, so a replay cannot be held to an earlier run's. */
+  /** Its steps depend on another server, so a replay may skip stored ones without diverging. */
   findsItsOwnPlace?: true;
-  /** It cannot be repeated, so it is aborted only once its lease is known to be lost. */
+  /** It is unsafe to repeat, so it is aborted only once its lease is known to be lost. */
   outlastsOutages?: boolean;
   /** Whether a stopping worker must keep the run that has this `ctx.signal`, past its grace period. */
   mustFinish?(signal: AbortSignal): boolean;

@@ -26,7 +26,7 @@ export function uniquePathOf(
   );
 }
 
-/** False only where the schema lists its fields, and the path leaves them. */
+/** False only if the schema lists its fields and the path is not among them. */
 export function mayHave(schema: JsonSchema, path: string[]): boolean {
   const [name, ...rest] = path;
   if (name === undefined || schema.$ref || schema.allOf || schema.if) return true;
@@ -49,7 +49,7 @@ export async function normalize(tool: TaskTool, sent: unknown, parsed: unknown):
   try {
     const normalized: unknown = JSON.parse(JSON.stringify(withFieldsOf(parsed, sent)));
     if (isDeepStrictEqual(normalized, sent)) return undefined;
-    // It stands for what was sent only if the handler could not tell them apart.
+    // Use it only if it parses to the same value as what was sent.
     const again = await tool.input.parse(normalized);
     const same = again.issues === undefined && isDeepStrictEqual(again.value, parsed);
     return same ? normalized : undefined;

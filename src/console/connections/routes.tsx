@@ -1,4 +1,4 @@
-// The page Connections: an owner's own among their pages, and the shared servers' in the console.
+// The Connections page. Owners see their own connections, and the console shows the shared ones.
 import { type Context, Hono } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { LedgerError } from "../../errors.js";

@@ -24,7 +24,7 @@ const EFFECTS: Record<BulkAction, string> = {
   proceed: `${PROCEED_EFFECT} Tasks that have not diverged are left alone.`,
 };
 
-/** Without a selection, the address that counts afresh. */
+/** Without `selection`, the URL that makes a new one. */
 export function bulkUrl(base: string, action: BulkAction, filter: Query, selection = ""): string {
   const path = selection ? `${action}/${encodeURIComponent(selection)}` : action;
   return `${base}/bulk/${path}?${new URLSearchParams(filter)}`;

@@ -11,7 +11,7 @@ interface Field {
   label: string;
   /** A placeholder, or the choices. */
   hint?: string | readonly string[];
-  /** Shown only while it is in force, as after a count's link. */
+  /** Shown only when the filter is set, for example by a link from Queues. */
   isRare?: boolean;
 }
 

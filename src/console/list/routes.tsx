@@ -52,7 +52,7 @@ export function listRoutes(db: Database): Hono<Env> {
   });
 
   for (const action of BULK_ACTIONS) {
-    // A count has an address of its own, so that a refresh or Back shows the same tasks.
+    // A selection has its own URL, so that a refresh or Back shows the same tasks.
     app.get(`/bulk/${action}`, async (c) => {
       const filter = queryOf(c);
       const { selection } = await c.var.operator.select(action, filter);

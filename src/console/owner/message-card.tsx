@@ -45,7 +45,9 @@ export function messageIn({ schema }: Taken, form: URLSearchParams): unknown {
   return sole && !typed.startsWith("{") ? { [sole.name]: typed } : readMessage(typed);
 }
 
-/** In a question's plain sentences. JSON and refinements are left to the schema's own words. */
+/**
+ * Problems worded as for a question's form. Raw JSON and refinements get the schema's own errors.
+ */
 function misfitsIn(schema: Taken["schema"], sent: URLSearchParams): AnswerProblem[] {
   const isText = schema.type === "string";
   const asked = formFor(isText ? { type: "object", properties: { message: schema } } : schema);

@@ -11,7 +11,9 @@ export interface Label {
   tool: string;
   parentId: string | null;
   undoOf: string | null;
-  /** How they begin. Null for a child, whose arguments are a handler's and not the owner's. */
+  /**
+   * The start of their JSON. Null for a child, whose arguments came from a handler, not the owner.
+   */
   arguments: string | null;
 }
 

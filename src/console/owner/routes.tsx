@@ -27,7 +27,7 @@ const TASK = "/:id{[0-9a-f-]{36}}";
 
 const idOf = (c: Context<Env>): string => c.req.param("id") ?? "";
 
-/** A list's cursor leaves its own id out, so this is the cursor of the next id up. */
+/** A cursor is exclusive, so a page that starts at `id` needs the cursor of the next id up. */
 function cursorAt(id: string): string {
   const hex = (BigInt(`0x${id.replaceAll("-", "")}`) + 1n).toString(16).padStart(32, "0");
   return encodeCursor(hex.replace(/(.{8})(.{4})(.{4})(.{4})/, "$1-$2-$3-$4-"));

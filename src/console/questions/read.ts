@@ -19,7 +19,7 @@ import type { Answer } from "../../task/question.js";
 import type { Env } from "../page.js";
 import { readSummaries } from "./children.js";
 
-// A question closes at the start of a transaction, which may commit after a refresh has read.
+// A question's closing time is its transaction's start, and the commit may come after a refresh.
 const COMMIT_MS = 30_000;
 const sinceMs = z.coerce.number().int().min(0).max(1e14).optional().catch(undefined);
 
@@ -53,7 +53,7 @@ export interface Cards {
   ownerRoot: string | undefined;
 }
 
-/** On a task of their own, an owner may do what an operator without scopes may. */
+/** On their own task, an owner has the rights of an operator with no scopes. */
 export function viewerOf({ var: { area, visitor, caller } }: Context<Env>): Visitor {
   if (area === "console") return visitor;
   return { owner: caller.owner, actor: caller.owner, scopes: [], role: "operator" };
@@ -101,7 +101,7 @@ async function toCards(
   const gone = new Set(closed.map((each) => nameOf(each.taskId, each.name)));
   const asked = questions.filter((each) => !gone.has(nameOf(each.taskId, each.name)));
   const approving = asked.filter((each) => each.approvers).map((each) => each.taskId);
-  // A child's arguments are a handler's. Neither its owner nor an approver is shown them.
+  // A child's arguments come from a handler, so neither its owner nor an approver is shown them.
   const seesArguments = !isOwner && viewer.role !== "approver";
   const children = asked
     .filter((each) => seesArguments && each.parentStep !== null && each.taskId !== taskId)

@@ -25,7 +25,7 @@ export function queuesRoutes(db: Database): Hono<Env> {
     () => Promise.all([readQueueStats(db), readTroubles(db).catch(ifTooSlow), readOutcomes(db)]),
     ([queues]) => tasksCounted(queues),
   );
-  // These read failures of any age, so their cost does not go with that of the last hour.
+  // These read failures of any age, so they are cached apart from the last hour's counts.
   const readLists = recounted(
     () => Promise.all([readAsking(db), readLatestFailures(db), readBrokenSchedules(db)]),
     (lists) => lists.reduce((sum, list) => sum + list.total, 0),

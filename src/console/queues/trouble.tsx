@@ -1,4 +1,4 @@
-// "Needs attention". Its rows keep their order as the counts change, so that no link moves for that.
+// "Needs attention". Its rows keep their order as the counts change, so that no link moves.
 import type { Child, FC } from "hono/jsx";
 import type { ServerStatus } from "../../gateway/status.js";
 import type { BrokenSchedule, Shortlist } from "../../operator/attention.js";
@@ -26,7 +26,7 @@ type Props = Mounted & Problems;
 interface Kind {
   tone?: string;
   filter: Query;
-  /** Whether more of the tool's tasks may end so, which a pause would stop. */
+  /** Whether pausing the tool would keep more of its tasks from ending this way. */
   offersPause?: boolean;
   say(count: number, ended: number): string;
 }

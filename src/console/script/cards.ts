@@ -20,7 +20,7 @@ export function label(card: Element, text: string): HTMLElement | undefined {
 
 export const isClosed = (card: Element): boolean => card.classList.contains("closed");
 
-/** What was typed can still be copied. */
+/** Text fields become read-only, not disabled, so that what was typed can still be copied. */
 function setOpen(card: Element, open: boolean): void {
   card.classList.toggle("closed", !open);
   for (const control of [card, ...card.querySelectorAll("*")]) {
@@ -41,7 +41,7 @@ export function reopen(card: Element): void {
   label(card, "");
 }
 
-/** They keep their space. */
+/** Hidden, not removed, so that nothing moves. */
 export function hideProblems(card: Element): void {
   for (const problem of card.querySelectorAll<HTMLElement>(".problem, .field .bad, fieldset .bad"))
     problem.style.visibility = "hidden";

@@ -21,7 +21,7 @@ export function changesOf(old: Element, fresh: Element): Change[] {
     old.removeAttribute("data-gone");
     reopen(old);
   }
-  // A form with an id holds what is being typed, and a token stands for one press.
+  // A form with an id holds what is being typed, and a token identifies one submission.
   if (old.matches("form[id], [name=token]") || isClosed(old) || old.isEqualNode(fresh)) return [];
   if (old.hasAttribute("data-steady")) return changesOfCards(old, fresh);
 

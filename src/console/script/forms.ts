@@ -29,7 +29,7 @@ export async function sendInPlace(
   const card = form.closest("section") ?? form;
   if (form.ariaBusy) return;
   if (hasSignInEnded()) return void label(card, NOT_SENT);
-  // Its defaults alone would make another message.
+  // The form was reset after sending, so a second click would send its defaults.
   if (form.matches("[data-sent]:not([data-typed])"))
     return void label(card, "Sent. Fill in the next message first.");
   const body = bodyOf(form, submitter);

@@ -1,4 +1,4 @@
-// Which node of a fresh copy of the page is which node on the screen.
+// Matches the nodes of a fresh copy of the page to those on the screen.
 
 /** Digits are left out, since a count in a label changes while the link means the same. */
 function aimOf(link: Element): string {
@@ -11,7 +11,7 @@ function actionOf(form: Element): string {
   return [form.getAttribute("action"), ...[...fixed].map(({ value }) => value)].join(" ");
 }
 
-/** A strict key, and a looser one for the nodes that the first leaves over. */
+/** A strict key, and a looser one for the nodes that the first leaves unmatched. */
 function keysOf(node: Node): [string, string] {
   if (!(node instanceof Element)) return ["", ""];
   const only = (key: string): [string, string] => [key, key];
@@ -28,7 +28,9 @@ function keysOf(node: Node): [string, string] {
   return [form ? actionOf(form) : (node.getAttribute("class") ?? ""), ""];
 }
 
-/** Maps fresh nodes to old ones. What can be pressed is paired only with what does the same. */
+/**
+ * Maps fresh nodes to old ones. A link or button is paired only with one that has the same action.
+ */
 export function pairUp(old: ChildNode[], fresh: ChildNode[]): Map<ChildNode, ChildNode> {
   const pairs = new Map<ChildNode, ChildNode>();
   const unused = new Set(old);

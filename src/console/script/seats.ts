@@ -1,4 +1,5 @@
-// A part that would push others aside is shown further down. A comment keeps its proper seat.
+// A part that would push others aside is shown further down. A comment node, its "seat", marks
+// where it belongs.
 import type { Act } from "./sight.js";
 
 const seats = new Map<ChildNode, Comment>();
@@ -6,7 +7,7 @@ const seated = new WeakMap<ChildNode, Element>();
 
 export const seatOf = (node: ChildNode): ChildNode => seats.get(node) ?? node;
 
-/** Whether the server's copy of this node's parent knows nothing of it. */
+/** Whether the script put this node here, so that the server's copy of its parent lacks it. */
 export function isExtra(node: ChildNode): boolean {
   return seats.has(node) || (node instanceof Element && node.matches("[data-note]"));
 }
@@ -27,7 +28,7 @@ export function reserveSeat(part: Element): Comment {
   return seat;
 }
 
-/** The parts whose seats have gone with the part around them. */
+/** The parts whose seat was inside something that has since been removed. */
 export function unseated(): Element[] {
   for (const [part, seat] of seats) if (!part.isConnected && !seat.isConnected) seats.delete(part);
   return [...seats]

@@ -44,7 +44,10 @@ export class Sight {
     return [...this.#places.keys()].some((element) => part.contains(element));
   }
 
-  /** Keeps the act only if all is where it was, after scrolling by as much as the page has shifted. */
+  /**
+   * Applies `act`, scrolls to make up for any shift, and reverts it if a visible control has still
+   * moved.
+   */
   allows(act: Act): boolean {
     const scrolled = scrollY;
     const undo = act();
@@ -76,12 +79,12 @@ export function together(acts: Act[]): Act {
   };
 }
 
-/** For a moment the part takes no press, since that would be meant for what was there before. */
+/** Briefly ignores clicks on the part, since they would be meant for what was there before. */
 export function shield(part: Element): void {
   part.animate({ pointerEvents: ["none", "none"] }, SHIELD_MS);
 }
 
-/** The style sheet shields a page that a press has loaded. Whoever moves the mouse has aimed anew. */
+/** A page loaded by a click briefly ignores clicks. Moving the mouse ends that early. */
 export function liftShieldOnAim(): void {
   let start: PointerEvent | undefined;
   addEventListener("pointermove", (event) => {

@@ -1,4 +1,4 @@
-// Signing in at the issuer. What a sign-in needs on its way is in a cookie, so any replica ends it.
+// Signing in at the issuer. The state of a sign-in is in a cookie, so any replica can finish it.
 import { type Context, Hono } from "hono";
 import { deleteCookie, getCookie, setCookie } from "hono/cookie";
 import { Challenge } from "../../auth/bearer.js";
@@ -12,7 +12,7 @@ import { signInPage, wantedPage, withinArea } from "./form.js";
 import { landingOf, type SignInParts } from "./routes.js";
 import { type ScopeParts, scopesFor } from "./scopes.js";
 
-/** The one redirect URI of both areas. A proxy may keep the console from the public, but not this. */
+/** The one redirect URI of both areas. It is under /tasks, since a proxy may block /console. */
 export const RETURN_PATH = "/tasks/signed-in";
 
 const HANDSHAKE_SECONDS = 3600;

@@ -17,7 +17,10 @@ export interface ScopeParts {
   settings: Settings;
 }
 
-/** `next` is the page that the person wants. `approvers` are there if they come from the approvals. */
+/**
+ * `next` is the page that the person wants. `approvers` is set if scopes were taken from the stored
+ * approvals.
+ */
 export async function scopesFor(
   area: Area,
   next: string,
@@ -52,7 +55,10 @@ export async function waitsForOtherScope(
   return found.length > 0;
 }
 
-/** Those of open approvals, and of this task's settled ones, since its link may be followed late. */
+/**
+ * The scopes of open approvals, and of this task's settled ones, since its link may be followed
+ * late.
+ */
 async function approverScopes(db: Database, task: string): Promise<string[]> {
   const open = build.selectDistinct({ approvers: approvals.approvers }).from(approvals);
   const ofTask = build

@@ -11,7 +11,7 @@ export interface Axis extends Span {
   at(time: number): number;
 }
 
-// A wait is cut if it is this many times as long as all that stays to scale.
+// A wait is shortened if it is this many times as long as everything that is drawn to scale.
 const CUT_RATIO = 5;
 const SHORTEST_CUT_MS = 1000;
 const MOST_CUTS = 30;
@@ -22,7 +22,7 @@ const lengthOf = ({ from, to }: Span): number => to - from;
 const covers = (spans: Span[], gap: Span): boolean =>
   spans.some(({ from, to }) => from <= gap.from && to >= gap.to);
 
-/** No time in which one of `work` is under way is cut. */
+/** Time that a span of `work` covers is never shortened. */
 export function axisOf(bars: Span[], work: Span[]): Axis {
   const times = bars.flatMap(({ from, to }) => [from, to]);
   const edges = [...new Set(times)].sort((a, b) => a - b);

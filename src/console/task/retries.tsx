@@ -41,7 +41,7 @@ export const Retries: FC<Props> = ({ base, task, standing, steps }) => {
   const ways = [
     {
       resume: true,
-      // What refuses both is said once.
+      // A refusal that applies to both buttons is shown once.
       wanted: !succeeded && !refusals.retry,
       refusal: refusals.resume,
       name: "Resume",

@@ -56,7 +56,7 @@ function isOlder(schema: z.core.$ZodType): boolean {
   return schema._zod.version.minor < z.core.version.minor;
 }
 
-/** Whether zod marks this field as required, but may still accept an object without it. */
+/** Whether zod may accept an object without this field, even though it marks it as required. */
 function mayBeLeftOut({ _zod: { def } }: z.core.$ZodTypes, side: Side): boolean {
   const inner = (schema: z.core.$ZodType) => mayBeLeftOut(schema as z.core.$ZodTypes, side);
   if (/^(any|unknown|undefined|void|custom|optional|default)$/.test(def.type)) return true;
