@@ -4,10 +4,10 @@ comment on table taskledger.task_events is
   'The history. Triggers write it, it outlives the tasks, and only taskledger.prune() removes any.';
 comment on column taskledger.task_events.id is 'The order of the events of one task.';
 comment on column taskledger.task_events.task_id is
-  'The task. Null on the event of a prune, a pause or a schedule.';
+  'The task. Null on the event of a prune, a pause, a schedule, or a change of the retention or the rules.';
 comment on column taskledger.task_events.at is 'When it happened.';
 comment on column taskledger.task_events.event is
-  'created, joined, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_began, step_saved, step_ended_late, step_failed, step_kept, patched, withdrawn, message_sent, received, message_unreceived, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, rules_changed, pruned or erased.';
+  'created, joined, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_began, step_saved, step_ended_late, step_failed, step_kept, patched, withdrawn, message_sent, received, message_unreceived, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, retention_changed, rules_changed, pruned or erased.';
 comment on column taskledger.task_events.status is 'The task''s status after the event.';
 comment on column taskledger.task_events.attempt is 'The task''s attempt at the time.';
 comment on column taskledger.task_events.tool is 'The task''s tool.';

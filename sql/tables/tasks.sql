@@ -52,7 +52,7 @@ comment on column taskledger.tasks.wake_at is
 comment on column taskledger.tasks.lease_until is
   'When the running attempt is given up, unless its worker renews the lease.';
 comment on column taskledger.tasks.deadline_at is
-  'When it fails if it is still unfinished. Null on a task made by createTaskStore, which counts the TTL from creation.';
+  'When it fails if it is still unfinished. Null on a task made by drizzleTaskAdapter, which counts the TTL from creation.';
 comment on column taskledger.tasks.finished_at is 'When the status became final.';
 comment on column taskledger.tasks.expires_at is
   'When it disappears for MCP clients. It is set when the task finishes.';
@@ -125,7 +125,7 @@ comment on column taskledger.tasks.has_messages is 'A message has been sent to i
 comment on column taskledger.tasks.undo_closed is
   'On an undo that has failed: it has been retried, or an operator has given it up.';
 comment on column taskledger.tasks.deadline_credit is
-  'With the seconds that its tool has ever been paused, those that are yet to be added to deadline_at. Null if the deadline was set by its tool or by hand.';
+  'Seconds still to be added to deadline_at, less the total time that its tool has ever been paused. Null if the deadline was set by its tool or by hand.';
 comment on column taskledger.tasks.clock_stopped_at is
   'While it is parked: since when that time is left out of its deadline.';
 comment on column taskledger.tasks.tree_id is

@@ -26,8 +26,8 @@ import { eraseHookTasks } from "./erase-task.js";
 import { arrayOf } from "./events.js";
 import { changeHistory } from "./prune.js";
 
-// Where a person's name is kept, apart from their own tasks and the history. A table whose rows go
-// with their task by cascade needs no line here.
+// Where a person's name is kept, apart from their own tasks and the history. Tables whose rows are
+// deleted with their task by cascade need not be listed.
 
 /** Tables with an `owner` column. Their rows are deleted first, so that they start no more tasks. */
 export const OWNED_TABLES = [apiKeys, schedules, subscriptions, hooks, connections];
@@ -50,7 +50,7 @@ export const ACTOR_COLUMNS = [
   },
 ];
 
-/** Built-in actors. If an owner has one of these names, the actor is still not that owner. */
+/** Built-in actors. Erasing an owner who has one of these names must not erase the actor. */
 const OWN_ACTORS = [
   "sweeper",
   "library",

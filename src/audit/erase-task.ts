@@ -34,7 +34,7 @@ export async function eraseTask(db: Database, id: string, actor: string): Promis
   return total;
 }
 
-/** It comes last, since a hook may start a task for an event until that event is erased. */
+/** Call it last, since a hook may start a task for an event until that event is erased. */
 export async function eraseHookTasks(db: Database, actor: string, total: Erased): Promise<void> {
   const ids = await changeHistory(db, actor, readHookTasks);
   if (ids.length > 0) await eraseFamily(db, ids, actor, total);
@@ -88,7 +88,7 @@ async function eraseFamily(
   }
 }
 
-/** Erases what the tasks that stay were given of these: results, errors and questions. */
+/** Erases the copies of these tasks' results, errors and questions that other tasks hold. */
 async function eraseCopies(
   db: Database,
   ids: string[],
@@ -100,7 +100,7 @@ async function eraseCopies(
   const params = [arrayOf(ids), arrayOf(holders)];
   const phrases = "(select taskledger._phrases_of($1::text::uuid[]))";
 
-  // An ancestor's onFailure task has the error as an argument, so it goes whole.
+  // An ancestor's onFailure task has the error as an argument, so that whole task is erased.
   const alerts = await changeHistory(db, actor, (query) =>
     query<{ id: string }>(
       `select id from taskledger.tasks

@@ -15,10 +15,13 @@ export interface Erased {
 
 export const TASK_BATCH = 200;
 
-// Enough for an undo that meets no trouble.
+// Long enough for an undo that needs no retry.
 const UNDO_WAIT_MS = 10_000;
 
-/** `undos` selects among the undos that are unfinished or have failed. Erasing one, or its task, would lose a refund. */
+/**
+ * Waits for the open undos that match `undos`, and throws if one has failed or takes too long.
+ * Erasing such an undo, or its task, would leave its steps' effects in place.
+ */
 export async function awaitUndos(db: Database, undos: SQL | undefined): Promise<void> {
   const open = build
     .select({ id: tasks.id, undoOf: tasks.undoOf, finishedAt: tasks.finishedAt })
@@ -45,7 +48,7 @@ export async function awaitUndos(db: Database, undos: SQL | undefined): Promise<
   }
 }
 
-/** It spares undos, and the children that they wait for. */
+/** Undos, and the children that they wait for, are not cancelled. */
 export async function cancelTasks(query: Query, ids: string[]): Promise<void> {
   await query(
     `select taskledger.cancel(id) from (
@@ -68,7 +71,9 @@ export async function eraseTasks(query: Query, ids: string[], total: Erased): Pr
   total.events += erased?.events ?? 0;
 }
 
-/** A server's stderr may quote any call. Its process drops its own copy when it sees the time. */
+/**
+ * A server's stderr may quote any call. Each process drops its own copy when it sees `erased_at`.
+ */
 export function eraseStderr(db: Database): Promise<void> {
   return db.transaction(async (query) => {
     // First, since it waits for the processes that are writing their servers' rows.

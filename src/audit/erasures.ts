@@ -30,7 +30,9 @@ export function erasedBy(event: StoredEvent): number[] {
   return detailOf(event, erasure)?.events.filter((id) => id < event.id) ?? [];
 }
 
-/** Tells whether an event is blank, and one of `records` on the same task accounts for that. */
+/**
+ * Returns a test of whether an event is blank and listed by an erasure in `records` for its task.
+ */
 export function erasedIn(records: StoredEvent[]): (event: StoredEvent) => boolean {
   const listed = new Set(
     records.flatMap((record) => erasedBy(record).map((id) => `${record.taskId} ${id}`)),

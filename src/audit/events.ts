@@ -132,7 +132,7 @@ export async function readFinishTimes(
 
 /**
  * The number of events, and the highest id that has been given out. A sequence that is at its start
- * or behind a seal was reset, as logical replication leaves it, and says nothing about that.
+ * or behind a seal was reset, as by logical replication, so the tables are read instead.
  */
 export async function measureHistory(query: Query): Promise<{ events: number; issued: number }> {
   const [row] = await query<{ events: number; issued: number }>(

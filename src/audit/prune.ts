@@ -13,7 +13,7 @@ export async function pruneHistory(
   actor: string,
   maySeal: boolean,
 ): Promise<number> {
-  // No other process can seal while batch follows batch, so this one does it in between.
+  // Back-to-back batches lock out other sealers, so this process seals between them.
   const seals = maySeal && (await readHead(db.query)).size > 0;
   let total = 0;
   for (let removed = -1; removed !== 0; total += removed) {

@@ -2,7 +2,7 @@
 import type { Query } from "../db/driver.js";
 import { arrayOf } from "./events.js";
 
-// `source_ids` does not say which link is which, and the message that it was made from does.
+// `source_ids` does not say what kind each link is, so that is read from the event's message.
 const LINKS = `
   links (id, source, kind) as materialized (
     select id, source, kind
@@ -19,8 +19,8 @@ const LINKS = `
   )`;
 
 /**
- * These tasks, those that they repeat, and all that stem from any of them. Each comes after the task
- * through which it was found.
+ * These tasks, the tasks that they are retries of, and all that stem from any of them. Each comes
+ * after the task through which it was found.
  */
 export function readFamily(
   query: Query,
@@ -40,7 +40,9 @@ export function readFamily(
   );
 }
 
-/** The tasks that hooks started for tasks which are now erased, and whose arguments name those. */
+/**
+ * The tasks that hooks started for tasks that are now erased. Their arguments name the erased ones.
+ */
 export async function readHookTasks(query: Query): Promise<string[]> {
   const rows = await query<{ id: string }>(
     `select task_id as id from taskledger.task_events, unnest(source_ids) as source

@@ -37,7 +37,7 @@ const PATIENCE_MS = 30_000;
 // Each seal has a fixed cost of about 700 bytes, which a shorter interval would pay more often.
 const INTERVAL_MS = 2000;
 const LOG_EVERY_MS = 60_000;
-// A fraction of a millisecond of hashing.
+// How many items are hashed before yielding: a fraction of a millisecond of work.
 const SLICE = 50;
 
 /** Seals the history, and logs a checkpoint now and then. Any number may run at once. */
@@ -147,7 +147,7 @@ async function hashEvents(
   return { leaves, saltKeys, salts };
 }
 
-/** Hashes between the worker's statements, which would otherwise wait for a whole page. */
+/** Yields to the event loop between slices, so that hashing a page does not hold up the worker. */
 async function inSlices<Item>(items: Item[], hash: (item: Item) => void): Promise<void> {
   for (const [index, item] of items.entries()) {
     if (index % SLICE === SLICE - 1) await nextTurn();

@@ -97,8 +97,8 @@ const RESULTS = build
   .orderBy(index);
 
 /**
- * The outcomes of the children from index `first` to `last`, in order. `admit` gets their size
- * before they are read.
+ * The outcomes of the children from index `first` to `last`, in order. `admit` is called with the
+ * results' total size before the large ones are read.
  */
 export async function readOutcomes(
   db: Database,

@@ -15,7 +15,10 @@ export interface TreeNode
   counts: Partial<Record<TaskStatus, number>>;
   /** How many of its completed children returned an error result. */
   errorResults: number;
-  /** At any depth, with those that a resume has kept. Without `countedAll`, the tree was too large. */
+  /**
+   * Counts at any depth, including children that a resume has kept. `countedAll` is false if the
+   * tree was too large to count.
+   */
   below: { failed: number; errorResults: number; countedAll: boolean };
 }
 
@@ -24,8 +27,9 @@ const MOST_NODES = 200;
 const MOST_COUNTED = 200_000;
 
 /**
- * A task and its descendants, each after its parent, or nothing if there is nothing to say. Of many
- * children, those that failed or hold a failure come first. The upper levels fill the limit first.
+ * A task and its descendants, each after its parent. Empty if it has no children and no failures
+ * below it. Children that failed or have a failure below them are listed first, and upper levels
+ * before lower ones.
  */
 export async function readTree(db: Database, id: string): Promise<TreeNode[]> {
   // The summary takes milliseconds to plan, and most tasks need none. The order picks the index.

@@ -11,8 +11,6 @@ import { openPglite } from "./pglite.js";
 import { connectPostgres } from "./postgres.js";
 import { compile, type RunOptions, runOn, type Statement, valueOn } from "./statement.js";
 
-export { translateError };
-
 // Small writes still fit into a full disk's pages, so a success does not show that there is room.
 const DISK_FULL_LASTS_MS = 5000;
 

@@ -15,7 +15,7 @@ export async function packEmptyCluster(): Promise<void> {
   const db = await PGlite.create();
   const tar = await db.dumpDataDir("none");
   await db.close();
-  // Not PGlite's gzip: a window this wide finds that the cluster's three databases are alike.
+  // Brotli, not PGlite's gzip: its wide window can exploit that the three databases are alike.
   const params = { [constants.BROTLI_PARAM_QUALITY]: 5, [constants.BROTLI_PARAM_LGWIN]: 24 };
   writeFileSync(PACKED, brotliCompressSync(await tar.arrayBuffer(), { params }));
 }

@@ -13,9 +13,9 @@ export const JOURNAL = `
     add column if not exists breaking boolean not null default false;`;
 
 /**
- * Locks every table and view before any is changed, so that no running process is caught between
- * two of them. Those processes take locks in several orders, so this waits only for its first lock.
- * If a later one is taken, it lets all go, long before Postgres looks for a deadlock, and starts
+ * Locks every table and view before any is changed, so that no running process sees a half-migrated
+ * schema. Those processes take locks in several orders, so this waits only for its first lock. If a
+ * later one is held, it releases them all, long before Postgres looks for a deadlock, and starts
  * again with that one.
  */
 const LOCK_SCHEMA = `
@@ -75,7 +75,7 @@ const ANY_WAITING = `
 const LONGEST_PAUSE_MS = 2000;
 const REPORT_EVERY_TRIES = 15;
 
-/** Waits for as long as another transaction is in the way, and lets running processes go on. */
+/** Retries for as long as another transaction blocks it. Running processes go on meanwhile. */
 export async function migrate(driver: Driver, log: Log): Promise<void> {
   let stale: string[] | undefined;
   for (let tries = 1; ; tries++) {
@@ -96,7 +96,7 @@ export async function migrate(driver: Driver, log: Log): Promise<void> {
   }
 }
 
-/** For a command that is run beside the servers, and must not stop them by the way. */
+/** For a command that runs beside live servers, and must not break them as a side effect. */
 export async function migrateUnlessBreaking(driver: Driver, log: Log): Promise<void> {
   const pending = await pendingMigrations(driver.query);
   if (pending[0]?.isFirst || !pending.some(({ breaking }) => breaking)) return migrate(driver, log);
@@ -113,7 +113,7 @@ export async function checkMigrations(query: Query): Promise<void> {
 
 /**
  * Commits the pending migrations that are marked `-- early`. Returns the transactions that were
- * open at that time, which may go on with the functions that they had read before.
+ * open at that time, since they may still be running the old functions.
  */
 async function applyEarly(driver: Driver): Promise<string[]> {
   let changed = false;
@@ -150,7 +150,8 @@ function apply(driver: Driver, stale: string[]): Promise<void> {
         [hash, stamp, breaking],
       );
     }
-    // It may be waiting inside a function that only works on the old tables. So it goes first.
+    // A waiting transaction may be inside a function that works only on the old tables. Roll back,
+    // so that it finishes first.
     if (stale.length > 0 && (await query(ANY_WAITING, [stale])).length > 0) throw new BusyError();
   });
 }

@@ -1,7 +1,7 @@
 import { LedgerError } from "../errors.js";
 import type { Driver } from "./driver.js";
 
-/** A value that is meant as JSON has no functions, so it cannot be taken for this. */
+/** A JSON payload has no functions, so it cannot be mistaken for a transaction. */
 function namesTransaction(given: unknown): boolean {
   const { execute, unsafe, query } = Object(Object(given).transaction);
   return [execute, unsafe, query].some((each) => typeof each === "function");

@@ -48,7 +48,7 @@ function clientOn(db: PGlite, isCurrent: () => boolean): postgres.Sql {
     max: 1,
     max_pipeline: 1,
     prepare: true,
-    // Later, it would read them on a second connection, in the middle of a statement.
+    // Otherwise the client would read the types later, on a second connection, in mid-statement.
     eager_types: true,
     onnotice: () => {},
     // The rest would be read from PG* variables, which are meant for another database.
@@ -69,7 +69,7 @@ function streamTo(db: PGlite, isCurrent: () => boolean): Duplex {
   async function answer(messages: Buffer): Promise<void> {
     // PGlite runs on this thread, so yield first, or a transaction would starve requests and timers.
     await setImmediate();
-    // What a forgotten client had sent would run outside its transaction.
+    // Drop a replaced client's messages, which would run outside its transaction.
     if (stream.destroyed || !isCurrent()) return;
     if (started) {
       const { data } = await db.execProtocol(messages, { throwOnError: false });

@@ -89,8 +89,9 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
       if (statement.waited) freeToWait--;
       return await sendOn(connection, statement);
     } catch (error) {
-      // Fail the queued large statements now, or they would time out one after another. A small one
-      // that got no connection may only have been behind a large one, and says nothing of them.
+      // Fail the queued large statements now, or they would time out one after another. A small
+      // statement that got no connection is no sign of an outage: it may have queued behind a large
+      // one.
       const wasBehind = Object(error).code === "QUEUE_TIMEOUT" && statement.bytes < LARGE_BYTES;
       if (!wasBehind && !stateOf(error) && isOutage(translateError(error))) {
         lastOutage = error;
@@ -116,7 +117,8 @@ export function queryThrough(pool: postgres.Sql, server: Server): Query {
     if (state === "40001") server.otherIsolation = true;
     // Such a connection stays read-only after the server has stopped being so.
     if (state === READ_ONLY) return server.reconnect() && tries === 1;
-    // The time may have gone on waiting for a lock. A retry with a short `lock_timeout` tells.
+    // It may have timed out waiting for a lock. A retry with a short `lock_timeout` shows whether
+    // it did.
     if (error instanceof TooSlowError ? error.rolledBack : state === CANCELLED) return waited;
     // A migration has changed the rows that it returns: while it waited for its lock, or since the
     // driver prepared it.

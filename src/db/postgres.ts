@@ -109,7 +109,7 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
         `select current_setting('server_encoding') as encoding,
            current_setting('default_transaction_isolation') as isolation`,
       ).catch((error: Error) => {
-        // The driver's word for having found no server of that kind.
+        // The driver gives this code when it finds no server of the wanted kind.
         const { code } = (error.cause ?? error) as { code?: string };
         if (code !== "CONNECTION_DESTROYED" || !target.sessionAttrs) throw error;
         throw new Error(`no server fits target_session_attrs=${target.sessionAttrs}`);

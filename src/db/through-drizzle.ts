@@ -1,7 +1,7 @@
 import type { SQL } from "drizzle-orm";
 import type { PgDatabase, PgQueryResultHKT } from "drizzle-orm/pg-core";
 import { LedgerError } from "../errors.js";
-import { translateError } from "./database.js";
+import { translateError } from "./errors.js";
 
 /**
  * A Drizzle database or transaction, on any of its Postgres drivers. Drizzle's own type would

@@ -5,7 +5,7 @@ import { join } from "node:path";
 import { LedgerError, messageOf } from "../errors.js";
 import { readTextFile } from "../text-file.js";
 
-// The variable is otherwise PG and the name without underscores.
+// Any other parameter's variable is PG and its name in capitals, without underscores.
 const VARIABLES: Record<string, string> = { connect_timeout: "PGCONNECT_TIMEOUT" };
 
 export class Parameters {

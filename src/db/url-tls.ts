@@ -38,7 +38,7 @@ export function tlsOf(params: Parameters): Tls {
     const path = params.get(name) ?? (fallback && existsSync(fallback) ? fallback : undefined);
     return path === undefined ? undefined : reading(params, name, () => readFileSync(path));
   };
-  // To Prisma, whose parameters these are, sslcert is the authority.
+  // These are Prisma's parameters, and in Prisma sslcert names the certificate authority.
   const isPrisma = ["sslaccept", "sslidentity"].some((name) => params.own.has(name));
   const certIsRoot = isPrisma && params.own.has("sslcert") && !root && !params.get("sslkey");
   const ca =

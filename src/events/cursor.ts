@@ -1,5 +1,5 @@
-// Event ids commit out of order, so a place in the history is a set of ids and not one number. It
-// has no transaction id, and so outlasts a dump and restore.
+// Event ids commit out of order, so a position in the history is a set of ids, not one number. A
+// cursor holds no transaction id, so it survives a dump and restore.
 import type { IdRange } from "../audit/events.js";
 import { between } from "../audit/ranges.js";
 import { LedgerError } from "../errors.js";
@@ -41,7 +41,7 @@ export function parseCursor(text: string): Cursor {
   );
 }
 
-/** The same place, with every id from `first` on unread again. */
+/** The same cursor, with every id from `first` on marked unread again. */
 export function reopen(cursor: Cursor, first: number | undefined): Cursor {
   if (first === undefined || first > cursor.top) return cursor;
   return { ...cursor, open: [...between(cursor.open, 1, first - 1), [first, cursor.top]] };

@@ -76,7 +76,7 @@ export function toHooks(found: Map<HookDefinition, string>, tools: Tools): Hook[
   return [...hooks.values()];
 }
 
-/** Refuses a tool that could take no event. */
+/** Refuses a tool that no worker runs, or whose schema does not accept a hook's arguments. */
 export function checkTool(hook: Hook, tool: Tool): void {
   if (tool.kind !== "queued")
     throw invalidHook(hook, `tool: no worker runs "${tool.name}". Use defineTask with a handler.`);

@@ -19,7 +19,7 @@ export interface LedgerEvent {
   approvers: string | null;
 }
 
-/** What an event tells. */
+/** The data that a subscriber or a hook gets with an event. */
 export interface EventData {
   taskId: string;
   tool: string;
@@ -54,7 +54,7 @@ export function dataOf({ taskId, tool, owner, status }: LedgerEvent): EventData 
   return { taskId, tool, owner: owner as string, status };
 }
 
-/** As MCP has it. The time is in the id, since restoring an older backup uses ids again. */
+/** An event in MCP's format. Its id includes the time, since ids are reused after a restore. */
 export function toOccurrence(event: LedgerEvent): {
   eventId: string;
   name: EventName;

@@ -8,7 +8,7 @@ import { Hooks } from "./hooks.js";
 import { Subscriptions } from "./subscriptions.js";
 import { Webhooks } from "./webhooks.js";
 
-/** One process's parts for events. */
+/** The feed, hooks, subscriptions and webhooks of one process. */
 export class Events {
   readonly key: SecretKey;
   readonly feed: Feed;
@@ -25,7 +25,7 @@ export class Events {
     this.webhooks = new Webhooks(db, this.feed, this.subscriptions, this.key, webhookOrigins, log);
   }
 
-  /** Apart from the constructor, since a server knows its own address only once it listens. */
+  /** Separate from the constructor, since a server knows its own address only once it listens. */
   start(settings: Settings): void {
     this.hooks.start(configuredBaseUrl(settings));
     this.webhooks.wake();

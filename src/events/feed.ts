@@ -9,11 +9,11 @@ import type { LedgerEvent } from "./event.js";
 export const FEED_POLL_MS = 500;
 
 const PAGE_ROWS = 2000;
-// Keeps a cursor within what a request may carry. Past it, a reader waits for its open ids.
+// Keeps a cursor small enough for a request. At this limit, a reader reads only its open ids.
 const MAX_OPEN_RANGES = 5000;
 // How far back a new reader looks for the ids of a transaction that stays open.
 const LOOK_BACK_IDS = 1_000_000;
-// Enough for the queue's own transactions.
+// Long enough for the queue's own transactions to end.
 const WRITER_WAITS_MS = [5, 20];
 
 type Row = Pick<Cursor, "top" | "at">;
@@ -25,7 +25,7 @@ interface Horizon extends Row {
 
 /** One look at the history. Readers that have the same cursor share its reads. */
 interface Look extends Row {
-  /** Up to this id, one that has no row will never get one. */
+  /** An id up to this one that has no row will never get one. */
   settled: number;
   pages: Map<string, Promise<Page>>;
 }
@@ -45,7 +45,7 @@ export interface Page {
   /** Unread rows were pruned, or lost to a restore. */
   truncated: boolean;
   hasMore: boolean;
-  /** The place after the page, or after its event with this id. */
+  /** The cursor after the page, or after its event with this id. */
   after(id?: number): Cursor;
 }
 
@@ -62,7 +62,7 @@ export class Feed {
 
   constructor(private readonly db: Database) {}
 
-  /** The place after all that is committed now. */
+  /** The cursor after everything that is committed now. */
   async present(): Promise<Cursor> {
     const { top, at } = await this.#look(0);
     for (const ms of WRITER_WAITS_MS) {
@@ -110,7 +110,7 @@ export class Feed {
        from (select id, at from taskledger.task_events order by id desc limit 1) as newest`,
       [settled],
     );
-    // A restore has put the history back.
+    // The database was restored to an earlier state.
     if (horizon.top < Math.max(settled, earlier?.top ?? 0)) {
       this.#settled = 0;
       this.#unsettled = undefined;

@@ -18,8 +18,8 @@ const ONLY_PATHS =
 type HookRow = typeof hookRows.$inferSelect;
 
 /**
- * Runs the hooks in this process's code. Any number may run one at once, each as its row has it:
- * during a deploy, that is as the process which started last has it.
+ * Runs the hooks in this process's code. Many processes may run the same hook. All go by its row,
+ * so during a deploy the definition from the process that started last applies.
  */
 export class Hooks {
   #declared: Hook[] = [];
@@ -58,7 +58,7 @@ export class Hooks {
     const dropped = namesOf(this.#declared).filter((name) => !namesOf(hooks).includes(name));
     this.#declared = hooks;
     this.#run();
-    // Another process that still has it brings it back, where it was, with its next round.
+    // If another process still declares the hook, its next round revives it at the same cursor.
     if (dropped.length > 0)
       await this.db.run(
         build.update(hookRows).set({ aliveUntil: null }).where(anyOf(hookRows.name, dropped)),

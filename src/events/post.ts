@@ -15,7 +15,7 @@ export interface Outcome {
   error?: string;
 }
 
-/** Signs as Standard Webhooks has it, and sends through the SDK's guards. */
+/** Signs by the Standard Webhooks specification, and sends through the SDK's guarded sender. */
 export async function post(
   { url, secret, previousSecret }: Target,
   { subscriptionId, webhookId, body: message }: Post,

@@ -3,7 +3,7 @@ import { AsyncLocalStorage } from "node:async_hooks";
 
 let running: AsyncLocalStorage<string> | undefined;
 
-/** Only a process with a hook pays for this. */
+/** Called only in a process that has a hook, since AsyncLocalStorage has a cost. */
 export function followHandlers(): void {
   running ??= new AsyncLocalStorage();
 }

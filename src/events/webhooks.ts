@@ -159,7 +159,7 @@ export class Webhooks {
       );
       const having = (...ends: Outcome["end"][]): string[] =>
         outcomes.filter(({ end }) => ends.includes(end)).map((each) => each.id);
-      // A post that a stop has cut short is no failure, and is sent again when its claim lapses.
+      // A post aborted by a shutdown is not a failure. It is sent again when its claim lapses.
       const isStopping = this.#stopping.signal.aborted;
       const failed = isStopping ? [] : having("failed");
       const error = isStopping ? undefined : outcomes.find((each) => each.error)?.error;

@@ -86,7 +86,7 @@ function bodyOf(pieces: AsyncGenerator<Uint8Array>, onEnd?: () => void): Readabl
       const next = await pieces.next().catch((error: unknown) => {
         onEnd?.();
         if (!(error instanceof LedgerError)) throw error;
-        // Node's adapter prints what is thrown here, and for this one line is enough.
+        // Node's adapter prints what is thrown here, so replace the stack with one line.
         const line = `A download was cut off. ${error.message}`;
         throw Object.assign(new Error(line), { stack: line });
       });

@@ -34,8 +34,8 @@ const GATHER_MS = 100;
 const MAX_STACK = 16_384;
 
 /**
- * What one run of a handler logs. No lease fences it: what a handler says once it has been
- * cancelled is worth having too.
+ * What one run of a handler logs. The writes need no lease, since lines logged after a cancel are
+ * worth keeping too.
  */
 export class RunLog {
   readonly logger: TaskLogger;

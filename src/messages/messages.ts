@@ -55,7 +55,10 @@ export class Messages {
     await this.#enqueue(target, recipient, await unwrapped(value, schema), key);
   }
 
-  /** What `sendAsOwner` would ask of this caller, or undefined if the tool takes no messages. */
+  /**
+   * The schema and the missing scopes for `sendAsOwner`, or undefined if the tool takes no
+   * messages.
+   */
   async takenFromOwner(id: string, { owner, scopes }: Caller): Promise<Taken | undefined> {
     const recipient = await this.#recipient({ id, owner, actor: owner });
     const schema = this.#schemaOf(recipient)?.json;

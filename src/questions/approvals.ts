@@ -31,7 +31,7 @@ export function approverOf(visitor: Visitor): Approver | undefined {
 export async function inboxOf(
   db: Database,
   visitor: Visitor,
-  given: unknown = {},
+  given: unknown,
 ): Promise<{ approvals: Approval[]; more: boolean }> {
   const { task, limit } = parseInput(filter, given, "filter");
   const approver = approverOf(visitor);

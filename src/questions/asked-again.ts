@@ -40,7 +40,7 @@ export function reasonOf(question: Question & { refused: RefusedAnswer }): strin
   return describeProblems(question, question.refused.problems);
 }
 
-/** Waits briefly for a refusal of the answer to this question. Without one, it may still come. */
+/** Waits briefly for a refusal of the answer to this question. A refusal may still come later. */
 export async function awaitRefusal(
   db: Database,
   taskId: string,

@@ -8,7 +8,7 @@ import { type Approver, isFor, isNamed } from "./store.js";
 
 export type Closed = typeof closed.$inferSelect;
 
-/** As many as a page has open. */
+/** The most questions that a page shows, open or closed. */
 export const MOST_CARDS = 100;
 
 function latest(db: Database, where: SQL | undefined): Promise<Closed[]> {

@@ -2,7 +2,7 @@
 
 /** What shows as nothing or as a space, or reorders text. Space, tab and line feed are left out. */
 export const HIDDEN = /(?![ \t\n])[\p{C}\p{Z}\p{Default_Ignorable_Code_Point}\u2800]/gu;
-/** What stands for another character. A value's own ⇥, ␣, ↵ and ⟨ are spelt out. */
+/** Matches the marks that stand for other characters. A value's own ⇥, ␣, ↵ and ⟨ are escaped. */
 export const MARKS = /(⟨U\+[0-9A-F]+⟩|[⇥␣↵]+)/u;
 export const LEGEND =
   "⇥ is a tab, ␣ a space, ↵ a line break, and ⟨U+…⟩ the character of that code.";
@@ -13,7 +13,7 @@ const SUMMARY = { value: 60, whole: 200 };
 export interface Argument {
   name: string;
   text: string;
-  /** The text is not a literal such as "9999" or 9999, but lines of their own. */
+  /** The text is shown on lines of its own, not as a literal such as "9999" or 9999. */
   isBlock: boolean;
   /** Such as "text, 800 lines". */
   size: string;
@@ -93,7 +93,7 @@ export function summaryOf(args: unknown, other?: unknown): string {
   return shown.join(", ");
 }
 
-/** Each value that holds no others, after the end of its path, such as `edits[0].text`. */
+/** Each leaf value, labelled with the end of its path, such as `edits[0].text`. */
 function leavesOf(value: unknown, path: string): string[] {
   const parts = partsOf(value);
   if (parts.length === 0) return path ? [`${path}: ${literalOf(value)}`] : [];

@@ -27,7 +27,7 @@ export function sentFor(field: Field, value: unknown): string[] {
   return values.map((value) => new Date(value).toJSON()?.slice(0, 19) ?? "");
 }
 
-/** What "Leave blank" sends: no choice's own value. */
+/** What "Leave blank" sends: a value that no choice has. */
 function blankOf({ choices }: Field): string {
   return choices?.includes("") ? `${choices.join("")}-` : "";
 }
@@ -119,8 +119,9 @@ export const FieldInput: FC<Props> = ({ field, id, name, values, problem, autofo
       {type !== "string" ? (
         <input {...shared} {...{ id, value, min, max }} type="number" step="any" />
       ) : !format ? (
-        // An input would turn pasted line breaks into spaces. Enter sends a `data-line` as it does an
-        // input. HTML drops the first line break in a textarea, so add one to protect the value's own.
+        // An input would turn pasted line breaks into spaces. With `data-line`, Enter submits the
+        // form, as in an input. HTML drops a textarea's first line break, so add one to protect the
+        // value's own.
         <textarea {...shared} id={id} rows={long ? 5 : 1} data-line={long ? undefined : ""}>
           {`\n${value}`}
         </textarea>

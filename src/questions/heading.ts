@@ -2,7 +2,8 @@ import type { Form } from "../task/question.js";
 import { spelt } from "./exact.js";
 
 const LONGEST_HEADING = 160;
-// A name in a message could use these to show its amount backwards. Prose needs the other hidden ones.
+// Bidirectional controls, with which a name in a message could make an amount read backwards. Other
+// hidden characters stay, since prose needs them.
 const REORDERING = /[\u202a-\u202e\u2066-\u2069]/g;
 
 /** A question's first line, or of a long one its first sentence or words, and the rest. */

@@ -95,7 +95,7 @@ export async function listQuestions(
   return rows.map(withForm);
 }
 
-/** Those of these tasks that the person owns, or had a part in starting. */
+/** Which of these tasks the person owns, or had a part in starting. */
 export async function startedBy(db: Database, person: string, ids: string[]): Promise<string[]> {
   const rows = await db.run(
     build

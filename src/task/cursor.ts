@@ -2,9 +2,9 @@ import { LedgerError } from "../errors.js";
 import { isTaskId } from "./id.js";
 import type { Page } from "./task.js";
 
-// Ids are ordered by time, so the last id of a page is the whole keyset.
+// Ids are ordered by time, so a cursor needs only the last id of a page.
 
-/** The id that the page must stay below. Lists run from the newest task to the oldest. */
+/** The page holds only ids below this one. Lists run from the newest task to the oldest. */
 export function decodeCursor(cursor: string | undefined): string {
   if (cursor === undefined) return "ffffffff-ffff-ffff-ffff-ffffffffffff";
   const id = Buffer.from(cursor, "base64url").toString();

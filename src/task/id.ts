@@ -10,7 +10,7 @@ export function generateTaskId(): string {
   return `${time.slice(0, 8)}-${time.slice(8)}-7${randomUUID().slice(15)}`;
 }
 
-/** Anything else names no task, and must not reach a uuid parameter. */
+/** Check this before binding an id, since a malformed one makes a uuid parameter throw. */
 export function isTaskId(id: string): boolean {
   return WHOLE_ID.test(id);
 }

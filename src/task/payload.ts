@@ -7,7 +7,9 @@ export function nestsDeeperThan(value: unknown, levels: number): boolean {
   return levels === 0 || Object.values(value).some((item) => nestsDeeperThan(item, levels - 1));
 }
 
-/** Before a handler gets a payload, since one that was written in SQL may have any number. */
+/**
+ * Checks a payload before a handler gets it, since SQL can store numbers that JavaScript rounds.
+ */
 export function checkStoredNumbers(json: string, name: string): void {
   const problem = findInexact(json, name);
   if (problem) throw new NonRetryableError(problem);

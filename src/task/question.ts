@@ -46,7 +46,7 @@ export interface Pages {
   pageOf?(taskId: string): string;
 }
 
-/** Makes a path of ours whole. A worker may not know where people reach the server. */
+/** Turns one of our paths into a full URL. A worker may not know the server's public address. */
 export function linkIn(link: string, { pageOf }: Pages): string {
   return link.startsWith("/") && pageOf ? new URL(`..${link}`, pageOf("id")).href : link;
 }

@@ -133,7 +133,7 @@ function submitterOf(db: Database, withCalls: boolean): Submit {
       const encoded = encode(submission);
       const task = await insert(encoded);
       if (task) return { task, created: true };
-      // The tool is unique. If this batch would have to wait, each of its starts goes alone.
+      // The tool is unique. If this batch would have to wait, each submission is sent on its own.
       submitted = await joinOrInsert(encoded);
     }
     submitted ??= await submitOne(db, submission);

@@ -1,5 +1,4 @@
--- A missing deadline alone does not tell: a task inserted by hand has none either, and a worker
--- runs it.
+-- A missing deadline is not enough: a task inserted by hand has none either, and a worker runs it.
 create or replace function taskledger._is_adapter_row(task taskledger.tasks) returns boolean
 language sql immutable as $$
   select task.deadline_at is null and task.created_by is not null and task.attempt = 0

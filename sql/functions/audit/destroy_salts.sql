@@ -4,7 +4,8 @@ declare
   found_in record;
   stored bytea;
 begin
-  -- Neighbours share a search for their seals. One for each key was most of the time of a prune.
+  -- Nearby keys share one search for their seals, since a search for each key would dominate a
+  -- prune.
   for found_in in
     select s.position, array_agg(key) as keys
     from (

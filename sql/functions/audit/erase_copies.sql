@@ -46,7 +46,7 @@ begin
   where id = any (holders)
     and (id = any (rewritten) or taskledger._quotes(concat_ws(' ', status_message, last_error), phrases));
   perform set_config('taskledger.erasing', '', true);
-  -- Other children's questions may have stood in the same message. A worker shows them again.
+  -- The erased status message may have held other children's questions. A worker shows them again.
   insert into taskledger.follow_ups (task_id)
   select id from taskledger.tasks where id = any (holders) and asked_at is not null;
 

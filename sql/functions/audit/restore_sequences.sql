@@ -7,7 +7,8 @@ declare
   used bigint;
   serial record;
 begin
-  -- There, reading the last event would conflict with every other transaction that writes one.
+  -- Under serializable, reading the last event would conflict with every transaction that writes
+  -- one.
   if current_setting('transaction_isolation') = 'serializable'
     and (select is_called from taskledger.task_events_id_seq)
   then
@@ -20,7 +21,7 @@ begin
 
   -- Two sessions at once could each set a sequence back behind what the other has drawn.
   perform pg_advisory_xact_lock(hashtextextended('taskledger sequences', 0));
-  -- The events' own comes last, since other sessions go ahead as soon as it is right.
+  -- The sequence of task_events is set last, since other sessions go ahead as soon as it is right.
   for serial in
     select attrelid::regclass as relation, attname,
       pg_get_serial_sequence(attrelid::regclass::text, attname) as sequence

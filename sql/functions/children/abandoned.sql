@@ -30,8 +30,8 @@ $$;
 comment on function taskledger._cancel_abandoned is
   'Internal: cancels children that nobody waits for. The caller holds their rows.';
 
--- A transaction does a bounded part of it, so that a cancel returns soon at any size. A statement
--- costs about as much as ten rows.
+-- A transaction cancels a bounded number of children, so that a cancel returns soon for any size of
+-- tree. A statement costs about as much as ten rows.
 create or replace function taskledger._cancels_left(spend integer default null) returns integer
 language plpgsql as $$
 declare

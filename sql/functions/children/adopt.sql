@@ -25,7 +25,7 @@ begin
   update taskledger.task_steps s set root_id = root
   where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
 
-  -- The new ancestors of a diverged task lose time to it only from now on.
+  -- The new ancestors of a diverged task get back only the time that it stays diverged from now on.
   update taskledger.divergences d
   set root_id = root, (held_ids, deadlines) = (
     select d.held_ids || array_agg(w.id), d.deadlines || array_agg(w.deadline_at - (now() - d.since))

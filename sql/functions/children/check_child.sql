@@ -19,7 +19,8 @@ begin
     if refusal is not null then
       raise exception '%', refusal using errcode = 'TL400';
     end if;
-    -- The update locks the row, so that it is not settled before this child can be seen.
+    -- The update locks the row, so that _settle_awaited_tools skips it until this child is
+    -- committed.
     insert into taskledger.awaited_tools values (tool)
     on conflict on constraint awaited_tools_pkey do update set name = excluded.name;
   elsif missing is not null then

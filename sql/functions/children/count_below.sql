@@ -20,7 +20,7 @@ language sql stable set jit = off set enable_seqscan = off as $$
     ) as next
     where level.ids is not null and level.seen <= at_most
   ),
-  -- A kept child's parent_id leads out of this tree.
+  -- A kept child's parent_id names an earlier task, so map it to the resumed task that kept it.
   keeper (by_child) as materialized (
     select jsonb_object_agg(k.child, k.parent) from level, unnest(kept, keepers) as k (child, parent)
   ),

@@ -1,4 +1,4 @@
--- A failure's outcome is copied too, but it stands only if the entry of its call was.
+-- A resume copies failed outcomes too, but they count only if it also copied the call's entry.
 create or replace function taskledger._kept_children(resumed_id uuid)
 returns table (id uuid, name text, index integer)
 language sql stable as $$

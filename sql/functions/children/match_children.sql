@@ -11,7 +11,7 @@ begin
     from unnest(arguments) with ordinality as a (given, n)
   ),
   child as (
-    -- Of a child that release 0.2.0 had removed, only the index is known.
+    -- An outcome from release 0.2.0 may have no hash, and is then matched by its index.
     select o.index as place, coalesce(o.call_hash, case
         when count(*) over () = cardinality(arguments) then same.hash end) as hash,
       o.failure is not null as failed

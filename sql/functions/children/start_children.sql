@@ -41,7 +41,7 @@ begin
   -- An operator has let the task proceed with another call under this name.
   delete from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (id, 'children', name);
   if parent.has_children then
-    -- That, or a ctx.race, may have left earlier children of this name. They are ended first.
+    -- A proceed or a ctx.race may have left earlier children of this name. Cancel them first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
     has_earlier := awaited and exists (
@@ -64,7 +64,7 @@ begin
     from unnest(failed, successors, finished) as s (index, task, is_finished)
     where not s.is_finished having count(*) > 0;
   else
-    -- In a full tree every parent would otherwise make its children, and queue for the tree's row.
+    -- Check early, or in a full tree every parent would create its children before being refused.
     perform taskledger._check_tree(tree.task_id, name, tree.size + total, max_tree_size)
     from taskledger.trees tree where tree.task_id = parent.tree_id;
   end if;

@@ -1,6 +1,6 @@
--- A failed child may have been resumed or retried by itself. Of all that stem from it, one that
--- succeeded counts, then one that is unfinished, and then the newest. `task` is null if the one
--- that would count has been removed.
+-- A failed child may have been resumed or retried on its own. Of the tasks that stem from it, this
+-- prefers one that succeeded, then one that is unfinished, then the newest. `task` is null if that
+-- one has been removed.
 create or replace function taskledger._successors(id uuid, name text)
 returns table (index integer, task uuid, finished boolean, succeeded boolean)
 language sql stable set jit = off set enable_seqscan = off as $$

@@ -1,5 +1,5 @@
--- A question's row has the status from before it was asked. A task that no worker runs has no such
--- row, and only changes its status.
+-- An "asked" event has the status from before the question. A task that no worker runs has no such
+-- event, only a change of status.
 create or replace function taskledger._events(ids bigint[]) returns json
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin

@@ -15,7 +15,7 @@ from taskledger.hooks h
 left join lateral (
   select t.status, t.is_error, t.status_message from taskledger.tasks t where t.id = h.last_task_id
 ) as last on true
--- Any other has been taken out of the code.
+-- A hook that a reload dropped, or that nobody has renewed for a week, is no longer in the code.
 where h.alive_until >= now() - interval '7 days';
 
 comment on view taskledger.hook_overview is 'One readable row for each hook.';

@@ -1,4 +1,4 @@
--- A task in the line may have been removed, and its first event pruned or erased. Either one will do.
+-- Reads each task's row or its first event, since either one may have been removed.
 create or replace function taskledger._stems_from_hook(id uuid) returns boolean
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
@@ -24,7 +24,8 @@ end $$;
 comment on function taskledger._stems_from_hook is
   'Internal: whether a hook started this task, or one whose child, retry, undo or alert it is.';
 
--- A handler may leave a submit unawaited. What calls much later is a connection that it has opened.
+-- A handler may leave a submit unawaited, so one counts for a minute after its task ends. A later
+-- one comes from something that the handler left running, such as a connection.
 create or replace function taskledger._works_for_hook(id uuid) returns boolean
 language plpgsql stable as $$
 begin
@@ -61,7 +62,7 @@ begin
   select json_agg(json_build_object(
     'tool', hook.tool, 'owner', hook.owner, 'scopes', hook.scopes, 'actor', 'hook:' || hook.name,
     'hookFor', e."taskId", 'arguments', s.arguments,
-    -- With no keys, the start of a unique tool joins no other.
+    -- With empty keys, a unique tool gets a new task and joins no existing one.
     'keys', '[]'::json) order by s.id)
   into requests
   from json_to_recordset(starts) as s (id bigint, arguments text)

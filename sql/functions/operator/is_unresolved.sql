@@ -38,7 +38,7 @@ end $$;
 comment on function taskledger._was_run_again is
   'Internal: whether a task has been retried or resumed, by itself or with an ancestor that waited for it.';
 
--- A failed undo is in _stuck_undos, for longer than an hour.
+-- Failed undos are left out, since _stuck_undos lists them with no limit of an hour.
 create or replace function taskledger._is_unresolved(t taskledger.tasks) returns boolean
 language sql stable
 return (t.status = 'failed' or t.is_error) and t.undo_of is null and not taskledger._is_refused(t)

@@ -1,5 +1,5 @@
 -- A dead worker loses a task when its lease lapses, or when someone else ends the task first. That
--- event is not the worker's, so the claim before it tells whose lease it was.
+-- event does not name the worker, so the worker is read from the claim before it.
 create or replace function taskledger.left_behind()
 returns table (worker text, task_id uuid, tool text, fate text)
 language sql stable rows 100 set enable_seqscan = off set jit = off as $$

@@ -1,4 +1,4 @@
--- A subquery in its place would be costed for every event, and set off a slow JIT compilation.
+-- A function, since a subquery would be costed for every event, and set off a slow JIT compilation.
 create or replace function taskledger._ended_in_error(task_id uuid) returns boolean
 language sql stable
 return (select t.is_error from taskledger.tasks t where t.id = task_id);

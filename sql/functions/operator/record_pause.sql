@@ -14,7 +14,7 @@ end $$;
 comment on function taskledger._record_pause is
   'Internal: writes the event of a tool that is paused or unpaused.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_pause from public;
 
 create or replace trigger record_pause after insert or update of paused or delete on taskledger.tools

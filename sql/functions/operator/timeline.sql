@@ -42,8 +42,9 @@ $$;
 comment on function taskledger._time_spent is
   'Internal: when a task was queued, running, waiting and backing off, by its history.';
 
--- Up to `at_most` steps, waits and children get a row each. Of more, a third as many do: those that
--- failed, are unfinished or took longest. Those between them are joined, so the rows stay as few.
+-- With up to `at_most` steps, waits and children, each gets a row. With more, only `at_most` / 3
+-- do: those that failed, are unfinished or took longest. The rest are merged into rows between
+-- them.
 create or replace function taskledger._timeline(id uuid, at_most integer)
 returns table (
   kind text, name text, last_name text, child_id uuid, count integer, failed integer, state text, bars json
@@ -63,7 +64,8 @@ language sql stable set jit = off set enable_seqscan = off as $$
   ),
   try (name, state, since, until) as materialized (
     select name, case kind when 'step' then 'done' else 'failed' end,
-      -- A transaction began at settled_at. For a step of 0.1.0 that is only when its write began.
+      -- A ctx.transaction began at settled_at. For a step from 0.1.0, settled_at is only when its
+      -- write began, so a gap under 100 ms is ignored.
       coalesce(started_at, case when kind = 'step' and settled_at < created_at - interval '100 ms'
         then settled_at end, created_at), created_at
     from entry where kind in ('step', 'failure')

@@ -1,4 +1,5 @@
--- A worker that cannot write cannot report that either, so its silence has to tell.
+-- A worker that cannot write cannot report that either, so the note for dead workers names both
+-- causes.
 create or replace function taskledger._why_unserved(tool text) returns text
 language plpgsql stable as $$
 begin

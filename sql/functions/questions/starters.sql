@@ -55,7 +55,7 @@ return (
 comment on function taskledger._has_started is
   'Internal: whether this person is a task''s owner or one of its starters, and so cannot approve it.';
 
--- Whoever replaces a schedule may keep what an earlier author chose, so the names add up.
+-- Whoever replaces a schedule may keep what an earlier author chose, so earlier names are kept too.
 create or replace function taskledger._note_schedule_author() returns trigger
 language plpgsql as $$
 begin

@@ -1,6 +1,6 @@
--- A worker has been away if it was silent for half a lease, or says that it cannot renew its leases.
--- Other workers may have been away too, and a silent connection takes seconds to replace. So for the
--- next two thirds of a lease it is not steady.
+-- A worker has had an outage if it was silent for half a lease, or says that it cannot renew its
+-- leases. Other workers may have had one too, and a dead connection takes seconds to replace. So
+-- for the next two thirds of a lease it is not steady: see _lapse_counts.
 create or replace function taskledger._announce_worker(
   worker_id text, tool_names text[], slots integer, lease integer, cannot_renew boolean, claim_failure text
 ) returns void

@@ -39,8 +39,8 @@ begin
     exit when not blocked;
   end loop;
 
-  -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
-  -- claim would give it the suspect's neighbours without the suspect.
+  -- A suspect is claimed first, and alone. This check comes last, or a sweep that commits during
+  -- the claim could hand over the other tasks of the dead worker without the suspect.
   if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
     select * into instead, instead_ready from taskledger._pick_from_suspects(tool_names);
   end if;

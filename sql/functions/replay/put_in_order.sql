@@ -1,5 +1,5 @@
--- A message is taken only when nothing settled before it, and then alone: what comes first may
--- decide a race, and a receive that loses one must take nothing.
+-- A message is taken only if no other wait settled before it, and only one at a time. The first
+-- outcome may decide a race, and a receive that loses must not consume a message.
 create or replace function taskledger._put_in_order(
   id uuid, kinds text[], names text[], next_seq integer
 ) returns void

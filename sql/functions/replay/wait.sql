@@ -39,7 +39,7 @@ begin
     perform taskledger._open_waits(id, opened);
   end if;
 
-  -- If some have a place already, the reply to an earlier call was lost.
+  -- If some have a seq already, the reply to an earlier call was lost.
   if (
     select bool_or(w.state <> 'waiting' or w.kind = 'message') and bool_or(w.seq >= next_seq) is not true
     from taskledger._waits(id, kinds, names) w

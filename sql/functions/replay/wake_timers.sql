@@ -15,7 +15,7 @@ begin
   any_queued := cardinality(parents) > 0;
   has_backlog := taskledger._cancels_left() = 0;
   if has_backlog then
-    -- Those that run go before their turn, so that their handlers stop.
+    -- Cancel running tasks ahead of the backlog, so that their handlers stop.
     perform taskledger._cancel_abandoned(array(
       select t.id from taskledger.tasks t
       where t.worker is not null and t.root_id is not null
@@ -58,7 +58,7 @@ begin
   end if;
   any_queued := any_queued or cardinality(woken) > 0;
   next_ms := case when has_backlog then 0 else next_ms end;
-  -- In order, so that it has an index to use.
+  -- The ORDER BY makes the planner use the index.
   any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 

@@ -1,5 +1,5 @@
--- The arrays hold one entry each, with its lease. Returns the places of those stored. An entry
--- comes again when a reply is lost, and then a step keeps its first value.
+-- Each array position is one entry, with its lease. Returns the positions that were stored. An
+-- entry is sent again when a reply is lost, and then a step keeps its first value.
 create or replace function taskledger._write_journals(
   worker_id text, ids uuid[], tokens integer[], kinds text[], names text[], seqs integer[],
   contents text[], failures text[]
@@ -34,7 +34,8 @@ begin
       case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
-    -- After an outage a worker stores a value without its place, though its first write may have come.
+    -- After an outage a worker resends a value with no seq, though its first write may have
+    -- committed.
     set seq = case s.kind when 'step' then coalesce(excluded.seq, s.seq) else excluded.seq end,
       state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),

@@ -1,5 +1,6 @@
--- `resumed` is false from the first plain retry back. A parent that runs its call again has a new
--- child, so the same call of the parent's earlier starts counts too, and so on up the tree.
+-- Going back through earlier tasks, `resumed` turns false at the first plain retry. A parent that
+-- runs its call again gets a new child, so the same call in the parent's earlier tasks counts too,
+-- and so on up the tree.
 create or replace function taskledger._earlier_starts_of(task taskledger.tasks)
 returns table (id uuid, resumed boolean)
 language plpgsql stable set enable_seqscan = off set jit = off as $$

@@ -14,7 +14,7 @@ end $$;
 comment on function taskledger._record_rules is
   'Internal: writes the event of a new version of the rules, and keeps the earlier ones as they are.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_rules from public;
 
 create or replace trigger record_rules after insert or update or delete on taskledger.rule_versions

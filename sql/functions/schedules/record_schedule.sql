@@ -30,7 +30,7 @@ end $$;
 comment on function taskledger._record_schedule is
   'Internal: writes the events of a schedule.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_schedule from public;
 
 create or replace trigger record_schedule after insert or update or delete on taskledger.schedules

@@ -1,4 +1,4 @@
--- Until then a retired schedule keeps its pause and its missed time, for a process that comes back.
+-- For a week a retired schedule keeps its pause and its missed run, in case a process comes back.
 create or replace function taskledger._remove_retired_schedules() returns void
 language plpgsql as $$
 begin

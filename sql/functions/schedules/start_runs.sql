@@ -23,7 +23,7 @@ begin
   select coalesce(array_agg(name), '{}'), array_agg(id) into started, ids from made;
   return query select unnest(ids);
 
-  -- The runs of unique tools are left.
+  -- _insert_tasks has left out the runs of unique tools, which may join a task.
   for run in
     select s.name, due.at, taskledger._run_request(s, due.at) as request
     from unnest(names, times) as due (name, at) join taskledger.schedules s using (name)

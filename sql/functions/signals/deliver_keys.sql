@@ -11,7 +11,7 @@ declare
   due record;
 begin
   woken := '{}';
-  -- Two lines, so that a flood of keys that nobody waits for holds up no task.
+  -- Two queues, so that a flood of keys that nobody waits for holds up no task.
   with taken as (
     delete from taskledger.key_checks where ctid = any (array(
       select c.ctid from (values (true), (false)) as line (awaited)

@@ -1,6 +1,7 @@
--- A URL is taken to be given out by the step that asked for it, or else by the next step, child or
--- question. If a resume runs that one anew, it gets a new URL, which the earlier job cannot answer.
--- Otherwise nobody will call a second time, so the URL keeps what was posted to it.
+-- A URL is assumed to be sent out by the step that asked for it, or else by the next step, child or
+-- question. If a resume runs that call again, it gets a new URL, which the earlier job cannot
+-- answer. Otherwise nobody will post a second time, so the URL moves over with what was posted to
+-- it.
 create or replace function taskledger._move_callbacks(from_id uuid, to_id uuid, dropped text[])
 returns void
 language plpgsql set enable_seqscan = off set jit = off as $$

@@ -1,5 +1,5 @@
--- A task ends by many paths, a bare UPDATE among them, so what must follow hangs here. Nothing in
--- it waits for a lock: a row that cannot be had is left in follow_ups.
+-- A task can end in many ways, even by a bare UPDATE, so a trigger does what must follow. It never
+-- waits for a lock: work on a locked row is left in follow_ups.
 create or replace function taskledger._after_end() returns trigger
 language plpgsql set enable_nestloop = off set jit = off as $$
 declare

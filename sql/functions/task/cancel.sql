@@ -3,7 +3,7 @@ language plpgsql as $$
 declare
   task taskledger.tasks := taskledger._lock_task(id);
 begin
-  -- Whoever cancels all that is running does not mean to keep a customer's money.
+  -- Cancelling everything that runs must not stop an undo, which may be a customer's refund.
   if task.undo_of is not null and task.finished_at is null then
     raise exception 'Task % undoes the task %, and cannot be cancelled. To give it up, an operator can fail it.',
       id, task.undo_of using errcode = 'TL409';

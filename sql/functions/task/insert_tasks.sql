@@ -42,7 +42,7 @@ begin
     case when parent.id is not null then coalesce(parent.depth, 0) + 1 end,
     coalesce(r."alertFor", parent.alert_for), r.schedule, r."scheduledAt", r.traceparent,
     r.keys[1], r.keys[2],
-    -- A deadline that the parent's has shortened stands, as that one does.
+    -- A deadline that was cut to the parent's fixed deadline is fixed too.
     case when tool.deadline_ms is null and (r.step is null or parent.deadline_credit is not null
         or parent.deadline_at > now() + taskledger._ms(policy.deadline_ms))
       then -taskledger._time_paused(tool.paused_seconds, tool.paused_at) end,

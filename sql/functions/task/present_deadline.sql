@@ -17,12 +17,13 @@ begin
     + coalesce(date_part('epoch', now() - stopped_at), 0));
 
   if stopped_at is not null or tool.paused then
-    -- Or one that had little time left would be moved again every second.
+    -- At least a day, or a deadline with little time left would be moved again every second.
     return greatest(deadline, now() + interval '24 hours');
   elsif t.waiting_for in ('retry_after', 'backoff')
     and t.wake_at > greatest(deadline, t.updated_at + interval '24 hours')
   then
-    -- Only a long one, since the deadline is what ends a loop of RetryAfterError.
+    -- Only a long wait moves the deadline, since the deadline is what ends a loop of
+    -- RetryAfterError.
     return deadline + make_interval(secs => date_part('epoch', t.wake_at - t.updated_at));
   end if;
   return deadline;

@@ -1,4 +1,4 @@
--- `_retry` refuses by this, and the console offers only what it allows.
+-- `_retry` raises this refusal, and the console offers only what it allows.
 create or replace function taskledger._retry_refusal(id uuid, resume boolean, from_a_step boolean)
 returns text
 language plpgsql stable as $$

@@ -1,4 +1,4 @@
--- Spelled as its index is.
+-- The condition is spelled as in the index tasks_open_undos, so that the planner uses it.
 create or replace function taskledger._is_open_undo(t taskledger.tasks) returns boolean
 language sql stable
 return t.undo_of is not null and t.status <> 'completed' and t.undo_closed is null;

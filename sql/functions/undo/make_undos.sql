@@ -1,5 +1,5 @@
--- An undo has its task's tool, so that it goes to a worker which has the handler. It is made
--- waiting, and has no deadline that it could meet: its steps' own tries bound it.
+-- An undo has its task's tool, so that it goes to a worker which has the handler. It starts out
+-- waiting, and its deadline is ten years off, since its steps' own retry limits bound it.
 create or replace function taskledger._make_undos(ids uuid[], retry_of uuid default null)
 returns uuid[]
 language plpgsql as $$

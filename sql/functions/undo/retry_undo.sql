@@ -1,4 +1,4 @@
--- Never a task that runs the handler. The new undo keeps what the earlier one had undone.
+-- The retry of an undo is another undo, which keeps what the earlier one had undone.
 create or replace function taskledger._retry_undo(undo taskledger.tasks, from_step text) returns uuid
 language plpgsql as $$
 declare

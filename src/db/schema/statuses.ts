@@ -1,4 +1,4 @@
-// Apart from the table, so that the CLI can use these without loading Drizzle.
+// Kept apart from the table, so that the CLI can use these without loading Drizzle.
 
 export const TASK_STATUSES = [
   "working",

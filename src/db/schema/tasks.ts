@@ -105,9 +105,9 @@ export const tasks = taskledger.table(
     index("tasks_held").on(task.heldFor).where(sql`held_for is not null and finished_at is null`),
     index("tasks_suspects").on(task.queuedAt).where(sql`queued_at is not null and suspect`),
     index("tasks_timers").on(task.wakeAt).where(sql`wake_at is not null`),
-    // The token puts each claim's entries after the last claim's, and not among its dead ones.
+    // With the token, a claim's index entries go after the last claim's, not among dead entries.
     index("tasks_running").on(task.tool, task.leaseToken).where(sql`worker is not null`),
-    // With tasks_running, every unfinished task. A claim writes to only one of the two.
+    // This and tasks_running cover every unfinished task. A claim writes to only one of the two.
     index("tasks_pending")
       .on(task.owner, task.deadlineAt)
       .where(sql`finished_at is null and worker is null`),

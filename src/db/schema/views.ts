@@ -1,5 +1,5 @@
 // The columns that the code reads from each view. The views are defined in sql/functions/, so
-// index.ts keeps them from drizzle-kit.
+// index.ts leaves them out, and drizzle-kit does not see them.
 import type { ElicitRequestFormParams } from "@modelcontextprotocol/sdk/types.js";
 import {
   bigint,

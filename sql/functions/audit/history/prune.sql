@@ -1,5 +1,5 @@
--- `audit verify` holds each "pruned" event to this rule, so that a forged one cannot pick and
--- choose: of the events up to `through`, all that are old enough go, and no others.
+-- Of the events up to `through`, all that are old enough are removed, and no others. `audit verify`
+-- checks each "pruned" event against this rule, so a forged one cannot hide selective deletions.
 create or replace function taskledger.prune(before timestamptz, batch_size integer default 10000)
 returns integer
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$

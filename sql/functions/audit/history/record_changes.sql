@@ -51,7 +51,7 @@ end $$;
 comment on function taskledger._record_changes is
   'Internal: writes the events of changes in state.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_changes from public;
 
 create or replace trigger record_changes after update on taskledger.tasks

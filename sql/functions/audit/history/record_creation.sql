@@ -20,7 +20,7 @@ end $$;
 comment on function taskledger._record_creation is
   'Internal: writes the events of new tasks.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_creation from public;
 
 create or replace trigger record_creation after insert on taskledger.tasks

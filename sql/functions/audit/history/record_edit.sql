@@ -30,7 +30,7 @@ end $$;
 comment on function taskledger._record_edit is
   'Internal: writes the event of a change made by hand.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_edit from public;
 
 create or replace trigger record_edit

@@ -20,5 +20,5 @@ create or replace trigger record_unreceived after update on taskledger.task_mess
 for each row when (new.unreceived and not old.unreceived)
 execute function taskledger._record_message();
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_message from public;

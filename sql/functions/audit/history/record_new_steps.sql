@@ -28,5 +28,5 @@ create or replace trigger record_new_steps after insert on taskledger.task_steps
 referencing new table as new_rows
 execute function taskledger._record_new_steps();
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_new_steps from public;

@@ -9,7 +9,7 @@ end $$;
 comment on function taskledger._record_removal is
   'Internal: writes the events of removed tasks.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_removal from public;
 
 create or replace trigger record_removal after delete on taskledger.tasks

@@ -14,7 +14,7 @@ end $$;
 comment on function taskledger._record_retention is
   'Internal: writes the event of a change to the retention period.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_retention from public;
 
 create or replace trigger record_retention

@@ -39,5 +39,5 @@ comment on function taskledger._record_step is
 create or replace trigger record_step after update or delete on taskledger.task_steps
 for each row execute function taskledger._record_step();
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_step from public;

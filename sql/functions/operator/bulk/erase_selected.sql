@@ -1,5 +1,5 @@
--- The nil id keeps a task's place, so that the change reports it. A locked batch is being changed,
--- which empties it, and waiting for it could deadlock.
+-- An erased id becomes the nil id, so that the bulk change still reports the task. A locked batch
+-- is skipped: it is being changed, which empties it, and waiting could deadlock.
 create or replace function taskledger._erase_selected(ids uuid[]) returns void
 language sql set jit = off as $$
   update taskledger.selection_batches b

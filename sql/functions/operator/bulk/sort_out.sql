@@ -1,4 +1,4 @@
--- The count and the change both ask here, so they go by the same rules.
+-- The preview's count and the change itself both call this, so they follow the same rules.
 create or replace function taskledger._sort_out(ids uuid[], action text, any_status boolean)
 returns table (id uuid, outcome text, reason text, above uuid[])
 language sql stable set jit = off set enable_seqscan = off as $$

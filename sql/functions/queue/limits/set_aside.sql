@@ -1,6 +1,6 @@
 -- A claim reads past each lane that a rate holds back, so thousands of them would slow every claim.
--- Their tasks leave the queue's index until the rate is about to have room. That costs two writes for
--- each task and turn, so they stay if more of them share a bucket than there are seconds to wait.
+-- Their tasks leave the queue's index until the rate is about to have room. That costs two writes
+-- for each task each time, so it is skipped if a bucket has more tasks than seconds to wait.
 create or replace function taskledger._set_aside(tool text, limits jsonb, lanes jsonb) returns void
 language plpgsql as $$
 declare
@@ -34,7 +34,7 @@ begin
     return;
   end if;
 
-  -- They come back early, or a lane that stayed in the index would take their turn.
+  -- Release them early, or a lane that stayed in the index would take their turn.
   with due as (
     update taskledger.rate_buckets b set release_at = least(b.release_at, l.until - interval '500 ms')
     from (

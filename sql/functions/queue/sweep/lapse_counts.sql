@@ -1,10 +1,12 @@
--- A lapse says that its worker has died only if the worker could have renewed. After an outage all
--- leases have lapsed. So it takes a witness: a worker that is in touch with the database, and has
--- been for long enough for the others to come back. With no such worker, nobody could take a task over.
+-- A lapsed lease shows that its worker has died only if the worker could have renewed it, and after
+-- an outage all leases have lapsed. So a lapse counts only if some worker has been connected for
+-- long enough for the others to reconnect. With no such worker, nobody could take the task over
+-- anyway.
 create or replace function taskledger._lapse_counts(worker_id text) returns boolean
 language plpgsql stable as $$
 begin
-  -- A worker that has just started is a witness at once, and knows nothing of a restart before it.
+  -- A worker that has just started is steady at once, and does not know if Postgres has just
+  -- restarted.
   return pg_postmaster_start_time() < now() - interval '2 s'
     and exists (
       select from taskledger.workers w

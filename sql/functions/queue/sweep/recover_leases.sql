@@ -24,7 +24,8 @@ begin
     for id, tool, attempt in
       select t.id, t.tool, t.attempt from taskledger.tasks t
       where t.worker is not null and (t.worker = holder.worker) is true and t.lease_until < now()
-      -- One task left over for the next batch would seem to have been alone.
+      -- Never leave just one task for the next batch: it would seem to have been alone on its
+      -- worker.
       limit batch_size + (holder.held = batch_size + 1)::integer
       for no key update skip locked
     loop

@@ -20,8 +20,8 @@ begin
       where own.id = held.id and own.finished_at is null and own.deadline_at < held.deadline
       for no key update skip locked
     ) || array(
-      -- The items that waited for their turn behind it. They can be many, so when several of their
-      -- map diverged together, only the first moves them.
+      -- The map's items that waited for their turn behind it. They can be many, so when several
+      -- children of one map diverged together, only the first moves their deadlines.
       select c.id from taskledger.tasks c
       where (c.parent_id, c.parent_step) = (held.parent_id, held.parent_step)
         and c.waiting_for = 'turn' and c.deadline_at < held.deadline - lost / 2

@@ -11,7 +11,7 @@ begin
   end if;
   update taskledger.task_steps s set optional = true
   where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
-    -- A task that strayed has passed over nothing.
+    -- If the handler went on while parked (`strayed`), no entry was skipped.
     and not (select d.strayed from taskledger.divergences d where d.task_id = id);
   -- An undo goes on without the functions that it cannot find, and reports them.
   update taskledger.task_steps s set optional = true from taskledger.tasks t

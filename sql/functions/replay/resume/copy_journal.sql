@@ -1,4 +1,4 @@
--- Left out are the failures that nothing followed, and with `from_step`, all from that call on.
+-- Leaves out the failures that no call followed, and with `from_step`, that call and all after it.
 create or replace function taskledger._copy_journal(from_id uuid, to_id uuid, from_step text default null)
 returns void
 language plpgsql as $$

@@ -1,5 +1,6 @@
--- A call that was under way beside it does not depend on it, and is kept if it succeeded. If it
--- failed it is listed, but not as `afresh`, so that it goes on as in any resume.
+-- A call that ran at the same time as `from_step` does not depend on it, and is kept if it
+-- succeeded. If it failed, it is listed with `afresh` false, so that it is handled as in any
+-- resume.
 create or replace function taskledger._entries_from(id uuid, from_step text)
 returns table (kind text, name text, afresh boolean)
 language plpgsql stable as $$
@@ -29,7 +30,8 @@ begin
       when s.name = target.name and s.kind not in ('patch', 'late') then true
       when s.seq is not null then s.seq >= cut and coalesce(s.call_seq, s.seq) > cut
       when s.call_seq < 2147483647 then s.call_seq > cut
-      -- Only their times place early signals, and steps that earlier releases stored with no place.
+      -- Early signals, and steps that earlier releases stored with no seq, can only be ordered by
+      -- time.
       when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
       else s.created_at > target.created_at
     end

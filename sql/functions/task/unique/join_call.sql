@@ -1,5 +1,5 @@
--- Leaves out the calls that this process has only just opened. They are open beside the new one,
--- so a burst of equal calls need not wait to find that out.
+-- Leaves out the calls that this process has only just opened. They are known to be still open, so
+-- a burst of equal calls need not wait to find that out.
 create or replace function taskledger._earlier_calls(key text, holder uuid)
 returns setof taskledger.plain_calls
 language sql stable as $$
@@ -61,7 +61,7 @@ begin
   limit 1
   for key share of t;
   if found then
-    -- The row is this call's now, so that an equal call beside it stays apart.
+    -- This call takes the row over, so that a concurrent equal call does not join the same task.
     update taskledger.plain_calls c
     set holder = holder, request = request, opened_at = now(), asked_at = null, ended_at = null,
       joined_at = clock_timestamp()

@@ -29,7 +29,8 @@ begin
     taskledger._key_with_defaults(path, r.arguments, defaults),
     sent_key);
 
-  -- An older snapshot may show a task that has finished since. There, only the index can tell.
+  -- Above read committed, the snapshot may show a task that has since finished. Only the index can
+  -- tell.
   if current_setting('transaction_isolation') = 'read committed' then
     task := taskledger._equal_task(r.owner, r.tool, sent_key, unique_key);
   end if;

@@ -10,7 +10,7 @@ end $$;
 comment on function taskledger._record_join is
   'Internal: writes the event of a start that joins a task.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_join from public;
 
 create or replace trigger record_join after insert on taskledger.task_joins
