@@ -1,6 +1,7 @@
 import { setTimeout as delay } from "node:timers/promises";
 import { isOutage } from "../errors.js";
 
+const FIRST_PAUSE_MS = 5;
 const LONGEST_PAUSE_MS = 200;
 
 /**
@@ -10,9 +11,8 @@ const LONGEST_PAUSE_MS = 200;
 export async function persist<Value>(
   send: () => Promise<Value | undefined> | Value | undefined,
   worthTrying: () => boolean,
-  firstPauseMs = 5,
 ): Promise<Value | undefined> {
-  for (let pauseMs = firstPauseMs; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
+  for (let pauseMs = FIRST_PAUSE_MS; ; pauseMs = Math.min(pauseMs * 2, LONGEST_PAUSE_MS)) {
     try {
       const value = await send();
       if (value !== undefined) return value;
