@@ -6,8 +6,12 @@ import { advertised } from "./scopes.js";
 
 export const METADATA_PATH = "/.well-known/oauth-protected-resource";
 
-const OWN_ROUTE =
-  /\/(mcp\/?|metrics|files\/[\da-f-]{36}\/.*|api\/(tasks.*|approvals|signals)|\.well-known\/.*)$/;
+// The first that matches counts, since a host's prefix may look like a route, as /api/tasks does.
+const OWN_ROUTES = [
+  /\/(files\/[\da-f-]{36}|\.well-known)\/.*$/,
+  /\/(mcp\/?|metrics)$/,
+  /\/api\/(?!(.*\/)?api\/).*$/,
+];
 
 export function bearerToken(authorization: string | undefined): string | undefined {
   return authorization && /^Bearer +(\S+)$/i.exec(authorization)?.[1];
@@ -48,7 +52,8 @@ export class Challenge extends LedgerError {
 export function baseUrl(request: Request, settings: Settings): string {
   // The path before our own route is the prefix at which a host application mounted us.
   const { origin, pathname } = new URL(request.url);
-  return configuredBaseUrl(settings) ?? origin + pathname.replace(OWN_ROUTE, "");
+  const route = OWN_ROUTES.find((each) => each.test(pathname));
+  return configuredBaseUrl(settings) ?? origin + (route ? pathname.replace(route, "") : pathname);
 }
 
 /** The base URL from the settings alone, for code that has no request. */

@@ -9,6 +9,7 @@ import { reserveOn } from "./reserved.js";
 import { TIME_LIMIT_S } from "./time-limit.js";
 import { readUrl, type Target } from "./url.js";
 
+const OLDEST_VERSION = 15;
 const LISTENER_PING_MS = 10_000;
 const RECONNECT_EVERY_MS = 500;
 const RESERVED_CONNECTIONS = 4;
@@ -105,15 +106,22 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
     reserve: reserveOn(reserved, (error) => stateOf(error) === READ_ONLY && server.reconnect()),
 
     async check() {
-      const [{ encoding, isolation }] = (await query(
+      const [{ encoding, isolation, version }] = (await query(
         `select current_setting('server_encoding') as encoding,
-           current_setting('default_transaction_isolation') as isolation`,
+           current_setting('default_transaction_isolation') as isolation,
+           current_setting('server_version_num')::integer / 10000 as version`,
       ).catch((error: Error) => {
         // The driver gives this code when it finds no server of the wanted kind.
         const { code } = (error.cause ?? error) as { code?: string };
         if (code !== "CONNECTION_DESTROYED" || !target.sessionAttrs) throw error;
         throw new Error(`no server fits target_session_attrs=${target.sessionAttrs}`);
-      })) as [{ encoding: string; isolation: string }];
+      })) as [{ encoding: string; isolation: string; version: number }];
+      if (version < OLDEST_VERSION) {
+        throw new LedgerError(
+          "invalid",
+          `The server runs Postgres ${version}, and taskledger needs ${OLDEST_VERSION} or later.`,
+        );
+      }
       server.otherIsolation = isolation !== "read committed";
       if (encoding === "UTF8") return;
       throw new LedgerError(

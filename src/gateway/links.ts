@@ -17,7 +17,7 @@ interface Index {
 
 export class Links {
   /** What each server said of itself when it was last up. */
-  readonly #seen = new Map<Server, { program: string | undefined; hasResources: boolean }>();
+  readonly #seen = new WeakMap<Server, { program: string | undefined; hasResources: boolean }>();
   readonly #indexes = new WeakMap<object, Index>();
 
   constructor(

@@ -6,6 +6,7 @@ import {
   ResourceTemplateSchema,
 } from "@modelcontextprotocol/sdk/types.js";
 import type { z } from "zod";
+import { METHOD_NOT_FOUND } from "../task/task.js";
 import type { List } from "./connection.js";
 import { allPages } from "./pages.js";
 import { type Fields, repaired } from "./repair.js";
@@ -23,7 +24,6 @@ export const LISTS = {
 } as const;
 export type ListMethod = keyof typeof LISTS;
 
-export const METHOD_NOT_FOUND = -32601;
 const PAGE_MS = 60_000;
 // How long one slow server may delay the others' items: the first time, and after that.
 const FIRST_WAIT_MS = 20_000;

@@ -13,7 +13,7 @@ export function proxyFor(target: URL): URL | undefined {
   const proxy = URL.parse(written.includes("://") ? written : `http://${written}`);
   const usable = proxy !== null && /^https?:$/.test(proxy.protocol);
   // To a proxy on another machine, localhost would be that machine.
-  if (isLoopback(target) && !(usable && isLoopback(proxy))) return;
+  if (isOnThisMachine(target) && !(usable && isOnThisMachine(proxy))) return;
   if (usable) return proxy;
   throw new Error(
     `${name} is not the URL of an HTTP proxy. Write it as http://host:port, or add this server's host to NO_PROXY.`,
@@ -47,7 +47,7 @@ function isExempt(target: URL): boolean {
     });
 }
 
-function isLoopback(url: URL): boolean {
+function isOnThisMachine(url: URL): boolean {
   const host = hostOf(url);
   return /(^|\.)localhost$|^(::1|0\.0\.0\.0)$/.test(host) || isInRange(host, "127.0.0.0", "8");
 }

@@ -7,7 +7,6 @@ import { VERSION } from "../version.js";
 export const SERVER_INFO = { name: "taskledger", version: VERSION };
 
 export const INVALID_REQUEST = -32600;
-export const METHOD_NOT_FOUND = -32601;
 
 export const TOOLS_CHANGED = { method: "notifications/tools/list_changed" };
 

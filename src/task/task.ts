@@ -47,6 +47,7 @@ export interface Caller {
   scopes: string[];
 }
 
+export const METHOD_NOT_FOUND = -32601;
 export const INVALID_PARAMS = -32602;
 export const INTERNAL_ERROR = -32603;
 

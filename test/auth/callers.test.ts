@@ -73,13 +73,16 @@ test("an OAuth client finds the issuer, and a rotated key works without a restar
   await expect.poll(async () => (await ping(url, rotated)).status).toBe(200);
 });
 
-test("mounted under a prefix, the challenge leads to metadata under that prefix", async () => {
+test("under any prefix, each route's challenge leads to the metadata under that prefix", async () => {
   const ledger = await startLedger({ tools: TOOLS, ...(await startIssuer()).settings });
-  const url = `${await listen(new Hono().route("/tasks", ledger.app))}/tasks`;
-  const [, metadata] = /resource_metadata="(.*?)"/.exec(
-    (await ping(url)).headers.get("www-authenticate"),
-  );
-  expect((await (await fetch(metadata)).json()).resource).toBe(`${url}/mcp`);
+  for (const prefix of ["/tasks", "/api", "/api/tasks"]) {
+    const url = `${await listen(new Hono().route(prefix, ledger.app))}${prefix}`;
+    const routes = ["tasks", "answers", "schedules", "hooks"].map((route) => `${url}/api/${route}`);
+    for (const { headers } of await Promise.all([ping(url), ...routes.map((to) => fetch(to))])) {
+      const [, metadata] = /resource_metadata="(.*?)"/.exec(headers.get("www-authenticate"));
+      expect((await (await fetch(metadata)).json()).resource).toBe(`${url}/mcp`);
+    }
+  }
 });
 
 test("an issuer that is down is an outage, and no reason to sign in again", async () => {

@@ -1,9 +1,13 @@
+import { expect } from "vitest";
 import { openPage } from "./browser.js";
 
 /** A browser's page at a path of the ledger's console. */
 export async function visit(ledger, path, options) {
   const page = await openPage(options);
   await page.goto(`${ledger.url}/console${path}`);
+  // The page's script finds its parts by id, so a second one would be hidden or replaced by mistake.
+  const ids = await page.locator("[id]").evaluateAll((all) => all.map(({ id }) => id));
+  expect(ids).toEqual([...new Set(ids)]);
   return page;
 }
 

@@ -243,6 +243,23 @@ describe("an undo", () => {
     expect((await ledger.list({ stuckUndo: true })).tasks).toEqual([]);
   });
 
+  test("that an operator ends with an error result has failed, and can be retried", async () => {
+    const { done, step } = shop();
+    const ledger = await startShop({
+      async order(ctx) {
+        await step(ctx, "charge", undefined, { undo: () => done.length === 2 && hang() });
+        refuse("No courier");
+      },
+    });
+    const { id } = await ledger.run("order");
+    await expect.poll(() => done).toEqual(["charge", "-charge"]);
+    const { taskId } = (await ledger.get(id)).undo;
+    await ledger.complete(taskId, errorResult("The bank is closed"));
+    expect((await ledger.list({ stuckUndo: true })).tasks).toMatchObject([{ id: taskId }]);
+    await ledger.wait(await ledger.retry(taskId));
+    expect((await ledger.get(id)).undo.state).toBe("undone");
+  });
+
   test("can log, run steps, sleep and call tools through the handler's ctx", async () => {
     const { done, step } = shop();
     const ledger = await startShop(

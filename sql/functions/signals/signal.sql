@@ -12,8 +12,8 @@ begin
     return true;
   end if;
   -- A signal that comes before its wait is kept.
-  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
-  values (id, 'signal', name, 'done', value, now())
+  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at, settled_by)
+  values (id, 'signal', name, 'done', value, now(), taskledger._actor())
   on conflict do nothing;
   return found;
 end $$;

@@ -89,7 +89,10 @@ export function customStoreRecords(
       if (await isOver()) return false;
       throw error;
     }
-    if (isFinal(change.status)) running.get(id)?.abort.abort();
+    if (isFinal(change.status)) {
+      remembered.delete(id);
+      running.get(id)?.abort.abort();
+    }
     watcher.hint([]);
     return true;
   }

@@ -42,7 +42,7 @@ export const ToolsTable: FC<Props> = ({ base, queues, outcomes, tools }) => (
 
 const Removed: FC<{ tasks: number }> = ({ tasks }) =>
   tasks === 0 ? null : (
-    <p id="removed" class="muted">
+    <p id="left-out" class="muted">
       The figures leave out {countOf(tasks, "task")} of the last hour that retention or an operator
       has removed.
     </p>

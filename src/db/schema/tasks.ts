@@ -136,7 +136,7 @@ export const tasks = taskledger.table(
     index("tasks_open_undos")
       .on(task.owner)
       .where(
-        sql`waiting_for = 'earlier' or (undo_of is not null and status <> 'completed' and undo_closed is null)`,
+        sql`waiting_for = 'earlier' or (undo_of is not null and (status <> 'completed' or is_error) and undo_closed is null)`,
       ),
     uniqueIndex("tasks_idempotency")
       .on(task.owner, task.tool, task.idempotencyKey)

@@ -26,6 +26,8 @@ interface Listener {
   tasks: Map<string, () => void>;
   /** The unfinished tasks that only the owner's other sessions follow. Undefined until read. */
   inherited?: Set<string>;
+  /** How many times a newer stream of the session has replaced it. */
+  replaced: number;
 }
 
 /**
@@ -84,7 +86,7 @@ export class SessionStreams {
       const concerns = ({ session }: Listener): boolean => keys.includes(hintKey(session.key));
       if (keys.length === 0 || [...this.#listeners].some(concerns)) this.#finder.runSoon();
     });
-    const listener: Listener = { session, caller, stream, tasks: new Map() };
+    const listener: Listener = { session, caller, stream, tasks: new Map(), replaced: 0 };
     const end = (): void => {
       this.#listeners.delete(listener);
       for (const unwatch of listener.tasks.values()) unwatch();
@@ -104,7 +106,9 @@ export class SessionStreams {
   }
 
   /** A client that opens a new stream has most likely lost this one, and the forms sent on it. */
-  #setAside({ stream, tasks }: Listener): void {
+  #setAside(listener: Listener): void {
+    const { stream, tasks } = listener;
+    listener.replaced++;
     for (const unwatch of tasks.values()) unwatch();
     tasks.clear();
     const holder = this.#holders.get(stream);
@@ -145,7 +149,7 @@ export class SessionStreams {
   }
 
   async #adopt(listener: Listener, follower: store.Follower): Promise<void> {
-    const { session, caller, stream, tasks } = listener;
+    const { session, caller, stream, tasks, replaced } = listener;
     if (tasks.has(follower.taskId)) return;
     const forget = async (): Promise<void> => {
       tasks.get(follower.taskId)?.();
@@ -156,7 +160,7 @@ export class SessionStreams {
 
     const task = await this.tasks.find(follower.taskId, caller, false);
     if (!task) return forget();
-    if (stream.signal.aborted) return;
+    if (stream.signal.aborted || listener.replaced !== replaced) return;
     const isInherited = (): boolean => listener.inherited?.has(task.id) === true;
     let isWatched = true;
     const notifier = this.#notifier(
