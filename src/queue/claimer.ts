@@ -36,16 +36,16 @@ export class Claimer {
    * A claim with no answer may hold tasks. It is undone at every poll for a while, because it may
    * reach the database only later, and because an undo skips a locked row.
    */
-  async undoUnanswered(): Promise<void> {
+  async undoUnanswered(isLastChance = false): Promise<void> {
     const now = performance.now();
-    if (this.#unanswered.size === 0 || now < this.#undoAt) return;
+    if (this.#unanswered.size === 0 || (now < this.#undoAt && !isLastChance)) return;
     await undoClaims(this.db, this.worker, [...this.#unanswered.keys()]);
     this.#undoAt = now + POLL_MS / 2;
     for (const [token, sentAt] of this.#unanswered)
       if (now - sentAt > MAY_ARRIVE_MS) this.#unanswered.delete(token);
   }
 
-  /** Undefined if the answer came so late that the leases may be someone else's already. */
+  /** Undefined if the answer came so late that the leases might run out before their first renewal. */
   async claim(wanted: number, tools: string[], fitting: string[]): Promise<Claim | undefined> {
     const { worker, leaseMs } = this;
     const now = performance.now();
@@ -67,8 +67,7 @@ export class Claimer {
       marks: this.#marks,
       fitting,
     });
-    const heldUntil = now + leaseMs;
-    if (performance.now() > heldUntil) return undefined;
+    if (performance.now() - now > leaseMs / 2) return undefined;
     this.#unanswered.delete(token);
 
     for (const { tool, owner, extra } of tasks) {
@@ -80,7 +79,7 @@ export class Claimer {
     return {
       tasks,
       token,
-      heldUntil,
+      heldUntil: now + leaseMs,
       emptyForMs: isEmpty ? Math.ceil(retryMs ?? POLL_MS) : undefined,
     };
   }

@@ -240,7 +240,10 @@ export class Worker implements Host {
     ]);
     const graceEnds = performance.now() + this.settings.shutdownGrace;
     await stoppedClaiming;
-    const retired = retireWorker(this.db, this.id).catch(() => {});
+    const retired = Promise.allSettled([
+      this.#claimer.undoUnanswered(true),
+      retireWorker(this.db, this.id),
+    ]);
 
     // A suspect may be claimed and not yet started.
     for (const attempt of this.#leases.held)

@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { setTimeout as delay } from "node:timers/promises";
 import { defineTask } from "taskledger";
 import { expect, onTestFinished, test } from "vitest";
 import { startCluster } from "../support/cluster.js";
@@ -160,6 +161,23 @@ describeWithBinaries("an outage that is longer than the lease", () => {
       .toHaveLength(1);
     done.open();
     expect(await outcome(ledger, id)).toBe("attempt 1");
+  });
+
+  test("costs no attempt to a task whose claim is answered as its lease ends", async () => {
+    const { url, sql } = await freshDatabase();
+    const proxy = await ownProxy(url);
+    const handler = (_, { signal }) => delay(lease / 3, "ran", { signal });
+    const tools = [defineTask({ name: "once", retry, handler })];
+    const options = { databaseUrl: proxy.url, tools, lease, worker: false, logLevel: "silent" };
+    const ledger = await startLedger(options);
+    const id = await ledger.submit("once");
+    await ledger.startWorker();
+    proxy.blackHole();
+    // The outage's length is what is tested.
+    await delay(lease - 100);
+    proxy.restore();
+    expect(await outcome(ledger, id)).toBe("ran");
+    expect(await sql`select lapses from taskledger.tasks`).toEqual([{ lapses: 0 }]);
   });
 
   test("of the only worker leaves its task alone, though a server sweeps", async () => {

@@ -260,6 +260,20 @@ describeOnPostgres("attempts", () => {
     proxy.close();
   });
 
+  test("a claim whose reply is lost is handed back by a worker that stops at once", async () => {
+    const { url, sql } = await freshDatabase();
+    const proxy = await startProxy(url);
+    const options = { databaseUrl: proxy.url, worker: false, logLevel: "silent" };
+    const ledger = await startHandlers({ job: hang }, options);
+    await ledger.submit("job");
+    proxy.loseReplyTo(FIRST_CLAIM);
+    await ledger.startWorker({ lease: "1h" });
+    await expect.poll(() => sql`select runs from taskledger.tasks`).toEqual([{ runs: 1 }]);
+    await ledger.close();
+    proxy.close();
+    expect(await sql`select worker from taskledger.tasks`).toEqual([{ worker: null }]);
+  });
+
   test("a claim that arrives after its worker has given it up costs no attempt", async () => {
     const { url, sql } = await freshDatabase();
     const proxy = await startProxy(url);
