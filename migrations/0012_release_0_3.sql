@@ -276,6 +276,7 @@ ALTER TABLE "taskledger"."tasks" ADD COLUMN "started_by" text[];--> statement-br
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "hook_for" uuid;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "reported_steps" json;--> statement-breakpoint
 ALTER TABLE "taskledger"."tasks" ADD COLUMN "held_for" text;--> statement-breakpoint
+ALTER TABLE "taskledger"."tasks" ADD COLUMN "edits" integer;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_at" timestamp with time zone;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "paused_seconds" double precision;--> statement-breakpoint
 ALTER TABLE "taskledger"."tools" ADD COLUMN "unique_path" text;--> statement-breakpoint
@@ -324,7 +325,7 @@ CREATE INDEX "tasks_at_rest" ON "taskledger"."tasks" USING btree ("tool") WHERE 
 CREATE INDEX "tasks_waiting" ON "taskledger"."tasks" USING btree (coalesce(waiting_for, 'outside'),"id") WHERE finished_at is null and worker is null and queued_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_of_adapters" ON "taskledger"."tasks" USING btree ("id") WHERE deadline_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_undos" ON "taskledger"."tasks" USING btree ("undo_of") WHERE undo_of is not null;--> statement-breakpoint
-CREATE INDEX "tasks_open_undos" ON "taskledger"."tasks" USING btree ("owner") WHERE waiting_for = 'earlier' or (undo_of is not null and status <> 'completed' and undo_closed is null);--> statement-breakpoint
+CREATE INDEX "tasks_open_undos" ON "taskledger"."tasks" USING btree ("owner") WHERE waiting_for = 'earlier' or (undo_of is not null and (status <> 'completed' or is_error) and undo_closed is null);--> statement-breakpoint
 CREATE UNIQUE INDEX "tasks_unique" ON "taskledger"."tasks" USING btree ("unique_key","owner","tool") WHERE unique_key is not null and finished_at is null;--> statement-breakpoint
 CREATE UNIQUE INDEX "tasks_unique_as_sent" ON "taskledger"."tasks" USING btree ("sent_key","owner","tool") WHERE sent_key is not null and finished_at is null;--> statement-breakpoint
 CREATE INDEX "tasks_queue" ON "taskledger"."tasks" USING btree ("tool","owner","limit_key","priority" DESC NULLS FIRST,"queued_at") WHERE queued_at is not null and not suspect and held_for is null;--> statement-breakpoint
@@ -714,10 +715,10 @@ comment on table taskledger.task_events is
   'The history. Triggers write it, it outlives the tasks, and only taskledger.prune() removes any.';
 comment on column taskledger.task_events.id is 'The order of the events of one task.';
 comment on column taskledger.task_events.task_id is
-  'The task. Null on the event of a prune, a pause or a schedule.';
+  'The task. Null on the event of a prune, a pause, a schedule, or a change of the retention or the rules.';
 comment on column taskledger.task_events.at is 'When it happened.';
 comment on column taskledger.task_events.event is
-  'created, joined, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_began, step_saved, step_ended_late, step_failed, step_kept, patched, withdrawn, message_sent, received, message_unreceived, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, rules_changed, pruned or erased.';
+  'created, joined, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_began, step_saved, step_ended_late, step_failed, step_kept, patched, withdrawn, message_sent, received, message_unreceived, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, retention_changed, rules_changed, pruned or erased.';
 comment on column taskledger.task_events.status is 'The task''s status after the event.';
 comment on column taskledger.task_events.attempt is 'The task''s attempt at the time.';
 comment on column taskledger.task_events.tool is 'The task''s tool.';
@@ -863,7 +864,7 @@ comment on column taskledger.tasks.wake_at is
 comment on column taskledger.tasks.lease_until is
   'When the running attempt is given up, unless its worker renews the lease.';
 comment on column taskledger.tasks.deadline_at is
-  'When it fails if it is still unfinished. Null on a task made by createTaskStore, which counts the TTL from creation.';
+  'When it fails if it is still unfinished. Null on a task made by drizzleTaskAdapter, which counts the TTL from creation.';
 comment on column taskledger.tasks.finished_at is 'When the status became final.';
 comment on column taskledger.tasks.expires_at is
   'When it disappears for MCP clients. It is set when the task finishes.';
@@ -936,7 +937,7 @@ comment on column taskledger.tasks.has_messages is 'A message has been sent to i
 comment on column taskledger.tasks.undo_closed is
   'On an undo that has failed: it has been retried, or an operator has given it up.';
 comment on column taskledger.tasks.deadline_credit is
-  'With the seconds that its tool has ever been paused, those that are yet to be added to deadline_at. Null if the deadline was set by its tool or by hand.';
+  'Seconds still to be added to deadline_at, less the total time that its tool has ever been paused. Null if the deadline was set by its tool or by hand.';
 comment on column taskledger.tasks.clock_stopped_at is
   'While it is parked: since when that time is left out of its deadline.';
 comment on column taskledger.tasks.tree_id is
@@ -945,6 +946,8 @@ comment on column taskledger.tasks.reported_steps is
   'The steps that a run was last seen in. The view running_steps has those that it is still in.';
 comment on column taskledger.tasks.held_for is
   'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
+comment on column taskledger.tasks.edits is
+  'How often an edit or an erasure has changed what its handler would see in a replay.';
 
 -- sql/tables/tools.sql
 comment on table taskledger.tools is
@@ -1077,7 +1080,8 @@ declare
   found_in record;
   stored bytea;
 begin
-  -- Neighbours share a search for their seals. One for each key was most of the time of a prune.
+  -- Nearby keys share one search for their seals, since a search for each key would dominate a
+  -- prune.
   for found_in in
     select s.position, array_agg(key) as keys
     from (
@@ -1122,6 +1126,7 @@ declare
 begin
   -- A worker locks a task before its steps, so this does too.
   perform from taskledger.tasks where id = any (holders) order by id for no key update;
+  perform taskledger._count_edit(holders);
 
   -- A replay sees the child as failed, and a resume does not run it again.
   with outcome as (
@@ -1158,7 +1163,7 @@ begin
   where id = any (holders)
     and (id = any (rewritten) or taskledger._quotes(concat_ws(' ', status_message, last_error), phrases));
   perform set_config('taskledger.erasing', '', true);
-  -- Other children's questions may have stood in the same message. A worker shows them again.
+  -- The erased status message may have held other children's questions. A worker shows them again.
   insert into taskledger.follow_ups (task_id)
   select id from taskledger.tasks where id = any (holders) and asked_at is not null;
 
@@ -1198,8 +1203,8 @@ comment on function taskledger._erase_tasks is
 revoke execute on function taskledger._erase_tasks from public;
 
 -- sql/functions/audit/history/prune.sql
--- `audit verify` holds each "pruned" event to this rule, so that a forged one cannot pick and
--- choose: of the events up to `through`, all that are old enough go, and no others.
+-- Of the events up to `through`, all that are old enough are removed, and no others. `audit verify`
+-- checks each "pruned" event against this rule, so a forged one cannot hide selective deletions.
 create or replace function taskledger.prune(before timestamptz, batch_size integer default 10000)
 returns integer
 language plpgsql security definer set search_path = pg_catalog, pg_temp as $$
@@ -1296,7 +1301,7 @@ end $$;
 comment on function taskledger._record_changes is
   'Internal: writes the events of changes in state.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_changes from public;
 
 create or replace trigger record_changes after update on taskledger.tasks
@@ -1326,7 +1331,7 @@ end $$;
 comment on function taskledger._record_creation is
   'Internal: writes the events of new tasks.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_creation from public;
 
 create or replace trigger record_creation after insert on taskledger.tasks
@@ -1360,13 +1365,16 @@ begin
     values (new.id, 'edited', new.status, new.attempt, new.tool, new.owner, taskledger._actor(),
       (select string_agg(key, ', ') from jsonb_object_keys(changes) as key), changes::json);
   end if;
+  if changes ?| '{arguments, owner, scopes}' then
+    perform taskledger._count_edit(array[new.id]);
+  end if;
   return null;
 end $$;
 
 comment on function taskledger._record_edit is
   'Internal: writes the event of a change made by hand.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_edit from public;
 
 create or replace trigger record_edit
@@ -1399,7 +1407,7 @@ create or replace trigger record_unreceived after update on taskledger.task_mess
 for each row when (new.unreceived and not old.unreceived)
 execute function taskledger._record_message();
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_message from public;
 
 -- sql/functions/audit/history/record_new_steps.sql
@@ -1433,7 +1441,7 @@ create or replace trigger record_new_steps after insert on taskledger.task_steps
 referencing new table as new_rows
 execute function taskledger._record_new_steps();
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_new_steps from public;
 
 -- sql/functions/audit/history/record_retention.sql
@@ -1453,7 +1461,7 @@ end $$;
 comment on function taskledger._record_retention is
   'Internal: writes the event of a change to the retention period.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_retention from public;
 
 create or replace trigger record_retention
@@ -1493,6 +1501,9 @@ begin
     taskledger._step_detail(event, new.request, new.value, new.message, new.approvers)
   from taskledger.tasks
   where id = old.task_id and event is not null;
+  if found and event in ('step_edited', 'step_removed') then
+    perform taskledger._count_edit(array[old.task_id]);
+  end if;
   return null;
 end $$;
 
@@ -1502,7 +1513,7 @@ comment on function taskledger._record_step is
 create or replace trigger record_step after update or delete on taskledger.task_steps
 for each row execute function taskledger._record_step();
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_step from public;
 
 -- sql/functions/audit/history/step_detail.sql
@@ -1603,7 +1614,8 @@ declare
   used bigint;
   serial record;
 begin
-  -- There, reading the last event would conflict with every other transaction that writes one.
+  -- Under serializable, reading the last event would conflict with every transaction that writes
+  -- one.
   if current_setting('transaction_isolation') = 'serializable'
     and (select is_called from taskledger.task_events_id_seq)
   then
@@ -1616,7 +1628,7 @@ begin
 
   -- Two sessions at once could each set a sequence back behind what the other has drawn.
   perform pg_advisory_xact_lock(hashtextextended('taskledger sequences', 0));
-  -- The events' own comes last, since other sessions go ahead as soon as it is right.
+  -- The sequence of task_events is set last, since other sessions go ahead as soon as it is right.
   for serial in
     select attrelid::regclass as relation, attname,
       pg_get_serial_sequence(attrelid::regclass::text, attname) as sequence
@@ -1708,8 +1720,8 @@ $$;
 comment on function taskledger._cancel_abandoned is
   'Internal: cancels children that nobody waits for. The caller holds their rows.';
 
--- A transaction does a bounded part of it, so that a cancel returns soon at any size. A statement
--- costs about as much as ten rows.
+-- A transaction cancels a bounded number of children, so that a cancel returns soon for any size of
+-- tree. A statement costs about as much as ten rows.
 create or replace function taskledger._cancels_left(spend integer default null) returns integer
 language plpgsql as $$
 declare
@@ -1752,7 +1764,7 @@ begin
   update taskledger.task_steps s set root_id = root
   where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
 
-  -- The new ancestors of a diverged task lose time to it only from now on.
+  -- The new ancestors of a diverged task get back only the time that it stays diverged from now on.
   update taskledger.divergences d
   set root_id = root, (held_ids, deadlines) = (
     select d.held_ids || array_agg(w.id), d.deadlines || array_agg(w.deadline_at - (now() - d.since))
@@ -1940,7 +1952,8 @@ begin
     if refusal is not null then
       raise exception '%', refusal using errcode = 'TL400';
     end if;
-    -- The update locks the row, so that it is not settled before this child can be seen.
+    -- The update locks the row, so that _settle_awaited_tools skips it until this child is
+    -- committed.
     insert into taskledger.awaited_tools values (tool)
     on conflict on constraint awaited_tools_pkey do update set name = excluded.name;
   elsif missing is not null then
@@ -2094,7 +2107,7 @@ comment on function taskledger._grow_tree is
   'Internal: counts new children into their tree, or refuses them.';
 
 -- sql/functions/children/kept_children.sql
--- A failure's outcome is copied too, but it stands only if the entry of its call was.
+-- A resume copies failed outcomes too, but they count only if it also copied the call's entry.
 create or replace function taskledger._kept_children(resumed_id uuid)
 returns table (id uuid, name text, index integer)
 language sql stable as $$
@@ -2123,7 +2136,7 @@ begin
     from unnest(arguments) with ordinality as a (given, n)
   ),
   child as (
-    -- Of a child that release 0.2.0 had removed, only the index is known.
+    -- An outcome from release 0.2.0 may have no hash, and is then matched by its index.
     select o.index as place, coalesce(o.call_hash, case
         when count(*) over () = cardinality(arguments) then same.hash end) as hash,
       o.failure is not null as failed
@@ -2278,7 +2291,7 @@ begin
   -- An operator has let the task proceed with another call under this name.
   delete from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (id, 'children', name);
   if parent.has_children then
-    -- That, or a ctx.race, may have left earlier children of this name. They are ended first.
+    -- A proceed or a ctx.race may have left earlier children of this name. Cancel them first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
     has_earlier := awaited and exists (
@@ -2301,7 +2314,7 @@ begin
     from unnest(failed, successors, finished) as s (index, task, is_finished)
     where not s.is_finished having count(*) > 0;
   else
-    -- In a full tree every parent would otherwise make its children, and queue for the tree's row.
+    -- Check early, or in a full tree every parent would create its children before being refused.
     perform taskledger._check_tree(tree.task_id, name, tree.size + total, max_tree_size)
     from taskledger.trees tree where tree.task_id = parent.tree_id;
   end if;
@@ -2368,9 +2381,9 @@ comment on function taskledger._start_children(
   'Internal: makes the children of one ctx.call, ctx.map or ctx.start.';
 
 -- sql/functions/children/successors.sql
--- A failed child may have been resumed or retried by itself. Of all that stem from it, one that
--- succeeded counts, then one that is unfinished, and then the newest. `task` is null if the one
--- that would count has been removed.
+-- A failed child may have been resumed or retried on its own. Of the tasks that stem from it, this
+-- prefers one that succeeded, then one that is unfinished, then the newest. `task` is null if that
+-- one has been removed.
 create or replace function taskledger._successors(id uuid, name text)
 returns table (index integer, task uuid, finished boolean, succeeded boolean)
 language sql stable set jit = off set enable_seqscan = off as $$
@@ -2434,8 +2447,8 @@ comment on function taskledger._declare_hooks is
   'Internal: creates or replaces the hooks that a process has in its code.';
 
 -- sql/functions/events/events.sql
--- A question's row has the status from before it was asked. A task that no worker runs has no such
--- row, and only changes its status.
+-- An "asked" event has the status from before the question. A task that no worker runs has no such
+-- event, only a change of status.
 create or replace function taskledger._events(ids bigint[]) returns json
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
@@ -2493,7 +2506,7 @@ from taskledger.hooks h
 left join lateral (
   select t.status, t.is_error, t.status_message from taskledger.tasks t where t.id = h.last_task_id
 ) as last on true
--- Any other has been taken out of the code.
+-- A hook that a reload dropped, or that nobody has renewed for a week, is no longer in the code.
 where h.alive_until >= now() - interval '7 days';
 
 comment on view taskledger.hook_overview is 'One readable row for each hook.';
@@ -2622,7 +2635,7 @@ comment on function taskledger._read_history is
   'Internal: the first rows of the history in these ranges of ids, as a subscriber or a hook needs them.';
 
 -- sql/functions/events/start_hook_tasks.sql
--- A task in the line may have been removed, and its first event pruned or erased. Either one will do.
+-- Reads each task's row or its first event, since either one may have been removed.
 create or replace function taskledger._stems_from_hook(id uuid) returns boolean
 language plpgsql stable set enable_seqscan = off set jit = off as $$
 begin
@@ -2648,7 +2661,8 @@ end $$;
 comment on function taskledger._stems_from_hook is
   'Internal: whether a hook started this task, or one whose child, retry, undo or alert it is.';
 
--- A handler may leave a submit unawaited. What calls much later is a connection that it has opened.
+-- A handler may leave a submit unawaited, so one counts for a minute after its task ends. A later
+-- one comes from something that the handler left running, such as a connection.
 create or replace function taskledger._works_for_hook(id uuid) returns boolean
 language plpgsql stable as $$
 begin
@@ -2685,7 +2699,7 @@ begin
   select json_agg(json_build_object(
     'tool', hook.tool, 'owner', hook.owner, 'scopes', hook.scopes, 'actor', 'hook:' || hook.name,
     'hookFor', e."taskId", 'arguments', s.arguments,
-    -- With no keys, the start of a unique tool joins no other.
+    -- With empty keys, a unique tool gets a new task and joins no existing one.
     'keys', '[]'::json) order by s.id)
   into requests
   from json_to_recordset(starts) as s (id bigint, arguments text)
@@ -2989,8 +3003,8 @@ comment on function taskledger._change_batch is
   'Internal: cancels, retries, resumes or lets proceed a batch of tasks, and says what became of them.';
 
 -- sql/functions/operator/bulk/erase_selected.sql
--- The nil id keeps a task's place, so that the change reports it. A locked batch is being changed,
--- which empties it, and waiting for it could deadlock.
+-- An erased id becomes the nil id, so that the bulk change still reports the task. A locked batch
+-- is skipped: it is being changed, which empties it, and waiting could deadlock.
 create or replace function taskledger._erase_selected(ids uuid[]) returns void
 language sql set jit = off as $$
   update taskledger.selection_batches b
@@ -3207,7 +3221,7 @@ end $$;
 comment on function taskledger._was_run_again is
   'Internal: whether a task has been retried or resumed, by itself or with an ancestor that waited for it.';
 
--- A failed undo is in _stuck_undos, for longer than an hour.
+-- Failed undos are left out, since _stuck_undos lists them with no limit of an hour.
 create or replace function taskledger._is_unresolved(t taskledger.tasks) returns boolean
 language sql stable
 return (t.status = 'failed' or t.is_error) and t.undo_of is null and not taskledger._is_refused(t)
@@ -3218,7 +3232,7 @@ comment on function taskledger._is_unresolved is
 
 -- sql/functions/operator/left_behind.sql
 -- A dead worker loses a task when its lease lapses, or when someone else ends the task first. That
--- event is not the worker's, so the claim before it tells whose lease it was.
+-- event does not name the worker, so the worker is read from the claim before it.
 create or replace function taskledger.left_behind()
 returns table (worker text, task_id uuid, tool text, fate text)
 language sql stable rows 100 set enable_seqscan = off set jit = off as $$
@@ -3324,7 +3338,7 @@ comment on function taskledger._phase is
   'Internal: what a task is doing, in words.';
 
 -- sql/functions/operator/recent_outcomes.sql
--- A subquery in its place would be costed for every event, and set off a slow JIT compilation.
+-- A function, since a subquery would be costed for every event, and set off a slow JIT compilation.
 create or replace function taskledger._ended_in_error(task_id uuid) returns boolean
 language sql stable
 return (select t.is_error from taskledger.tasks t where t.id = task_id);
@@ -3427,7 +3441,8 @@ comment on function taskledger._set_paused is
   'Internal: pauses or unpauses a tool or a schedule.';
 
 -- sql/functions/operator/why_unserved.sql
--- A worker that cannot write cannot report that either, so its silence has to tell.
+-- A worker that cannot write cannot report that either, so the note for dead workers names both
+-- causes.
 create or replace function taskledger._why_unserved(tool text) returns text
 language plpgsql stable as $$
 begin
@@ -3579,7 +3594,7 @@ return (
 comment on function taskledger._has_started is
   'Internal: whether this person is a task''s owner or one of its starters, and so cannot approve it.';
 
--- Whoever replaces a schedule may keep what an earlier author chose, so the names add up.
+-- Whoever replaces a schedule may keep what an earlier author chose, so earlier names are kept too.
 create or replace function taskledger._note_schedule_author() returns trigger
 language plpgsql as $$
 begin
@@ -3640,9 +3655,9 @@ comment on function taskledger._unless_asking is
   'Internal: a task''s new status message, unless its present one shows an open question.';
 
 -- sql/functions/queue/announce_worker.sql
--- A worker has been away if it was silent for half a lease, or says that it cannot renew its leases.
--- Other workers may have been away too, and a silent connection takes seconds to replace. So for the
--- next two thirds of a lease it is not steady.
+-- A worker has had an outage if it was silent for half a lease, or says that it cannot renew its
+-- leases. Other workers may have had one too, and a dead connection takes seconds to replace. So
+-- for the next two thirds of a lease it is not steady: see _lapse_counts.
 create or replace function taskledger._announce_worker(
   worker_id text, tool_names text[], slots integer, lease integer, cannot_renew boolean, claim_failure text
 ) returns void
@@ -3710,8 +3725,8 @@ begin
     exit when not blocked;
   end loop;
 
-  -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
-  -- claim would give it the suspect's neighbours without the suspect.
+  -- A suspect is claimed first, and alone. This check comes last, or a sweep that commits during
+  -- the claim could hand over the other tasks of the dead worker without the suspect.
   if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
     select * into instead, instead_ready from taskledger._pick_from_suspects(tool_names);
   end if;
@@ -3745,12 +3760,12 @@ begin
       date_part('epoch', now() - chosen.ready_since) * 1000 as "waitedMs",
       -- Most tasks have none of these fields, and pay nothing for them.
       case when t.suspect or t.limit_key <> '' or octet_length(t.arguments::text) > inline_bytes
-        or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent, t.undo_of) > 0
+        or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent, t.undo_of, t.edits) > 0
       then json_strip_nulls(json_build_object(
         'failedTrials', case when t.suspect then greatest(-taskledger._strikes_left(t.id), 0) end,
         'limitKey', t.limit_key, 'argumentBytes', octet_length(t.arguments::text),
         'originId', t.origin_id, 'rootId', t.root_id, 'traceparent', t.traceparent,
-        'undoOf', t.undo_of, 'undoWaits', t.undo_waits,
+        'undoOf', t.undo_of, 'undoWaits', t.undo_waits, 'edits', t.edits,
         'scheduledAt', date_part('epoch', t.scheduled_at) * 1000))
       end as extra
   )
@@ -4024,8 +4039,8 @@ execute function taskledger._release_on_reset();
 
 -- sql/functions/queue/limits/set_aside.sql
 -- A claim reads past each lane that a rate holds back, so thousands of them would slow every claim.
--- Their tasks leave the queue's index until the rate is about to have room. That costs two writes for
--- each task and turn, so they stay if more of them share a bucket than there are seconds to wait.
+-- Their tasks leave the queue's index until the rate is about to have room. That costs two writes
+-- for each task each time, so it is skipped if a bucket has more tasks than seconds to wait.
 create or replace function taskledger._set_aside(tool text, limits jsonb, lanes jsonb) returns void
 language plpgsql as $$
 declare
@@ -4059,7 +4074,7 @@ begin
     return;
   end if;
 
-  -- They come back early, or a lane that stayed in the index would take their turn.
+  -- Release them early, or a lane that stayed in the index would take their turn.
   with due as (
     update taskledger.rate_buckets b set release_at = least(b.release_at, l.until - interval '500 ms')
     from (
@@ -4566,13 +4581,15 @@ comment on function taskledger._apply_retention(integer) is
   'Internal: marks expired tasks, and removes old ones.';
 
 -- sql/functions/queue/sweep/lapse_counts.sql
--- A lapse says that its worker has died only if the worker could have renewed. After an outage all
--- leases have lapsed. So it takes a witness: a worker that is in touch with the database, and has
--- been for long enough for the others to come back. With no such worker, nobody could take a task over.
+-- A lapsed lease shows that its worker has died only if the worker could have renewed it, and after
+-- an outage all leases have lapsed. So a lapse counts only if some worker has been connected for
+-- long enough for the others to reconnect. With no such worker, nobody could take the task over
+-- anyway.
 create or replace function taskledger._lapse_counts(worker_id text) returns boolean
 language plpgsql stable as $$
 begin
-  -- A worker that has just started is a witness at once, and knows nothing of a restart before it.
+  -- A worker that has just started is steady at once, and does not know if Postgres has just
+  -- restarted.
   return pg_postmaster_start_time() < now() - interval '2 s'
     and exists (
       select from taskledger.workers w
@@ -4642,7 +4659,8 @@ begin
     for id, tool, attempt in
       select t.id, t.tool, t.attempt from taskledger.tasks t
       where t.worker is not null and (t.worker = holder.worker) is true and t.lease_until < now()
-      -- One task left over for the next batch would seem to have been alone.
+      -- Never leave just one task for the next batch: it would seem to have been alone on its
+      -- worker.
       limit batch_size + (holder.held = batch_size + 1)::integer
       for no key update skip locked
     loop
@@ -4817,6 +4835,17 @@ end $$;
 comment on function taskledger._copy_lease is
   'Internal: copies a lease, for a transaction that reads from one snapshot.';
 
+-- sql/functions/replay/count_edit.sql
+create or replace function taskledger._count_edit(ids uuid[]) returns void
+language plpgsql as $$
+begin
+  update taskledger.tasks t set edits = coalesce(t.edits, 0) + 1
+  where t.id = any (ids) and t.finished_at is null;
+end $$;
+
+comment on function taskledger._count_edit is
+  'Internal: makes workers replay these tasks, rather than continue a handler that is in memory.';
+
 -- sql/functions/replay/divergence/end_divergence.sql
 -- It waits for no lock, so a task whose row another transaction holds keeps its deadline.
 create or replace function taskledger._give_time_back(id uuid) returns void
@@ -4840,8 +4869,8 @@ begin
       where own.id = held.id and own.finished_at is null and own.deadline_at < held.deadline
       for no key update skip locked
     ) || array(
-      -- The items that waited for their turn behind it. They can be many, so when several of their
-      -- map diverged together, only the first moves them.
+      -- The map's items that waited for their turn behind it. They can be many, so when several
+      -- children of one map diverged together, only the first moves their deadlines.
       select c.id from taskledger.tasks c
       where (c.parent_id, c.parent_step) = (held.parent_id, held.parent_step)
         and c.waiting_for = 'turn' and c.deadline_at < held.deadline - lost / 2
@@ -4918,7 +4947,7 @@ begin
   end if;
   update taskledger.task_steps s set optional = true
   where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
-    -- A task that strayed has passed over nothing.
+    -- If the handler went on while parked (`strayed`), no entry was skipped.
     and not (select d.strayed from taskledger.divergences d where d.task_id = id);
   -- An undo goes on without the functions that it cannot find, and reports them.
   update taskledger.task_steps s set optional = true from taskledger.tasks t
@@ -5131,8 +5160,8 @@ comment on function taskledger._park_on is
   'Internal: frees a task from its worker until one of its waits ends.';
 
 -- sql/functions/replay/put_in_order.sql
--- A message is taken only when nothing settled before it, and then alone: what comes first may
--- decide a race, and a receive that loses one must take nothing.
+-- A message is taken only if no other wait settled before it, and only one at a time. The first
+-- outcome may decide a race, and a receive that loses must not consume a message.
 create or replace function taskledger._put_in_order(
   id uuid, kinds text[], names text[], next_seq integer
 ) returns void
@@ -5197,7 +5226,7 @@ for each row when (old.lease_copied and old.worker is not null)
 execute function taskledger._remove_lease_copy();
 
 -- sql/functions/replay/resume/copy_journal.sql
--- Left out are the failures that nothing followed, and with `from_step`, all from that call on.
+-- Leaves out the failures that no call followed, and with `from_step`, that call and all after it.
 create or replace function taskledger._copy_journal(from_id uuid, to_id uuid, from_step text default null)
 returns void
 language plpgsql as $$
@@ -5295,8 +5324,9 @@ comment on function taskledger._copy_journal(uuid, uuid, text) is
   'Internal: gives a resumed task what the task before it had stored.';
 
 -- sql/functions/replay/resume/entries_from.sql
--- A call that was under way beside it does not depend on it, and is kept if it succeeded. If it
--- failed it is listed, but not as `afresh`, so that it goes on as in any resume.
+-- A call that ran at the same time as `from_step` does not depend on it, and is kept if it
+-- succeeded. If it failed, it is listed with `afresh` false, so that it is handled as in any
+-- resume.
 create or replace function taskledger._entries_from(id uuid, from_step text)
 returns table (kind text, name text, afresh boolean)
 language plpgsql stable as $$
@@ -5326,7 +5356,8 @@ begin
       when s.name = target.name and s.kind not in ('patch', 'late') then true
       when s.seq is not null then s.seq >= cut and coalesce(s.call_seq, s.seq) > cut
       when s.call_seq < 2147483647 then s.call_seq > cut
-      -- Only their times place early signals, and steps that earlier releases stored with no place.
+      -- Early signals, and steps that earlier releases stored with no seq, can only be ordered by
+      -- time.
       when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
       else s.created_at > target.created_at
     end
@@ -5486,7 +5517,7 @@ begin
     perform taskledger._open_waits(id, opened);
   end if;
 
-  -- If some have a place already, the reply to an earlier call was lost.
+  -- If some have a seq already, the reply to an earlier call was lost.
   if (
     select bool_or(w.state <> 'waiting' or w.kind = 'message') and bool_or(w.seq >= next_seq) is not true
     from taskledger._waits(id, kinds, names) w
@@ -5561,7 +5592,7 @@ begin
   any_queued := cardinality(parents) > 0;
   has_backlog := taskledger._cancels_left() = 0;
   if has_backlog then
-    -- Those that run go before their turn, so that their handlers stop.
+    -- Cancel running tasks ahead of the backlog, so that their handlers stop.
     perform taskledger._cancel_abandoned(array(
       select t.id from taskledger.tasks t
       where t.worker is not null and t.root_id is not null
@@ -5604,7 +5635,7 @@ begin
   end if;
   any_queued := any_queued or cardinality(woken) > 0;
   next_ms := case when has_backlog then 0 else next_ms end;
-  -- In order, so that it has an index to use.
+  -- The ORDER BY makes the planner use the index.
   any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 
@@ -5636,8 +5667,8 @@ comment on function taskledger._withdraw is
   'Internal: closes the waits that have lost a ctx.race.';
 
 -- sql/functions/replay/write_journals.sql
--- The arrays hold one entry each, with its lease. Returns the places of those stored. An entry
--- comes again when a reply is lost, and then a step keeps its first value.
+-- Each array position is one entry, with its lease. Returns the positions that were stored. An
+-- entry is sent again when a reply is lost, and then a step keeps its first value.
 create or replace function taskledger._write_journals(
   worker_id text, ids uuid[], tokens integer[], kinds text[], names text[], seqs integer[],
   contents text[], failures text[]
@@ -5672,7 +5703,8 @@ begin
       case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
-    -- After an outage a worker stores a value without its place, though its first write may have come.
+    -- After an outage a worker resends a value with no seq, though its first write may have
+    -- committed.
     set seq = case s.kind when 'step' then coalesce(excluded.seq, s.seq) else excluded.seq end,
       state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
@@ -5742,8 +5774,9 @@ comment on function taskledger._settle_awaited_tools is
   'Internal: fails the children that waited for a tool, once no server can bring it.';
 
 -- sql/functions/rules/call_record.sql
--- `resumed` is false from the first plain retry back. A parent that runs its call again has a new
--- child, so the same call of the parent's earlier starts counts too, and so on up the tree.
+-- Going back through earlier tasks, `resumed` turns false at the first plain retry. A parent that
+-- runs its call again gets a new child, so the same call in the parent's earlier tasks counts too,
+-- and so on up the tree.
 create or replace function taskledger._earlier_starts_of(task taskledger.tasks)
 returns table (id uuid, resumed boolean)
 language plpgsql stable set enable_seqscan = off set jit = off as $$
@@ -5827,7 +5860,7 @@ end $$;
 comment on function taskledger._record_rules is
   'Internal: writes the event of a new version of the rules, and keeps the earlier ones as they are.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_rules from public;
 
 create or replace trigger record_rules after insert or update or delete on taskledger.rule_versions
@@ -5969,7 +6002,7 @@ comment on function taskledger._is_held_up is
   'Internal: whether a schedule''s last run, unfinished or still being undone, forbids another.';
 
 -- sql/functions/schedules/remove_retired.sql
--- Until then a retired schedule keeps its pause and its missed time, for a process that comes back.
+-- For a week a retired schedule keeps its pause and its missed run, in case a process comes back.
 create or replace function taskledger._remove_retired_schedules() returns void
 language plpgsql as $$
 begin
@@ -6131,7 +6164,7 @@ begin
   select coalesce(array_agg(name), '{}'), array_agg(id) into started, ids from made;
   return query select unnest(ids);
 
-  -- The runs of unique tools are left.
+  -- _insert_tasks has left out the runs of unique tools, which may join a task.
   for run in
     select s.name, due.at, taskledger._run_request(s, due.at) as request
     from unnest(names, times) as due (name, at) join taskledger.schedules s using (name)
@@ -6216,7 +6249,7 @@ declare
   due record;
 begin
   woken := '{}';
-  -- Two lines, so that a flood of keys that nobody waits for holds up no task.
+  -- Two queues, so that a flood of keys that nobody waits for holds up no task.
   with taken as (
     delete from taskledger.key_checks where ctid = any (array(
       select c.ctid from (values (true), (false)) as line (awaited)
@@ -6286,9 +6319,10 @@ comment on function taskledger._in_time is
   'Internal: whether a wait began before a signal expired, and had not timed out when it was sent.';
 
 -- sql/functions/signals/move_callbacks.sql
--- A URL is taken to be given out by the step that asked for it, or else by the next step, child or
--- question. If a resume runs that one anew, it gets a new URL, which the earlier job cannot answer.
--- Otherwise nobody will call a second time, so the URL keeps what was posted to it.
+-- A URL is assumed to be sent out by the step that asked for it, or else by the next step, child or
+-- question. If a resume runs that call again, it gets a new URL, which the earlier job cannot
+-- answer. Otherwise nobody will post a second time, so the URL moves over with what was posted to
+-- it.
 create or replace function taskledger._move_callbacks(from_id uuid, to_id uuid, dropped text[])
 returns void
 language plpgsql set enable_seqscan = off set jit = off as $$
@@ -6376,8 +6410,8 @@ begin
     return true;
   end if;
   -- A signal that comes before its wait is kept.
-  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
-  values (id, 'signal', name, 'done', value, now())
+  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at, settled_by)
+  values (id, 'signal', name, 'done', value, now(), taskledger._actor())
   on conflict do nothing;
   return found;
 end $$;
@@ -6484,8 +6518,8 @@ comment on function taskledger._take_key is
   'Internal: gives an open wait the signal that is kept for its key, if there is one.';
 
 -- sql/functions/task/after_end.sql
--- A task ends by many paths, a bare UPDATE among them, so what must follow hangs here. Nothing in
--- it waits for a lock: a row that cannot be had is left in follow_ups.
+-- A task can end in many ways, even by a bare UPDATE, so a trigger does what must follow. It never
+-- waits for a lock: work on a locked row is left in follow_ups.
 create or replace function taskledger._after_end() returns trigger
 language plpgsql set enable_nestloop = off set jit = off as $$
 declare
@@ -6571,7 +6605,7 @@ language plpgsql as $$
 declare
   task taskledger.tasks := taskledger._lock_task(id);
 begin
-  -- Whoever cancels all that is running does not mean to keep a customer's money.
+  -- Cancelling everything that runs must not stop an undo, which may be a customer's refund.
   if task.undo_of is not null and task.finished_at is null then
     raise exception 'Task % undoes the task %, and cannot be cancelled. To give it up, an operator can fail it.',
       id, task.undo_of using errcode = 'TL409';
@@ -6834,7 +6868,7 @@ begin
     case when parent.id is not null then coalesce(parent.depth, 0) + 1 end,
     coalesce(r."alertFor", parent.alert_for), r.schedule, r."scheduledAt", r.traceparent,
     r.keys[1], r.keys[2],
-    -- A deadline that the parent's has shortened stands, as that one does.
+    -- A deadline that was cut to the parent's fixed deadline is fixed too.
     case when tool.deadline_ms is null and (r.step is null or parent.deadline_credit is not null
         or parent.deadline_at > now() + taskledger._ms(policy.deadline_ms))
       then -taskledger._time_paused(tool.paused_seconds, tool.paused_at) end,
@@ -6913,12 +6947,13 @@ begin
     + coalesce(date_part('epoch', now() - stopped_at), 0));
 
   if stopped_at is not null or tool.paused then
-    -- Or one that had little time left would be moved again every second.
+    -- At least a day, or a deadline with little time left would be moved again every second.
     return greatest(deadline, now() + interval '24 hours');
   elsif t.waiting_for in ('retry_after', 'backoff')
     and t.wake_at > greatest(deadline, t.updated_at + interval '24 hours')
   then
-    -- Only a long one, since the deadline is what ends a loop of RetryAfterError.
+    -- Only a long wait moves the deadline, since the deadline is what ends a loop of
+    -- RetryAfterError.
     return deadline + make_interval(secs => date_part('epoch', t.wake_at - t.updated_at));
   end if;
   return deadline;
@@ -6942,7 +6977,7 @@ for each row when (new.deadline_at - new.created_at < old.deadline_at - old.crea
 execute function taskledger._fix_deadline();
 
 -- sql/functions/task/retry_refusal.sql
--- `_retry` refuses by this, and the console offers only what it allows.
+-- `_retry` raises this refusal, and the console offers only what it allows.
 create or replace function taskledger._retry_refusal(id uuid, resume boolean, from_a_step boolean)
 returns text
 language plpgsql stable as $$
@@ -7326,8 +7361,8 @@ comment on function taskledger._join is
   'Internal: records that a start has returned this unfinished task, and made none.';
 
 -- sql/functions/task/unique/join_call.sql
--- Leaves out the calls that this process has only just opened. They are open beside the new one,
--- so a burst of equal calls need not wait to find that out.
+-- Leaves out the calls that this process has only just opened. They are known to be still open, so
+-- a burst of equal calls need not wait to find that out.
 create or replace function taskledger._earlier_calls(key text, holder uuid)
 returns setof taskledger.plain_calls
 language sql stable as $$
@@ -7389,7 +7424,7 @@ begin
   limit 1
   for key share of t;
   if found then
-    -- The row is this call's now, so that an equal call beside it stays apart.
+    -- This call takes the row over, so that a concurrent equal call does not join the same task.
     update taskledger.plain_calls c
     set holder = holder, request = request, opened_at = now(), asked_at = null, ended_at = null,
       joined_at = clock_timestamp()
@@ -7466,7 +7501,8 @@ begin
     taskledger._key_with_defaults(path, r.arguments, defaults),
     sent_key);
 
-  -- An older snapshot may show a task that has finished since. There, only the index can tell.
+  -- Above read committed, the snapshot may show a task that has since finished. Only the index can
+  -- tell.
   if current_setting('transaction_isolation') = 'read committed' then
     task := taskledger._equal_task(r.owner, r.tool, sent_key, unique_key);
   end if;
@@ -7528,7 +7564,7 @@ end $$;
 comment on function taskledger._record_join is
   'Internal: writes the event of a start that joins a task.';
 
--- Otherwise any role could hang it on a table of its own, and write what it likes.
+-- Otherwise any role could attach it to a table of its own, and forge events.
 revoke execute on function taskledger._record_join from public;
 
 create or replace trigger record_join after insert on taskledger.task_joins
@@ -7647,10 +7683,10 @@ comment on function taskledger._earlier_work is
   'Internal: what a new task must wait for, or null if it may start.';
 
 -- sql/functions/undo/is_open_undo.sql
--- Spelled as its index is.
+-- The condition is spelled as in the index tasks_open_undos, so that the planner uses it.
 create or replace function taskledger._is_open_undo(t taskledger.tasks) returns boolean
 language sql stable
-return t.undo_of is not null and t.status <> 'completed' and t.undo_closed is null;
+return t.undo_of is not null and (t.status <> 'completed' or t.is_error) and t.undo_closed is null;
 
 comment on function taskledger._is_open_undo is
   'Internal: whether a task is an undo that is unfinished, or has failed and waits for an operator.';
@@ -7725,8 +7761,8 @@ comment on function taskledger._leave_attempt is
   'Internal: records that the code of an attempt has stopped.';
 
 -- sql/functions/undo/make_undos.sql
--- An undo has its task's tool, so that it goes to a worker which has the handler. It is made
--- waiting, and has no deadline that it could meet: its steps' own tries bound it.
+-- An undo has its task's tool, so that it goes to a worker which has the handler. It starts out
+-- waiting, and its deadline is ten years off, since its steps' own retry limits bound it.
 create or replace function taskledger._make_undos(ids uuid[], retry_of uuid default null)
 returns uuid[]
 language plpgsql as $$
@@ -7765,7 +7801,7 @@ comment on function taskledger._make_undos is
   'Internal: makes a task that undoes each of these.';
 
 -- sql/functions/undo/retry_undo.sql
--- Never a task that runs the handler. The new undo keeps what the earlier one had undone.
+-- The retry of an undo is another undo, which keeps what the earlier one had undone.
 create or replace function taskledger._retry_undo(undo taskledger.tasks, from_step text) returns uuid
 language plpgsql as $$
 declare
@@ -7806,7 +7842,7 @@ comment on function taskledger._start_in_turn is
 
 -- sql/functions/undo/stuck_undos.sql
 create or replace view taskledger._stuck_undos as
-select t.id, t.tool, t.status_message as message
+select t.id, t.tool
 from taskledger.tasks t
 where taskledger._is_open_undo(t) and (t.finished_at is not null or t.created_at < now()
   - case t.waiting_for when 'earlier' then interval '1 minute' else interval '1 hour' end);
@@ -7815,7 +7851,6 @@ comment on view taskledger._stuck_undos is
   'Internal: the undos that need an operator, however long ago they stopped.';
 comment on column taskledger._stuck_undos.id is 'The undo.';
 comment on column taskledger._stuck_undos.tool is 'The name of the tool.';
-comment on column taskledger._stuck_undos.message is 'Its status message.';
 
 -- sql/functions/undo/sweep_undos.sql
 create or replace function taskledger._sweep_undos() returns integer
@@ -7885,7 +7920,7 @@ language sql stable set jit = off set enable_seqscan = off as $$
     ) as next
     where level.ids is not null and level.seen <= at_most
   ),
-  -- A kept child's parent_id leads out of this tree.
+  -- A kept child's parent_id names an earlier task, so map it to the resumed task that kept it.
   keeper (by_child) as materialized (
     select jsonb_object_agg(k.child, k.parent) from level, unnest(kept, keepers) as k (child, parent)
   ),
@@ -7916,7 +7951,7 @@ comment on function taskledger._message_hash is
   'Internal: the same for equal messages, however they are written.';
 
 -- sql/functions/operator/bulk/sort_out.sql
--- The count and the change both ask here, so they go by the same rules.
+-- The preview's count and the change itself both call this, so they follow the same rules.
 create or replace function taskledger._sort_out(ids uuid[], action text, any_status boolean)
 returns table (id uuid, outcome text, reason text, above uuid[])
 language sql stable set jit = off set enable_seqscan = off as $$
@@ -8236,8 +8271,9 @@ $$;
 comment on function taskledger._time_spent is
   'Internal: when a task was queued, running, waiting and backing off, by its history.';
 
--- Up to `at_most` steps, waits and children get a row each. Of more, a third as many do: those that
--- failed, are unfinished or took longest. Those between them are joined, so the rows stay as few.
+-- With up to `at_most` steps, waits and children, each gets a row. With more, only `at_most` / 3
+-- do: those that failed, are unfinished or took longest. The rest are merged into rows between
+-- them.
 create or replace function taskledger._timeline(id uuid, at_most integer)
 returns table (
   kind text, name text, last_name text, child_id uuid, count integer, failed integer, state text, bars json
@@ -8257,7 +8293,8 @@ language sql stable set jit = off set enable_seqscan = off as $$
   ),
   try (name, state, since, until) as materialized (
     select name, case kind when 'step' then 'done' else 'failed' end,
-      -- A transaction began at settled_at. For a step of 0.1.0 that is only when its write began.
+      -- A ctx.transaction began at settled_at. For a step from 0.1.0, settled_at is only when its
+      -- write began, so a gap under 100 ms is ignored.
       coalesce(started_at, case when kind = 'step' and settled_at < created_at - interval '100 ms'
         then settled_at end, created_at), created_at
     from entry where kind in ('step', 'failure')

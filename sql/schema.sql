@@ -89,6 +89,7 @@ CREATE TABLE taskledger.tasks (
     hook_for uuid,
     reported_steps json,
     held_for text,
+    edits integer,
     CONSTRAINT state_fits_status CHECK (
 CASE
     WHEN (status = ANY (ARRAY['working'::text, 'input_required'::text])) THEN ((num_nonnulls(finished_at, expires_at, result, error) = 0) AND (NOT expired) AND (num_nonnulls(queued_at, wake_at, worker) <= 1))
@@ -140,7 +141,7 @@ COMMENT ON COLUMN taskledger.tasks.wake_at IS 'When its start time, backoff, sle
 
 COMMENT ON COLUMN taskledger.tasks.lease_until IS 'When the running attempt is given up, unless its worker renews the lease.';
 
-COMMENT ON COLUMN taskledger.tasks.deadline_at IS 'When it fails if it is still unfinished. Null on a task made by createTaskStore, which counts the TTL from creation.';
+COMMENT ON COLUMN taskledger.tasks.deadline_at IS 'When it fails if it is still unfinished. Null on a task made by drizzleTaskAdapter, which counts the TTL from creation.';
 
 COMMENT ON COLUMN taskledger.tasks.finished_at IS 'When the status became final.';
 
@@ -202,7 +203,7 @@ COMMENT ON COLUMN taskledger.tasks.asked_at IS 'Set while its status message sho
 
 COMMENT ON COLUMN taskledger.tasks.from_step IS 'The step or wait from which this resume was told to start again.';
 
-COMMENT ON COLUMN taskledger.tasks.deadline_credit IS 'With the seconds that its tool has ever been paused, those that are yet to be added to deadline_at. Null if the deadline was set by its tool or by hand.';
+COMMENT ON COLUMN taskledger.tasks.deadline_credit IS 'Seconds still to be added to deadline_at, less the total time that its tool has ever been paused. Null if the deadline was set by its tool or by hand.';
 
 COMMENT ON COLUMN taskledger.tasks.clock_stopped_at IS 'While it is parked: since when that time is left out of its deadline.';
 
@@ -232,6 +233,8 @@ COMMENT ON COLUMN taskledger.tasks.reported_steps IS 'The steps that a run was l
 
 COMMENT ON COLUMN taskledger.tasks.held_for IS 'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
 
+COMMENT ON COLUMN taskledger.tasks.edits IS 'How often an edit or an erasure has changed what its handler would see in a replay.';
+
 CREATE FUNCTION taskledger._adopt(parent taskledger.tasks, name text, indexes integer[], children uuid[]) RETURNS void
     LANGUAGE plpgsql
     SET jit TO 'off'
@@ -259,7 +262,7 @@ begin
   update taskledger.task_steps s set root_id = root
   where s.task_id = any (family) and s.kind = 'question' and s.state = 'waiting';
 
-  -- The new ancestors of a diverged task lose time to it only from now on.
+  -- The new ancestors of a diverged task get back only the time that it stays diverged from now on.
   update taskledger.divergences d
   set root_id = root, (held_ids, deadlines) = (
     select d.held_ids || array_agg(w.id), d.deadlines || array_agg(w.deadline_at - (now() - d.since))
@@ -1158,7 +1161,8 @@ begin
     if refusal is not null then
       raise exception '%', refusal using errcode = 'TL400';
     end if;
-    -- The update locks the row, so that it is not settled before this child can be seen.
+    -- The update locks the row, so that _settle_awaited_tools skips it until this child is
+    -- committed.
     insert into taskledger.awaited_tools values (tool)
     on conflict on constraint awaited_tools_pkey do update set name = excluded.name;
   elsif missing is not null then
@@ -1245,8 +1249,8 @@ begin
     exit when not blocked;
   end loop;
 
-  -- A suspect goes first, and alone. This looks last, or a sweep that commits in the middle of a
-  -- claim would give it the suspect's neighbours without the suspect.
+  -- A suspect is claimed first, and alone. This check comes last, or a sweep that commits during
+  -- the claim could hand over the other tasks of the dead worker without the suspect.
   if exists (select from taskledger.tasks t where t.queued_at is not null and t.suspect) then
     select * into instead, instead_ready from taskledger._pick_from_suspects(tool_names);
   end if;
@@ -1280,12 +1284,12 @@ begin
       date_part('epoch', now() - chosen.ready_since) * 1000 as "waitedMs",
       -- Most tasks have none of these fields, and pay nothing for them.
       case when t.suspect or t.limit_key <> '' or octet_length(t.arguments::text) > inline_bytes
-        or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent, t.undo_of) > 0
+        or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent, t.undo_of, t.edits) > 0
       then json_strip_nulls(json_build_object(
         'failedTrials', case when t.suspect then greatest(-taskledger._strikes_left(t.id), 0) end,
         'limitKey', t.limit_key, 'argumentBytes', octet_length(t.arguments::text),
         'originId', t.origin_id, 'rootId', t.root_id, 'traceparent', t.traceparent,
-        'undoOf', t.undo_of, 'undoWaits', t.undo_waits,
+        'undoOf', t.undo_of, 'undoWaits', t.undo_waits, 'edits', t.edits,
         'scheduledAt', date_part('epoch', t.scheduled_at) * 1000))
       end as extra
   )
@@ -1550,7 +1554,7 @@ CREATE FUNCTION taskledger._count_below(task_id uuid, at_most integer) RETURNS T
     ) as next
     where level.ids is not null and level.seen <= at_most
   ),
-  -- A kept child's parent_id leads out of this tree.
+  -- A kept child's parent_id names an earlier task, so map it to the resumed task that kept it.
   keeper (by_child) as materialized (
     select jsonb_object_agg(k.child, k.parent) from level, unnest(kept, keepers) as k (child, parent)
   ),
@@ -1655,6 +1659,16 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._count_earlier(ids bigint[], task_ids uuid[]) IS 'Internal: for each of these events, how many its task had before it.';
 
+CREATE FUNCTION taskledger._count_edit(ids uuid[]) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+begin
+  update taskledger.tasks t set edits = coalesce(t.edits, 0) + 1
+  where t.id = any (ids) and t.finished_at is null;
+end $$;
+
+COMMENT ON FUNCTION taskledger._count_edit(ids uuid[]) IS 'Internal: makes workers replay these tasks, rather than continue a handler that is in memory.';
+
 CREATE FUNCTION taskledger._count_of(done integer, total integer) RETURNS text
     LANGUAGE sql STABLE
     RETURN ((to_char(done, 'FM999,999,990'::text) || ' of '::text) || to_char(total, 'FM999,999,990'::text));
@@ -1750,7 +1764,7 @@ declare
   due record;
 begin
   woken := '{}';
-  -- Two lines, so that a flood of keys that nobody waits for holds up no task.
+  -- Two queues, so that a flood of keys that nobody waits for holds up no task.
   with taken as (
     delete from taskledger.key_checks where ctid = any (array(
       select c.ctid from (values (true), (false)) as line (awaited)
@@ -1817,7 +1831,8 @@ declare
   found_in record;
   stored bytea;
 begin
-  -- Neighbours share a search for their seals. One for each key was most of the time of a prune.
+  -- Nearby keys share one search for their seals, since a search for each key would dominate a
+  -- prune.
   for found_in in
     select s.position, array_agg(key) as keys
     from (
@@ -2279,7 +2294,8 @@ begin
       when s.name = target.name and s.kind not in ('patch', 'late') then true
       when s.seq is not null then s.seq >= cut and coalesce(s.call_seq, s.seq) > cut
       when s.call_seq < 2147483647 then s.call_seq > cut
-      -- Only their times place early signals, and steps that earlier releases stored with no place.
+      -- Early signals, and steps that earlier releases stored with no seq, can only be ordered by
+      -- time.
       when s.kind = 'step' and target.seq is not null then coalesce(s.created_at > last_kept_at, true)
       else s.created_at > target.created_at
     end
@@ -2337,7 +2353,7 @@ COMMENT ON FUNCTION taskledger._equal_task(owner text, tool text, sent_key text,
 
 CREATE FUNCTION taskledger._is_open_undo(t taskledger.tasks) RETURNS boolean
     LANGUAGE sql STABLE
-    RETURN (((t).undo_of IS NOT NULL) AND ((t).status <> 'completed'::text) AND ((t).undo_closed IS NULL));
+    RETURN (((t).undo_of IS NOT NULL) AND (((t).status <> 'completed'::text) OR (t).is_error) AND ((t).undo_closed IS NULL));
 
 COMMENT ON FUNCTION taskledger._is_open_undo(t taskledger.tasks) IS 'Internal: whether a task is an undo that is unfinished, or has failed and waits for an operator.';
 
@@ -2359,6 +2375,7 @@ declare
 begin
   -- A worker locks a task before its steps, so this does too.
   perform from taskledger.tasks where id = any (holders) order by id for no key update;
+  perform taskledger._count_edit(holders);
 
   -- A replay sees the child as failed, and a resume does not run it again.
   with outcome as (
@@ -2395,7 +2412,7 @@ begin
   where id = any (holders)
     and (id = any (rewritten) or taskledger._quotes(concat_ws(' ', status_message, last_error), phrases));
   perform set_config('taskledger.erasing', '', true);
-  -- Other children's questions may have stood in the same message. A worker shows them again.
+  -- The erased status message may have held other children's questions. A worker shows them again.
   insert into taskledger.follow_ups (task_id)
   select id from taskledger.tasks where id = any (holders) and asked_at is not null;
 
@@ -2759,8 +2776,8 @@ begin
       where own.id = held.id and own.finished_at is null and own.deadline_at < held.deadline
       for no key update skip locked
     ) || array(
-      -- The items that waited for their turn behind it. They can be many, so when several of their
-      -- map diverged together, only the first moves them.
+      -- The map's items that waited for their turn behind it. They can be many, so when several
+      -- children of one map diverged together, only the first moves their deadlines.
       select c.id from taskledger.tasks c
       where (c.parent_id, c.parent_step) = (held.parent_id, held.parent_step)
         and c.waiting_for = 'turn' and c.deadline_at < held.deadline - lost / 2
@@ -3060,7 +3077,7 @@ begin
     case when parent.id is not null then coalesce(parent.depth, 0) + 1 end,
     coalesce(r."alertFor", parent.alert_for), r.schedule, r."scheduledAt", r.traceparent,
     r.keys[1], r.keys[2],
-    -- A deadline that the parent's has shortened stands, as that one does.
+    -- A deadline that was cut to the parent's fixed deadline is fixed too.
     case when tool.deadline_ms is null and (r.step is null or parent.deadline_credit is not null
         or parent.deadline_at > now() + taskledger._ms(policy.deadline_ms))
       then -taskledger._time_paused(tool.paused_seconds, tool.paused_at) end,
@@ -3336,7 +3353,7 @@ begin
   limit 1
   for key share of t;
   if found then
-    -- The row is this call's now, so that an equal call beside it stays apart.
+    -- This call takes the row over, so that a concurrent equal call does not join the same task.
     update taskledger.plain_calls c
     set holder = holder, request = request, opened_at = now(), asked_at = null, ended_at = null,
       joined_at = clock_timestamp()
@@ -3389,7 +3406,8 @@ begin
     taskledger._key_with_defaults(path, r.arguments, defaults),
     sent_key);
 
-  -- An older snapshot may show a task that has finished since. There, only the index can tell.
+  -- Above read committed, the snapshot may show a task that has since finished. Only the index can
+  -- tell.
   if current_setting('transaction_isolation') = 'read committed' then
     task := taskledger._equal_task(r.owner, r.tool, sent_key, unique_key);
   end if;
@@ -3464,7 +3482,8 @@ CREATE FUNCTION taskledger._lapse_counts(worker_id text) RETURNS boolean
     LANGUAGE plpgsql STABLE
     AS $$
 begin
-  -- A worker that has just started is a witness at once, and knows nothing of a restart before it.
+  -- A worker that has just started is steady at once, and does not know if Postgres has just
+  -- restarted.
   return pg_postmaster_start_time() < now() - interval '2 s'
     and exists (
       select from taskledger.workers w
@@ -3840,7 +3859,7 @@ begin
     from unnest(arguments) with ordinality as a (given, n)
   ),
   child as (
-    -- Of a child that release 0.2.0 had removed, only the index is known.
+    -- An outcome from release 0.2.0 may have no hash, and is then matched by its index.
     select o.index as place, coalesce(o.call_hash, case
         when count(*) over () = cardinality(arguments) then same.hash end) as hash,
       o.failure is not null as failed
@@ -4448,12 +4467,13 @@ begin
     + coalesce(date_part('epoch', now() - stopped_at), 0));
 
   if stopped_at is not null or tool.paused then
-    -- Or one that had little time left would be moved again every second.
+    -- At least a day, or a deadline with little time left would be moved again every second.
     return greatest(deadline, now() + interval '24 hours');
   elsif t.waiting_for in ('retry_after', 'backoff')
     and t.wake_at > greatest(deadline, t.updated_at + interval '24 hours')
   then
-    -- Only a long one, since the deadline is what ends a loop of RetryAfterError.
+    -- Only a long wait moves the deadline, since the deadline is what ends a loop of
+    -- RetryAfterError.
     return deadline + make_interval(secs => date_part('epoch', t.wake_at - t.updated_at));
   end if;
   return deadline;
@@ -4776,6 +4796,9 @@ begin
     values (new.id, 'edited', new.status, new.attempt, new.tool, new.owner, taskledger._actor(),
       (select string_agg(key, ', ') from jsonb_object_keys(changes) as key), changes::json);
   end if;
+  if changes ?| '{arguments, owner, scopes}' then
+    perform taskledger._count_edit(array[new.id]);
+  end if;
   return null;
 end $$;
 
@@ -5075,6 +5098,9 @@ begin
     taskledger._step_detail(event, new.request, new.value, new.message, new.approvers)
   from taskledger.tasks
   where id = old.task_id and event is not null;
+  if found and event in ('step_edited', 'step_removed') then
+    perform taskledger._count_edit(array[old.task_id]);
+  end if;
   return null;
 end $$;
 
@@ -5136,7 +5162,8 @@ begin
     for id, tool, attempt in
       select t.id, t.tool, t.attempt from taskledger.tasks t
       where t.worker is not null and (t.worker = holder.worker) is true and t.lease_until < now()
-      -- One task left over for the next batch would seem to have been alone.
+      -- Never leave just one task for the next batch: it would seem to have been alone on its
+      -- worker.
       limit batch_size + (holder.held = batch_size + 1)::integer
       for no key update skip locked
     loop
@@ -5483,7 +5510,8 @@ declare
   used bigint;
   serial record;
 begin
-  -- There, reading the last event would conflict with every other transaction that writes one.
+  -- Under serializable, reading the last event would conflict with every transaction that writes
+  -- one.
   if current_setting('transaction_isolation') = 'serializable'
     and (select is_called from taskledger.task_events_id_seq)
   then
@@ -5496,7 +5524,7 @@ begin
 
   -- Two sessions at once could each set a sequence back behind what the other has drawn.
   perform pg_advisory_xact_lock(hashtextextended('taskledger sequences', 0));
-  -- The events' own comes last, since other sessions go ahead as soon as it is right.
+  -- The sequence of task_events is set last, since other sessions go ahead as soon as it is right.
   for serial in
     select attrelid::regclass as relation, attname,
       pg_get_serial_sequence(attrelid::regclass::text, attname) as sequence
@@ -5828,7 +5856,7 @@ begin
     return;
   end if;
 
-  -- They come back early, or a lane that stayed in the index would take their turn.
+  -- Release them early, or a lane that stayed in the index would take their turn.
   with due as (
     update taskledger.rate_buckets b set release_at = least(b.release_at, l.until - interval '500 ms')
     from (
@@ -6076,7 +6104,7 @@ begin
   -- An operator has let the task proceed with another call under this name.
   delete from taskledger.task_steps s where (s.task_id, s.kind, s.name) = (id, 'children', name);
   if parent.has_children then
-    -- That, or a ctx.race, may have left earlier children of this name. They are ended first.
+    -- A proceed or a ctx.race may have left earlier children of this name. Cancel them first.
     perform taskledger._cancel_children(id, name, wait => true);
     delete from taskledger.follow_ups f where (f.task_id, f.name) = (id, name);
     has_earlier := awaited and exists (
@@ -6099,7 +6127,7 @@ begin
     from unnest(failed, successors, finished) as s (index, task, is_finished)
     where not s.is_finished having count(*) > 0;
   else
-    -- In a full tree every parent would otherwise make its children, and queue for the tree's row.
+    -- Check early, or in a full tree every parent would create its children before being refused.
     perform taskledger._check_tree(tree.task_id, name, tree.size + total, max_tree_size)
     from taskledger.trees tree where tree.task_id = parent.tree_id;
   end if;
@@ -6184,7 +6212,7 @@ begin
   select json_agg(json_build_object(
     'tool', hook.tool, 'owner', hook.owner, 'scopes', hook.scopes, 'actor', 'hook:' || hook.name,
     'hookFor', e."taskId", 'arguments', s.arguments,
-    -- With no keys, the start of a unique tool joins no other.
+    -- With empty keys, a unique tool gets a new task and joins no existing one.
     'keys', '[]'::json) order by s.id)
   into requests
   from json_to_recordset(starts) as s (id bigint, arguments text)
@@ -6251,7 +6279,7 @@ begin
   select coalesce(array_agg(name), '{}'), array_agg(id) into started, ids from made;
   return query select unnest(ids);
 
-  -- The runs of unique tools are left.
+  -- _insert_tasks has left out the runs of unique tools, which may join a task.
   for run in
     select s.name, due.at, taskledger._run_request(s, due.at) as request
     from unnest(names, times) as due (name, at) join taskledger.schedules s using (name)
@@ -6653,7 +6681,8 @@ CREATE FUNCTION taskledger._timeline(id uuid, at_most integer) RETURNS TABLE(kin
   ),
   try (name, state, since, until) as materialized (
     select name, case kind when 'step' then 'done' else 'failed' end,
-      -- A transaction began at settled_at. For a step of 0.1.0 that is only when its write began.
+      -- A ctx.transaction began at settled_at. For a step from 0.1.0, settled_at is only when its
+      -- write began, so a gap under 100 ms is ignored.
       coalesce(started_at, case when kind = 'step' and settled_at < created_at - interval '100 ms'
         then settled_at end, created_at), created_at
     from entry where kind in ('step', 'failure')
@@ -6857,7 +6886,7 @@ begin
     perform taskledger._open_waits(id, opened);
   end if;
 
-  -- If some have a place already, the reply to an earlier call was lost.
+  -- If some have a seq already, the reply to an earlier call was lost.
   if (
     select bool_or(w.state <> 'waiting' or w.kind = 'message') and bool_or(w.seq >= next_seq) is not true
     from taskledger._waits(id, kinds, names) w
@@ -6952,7 +6981,7 @@ begin
   any_queued := cardinality(parents) > 0;
   has_backlog := taskledger._cancels_left() = 0;
   if has_backlog then
-    -- Those that run go before their turn, so that their handlers stop.
+    -- Cancel running tasks ahead of the backlog, so that their handlers stop.
     perform taskledger._cancel_abandoned(array(
       select t.id from taskledger.tasks t
       where t.worker is not null and t.root_id is not null
@@ -6995,7 +7024,7 @@ begin
   end if;
   any_queued := any_queued or cardinality(woken) > 0;
   next_ms := case when has_backlog then 0 else next_ms end;
-  -- In order, so that it has an index to use.
+  -- The ORDER BY makes the planner use the index.
   any_diverged := (select d.task_id from taskledger.divergences d order by d.task_id limit 1) is not null;
 end $$;
 
@@ -7224,7 +7253,8 @@ begin
       case when how ? 'thrown' then (select t.runs from taskledger.tasks t where t.id = held.id) end
     from held
     on conflict (task_id, kind, name) do update
-    -- After an outage a worker stores a value without its place, though its first write may have come.
+    -- After an outage a worker resends a value with no seq, though its first write may have
+    -- committed.
     set seq = case s.kind when 'step' then coalesce(excluded.seq, s.seq) else excluded.seq end,
       state = excluded.state, blamed = excluded.blamed,
       tries = coalesce(excluded.tries, s.tries), message = coalesce(excluded.message, s.message),
@@ -7281,7 +7311,7 @@ CREATE FUNCTION taskledger.cancel(id uuid) RETURNS boolean
 declare
   task taskledger.tasks := taskledger._lock_task(id);
 begin
-  -- Whoever cancels all that is running does not mean to keep a customer's money.
+  -- Cancelling everything that runs must not stop an undo, which may be a customer's refund.
   if task.undo_of is not null and task.finished_at is null then
     raise exception 'Task % undoes the task %, and cannot be cancelled. To give it up, an operator can fail it.',
       id, task.undo_of using errcode = 'TL409';
@@ -7416,7 +7446,7 @@ begin
   end if;
   update taskledger.task_steps s set optional = true
   where s.task_id = id and (s.call_seq is not null or (s.seq is not null and s.state <> 'again'))
-    -- A task that strayed has passed over nothing.
+    -- If the handler went on while parked (`strayed`), no entry was skipped.
     and not (select d.strayed from taskledger.divergences d where d.task_id = id);
   -- An undo goes on without the functions that it cannot find, and reports them.
   update taskledger.task_steps s set optional = true from taskledger.tasks t
@@ -7566,8 +7596,8 @@ begin
     return true;
   end if;
   -- A signal that comes before its wait is kept.
-  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at)
-  values (id, 'signal', name, 'done', value, now())
+  insert into taskledger.task_steps (task_id, kind, name, state, value, settled_at, settled_by)
+  values (id, 'signal', name, 'done', value, now(), taskledger._actor())
   on conflict do nothing;
   return found;
 end $$;
@@ -7818,11 +7848,11 @@ COMMENT ON TABLE taskledger.task_events IS 'The history. Triggers write it, it o
 
 COMMENT ON COLUMN taskledger.task_events.id IS 'The order of the events of one task.';
 
-COMMENT ON COLUMN taskledger.task_events.task_id IS 'The task. Null on the event of a prune, a pause or a schedule.';
+COMMENT ON COLUMN taskledger.task_events.task_id IS 'The task. Null on the event of a prune, a pause, a schedule, or a change of the retention or the rules.';
 
 COMMENT ON COLUMN taskledger.task_events.at IS 'When it happened.';
 
-COMMENT ON COLUMN taskledger.task_events.event IS 'created, joined, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_began, step_saved, step_ended_late, step_failed, step_kept, patched, withdrawn, message_sent, received, message_unreceived, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, rules_changed, pruned or erased.';
+COMMENT ON COLUMN taskledger.task_events.event IS 'created, joined, started, resumed, waiting, woken, released, diverged, proceeded, retrying, lease_lapsed, status_changed, completed, failed, cancelled, expired, removed, updated, edited, step_began, step_saved, step_ended_late, step_failed, step_kept, patched, withdrawn, message_sent, received, message_unreceived, step_edited, step_removed, asked, answered, signalled, timed_out, paused, unpaused, scheduled, unscheduled, skipped, retention_changed, rules_changed, pruned or erased.';
 
 COMMENT ON COLUMN taskledger.task_events.status IS 'The task''s status after the event.';
 
@@ -7869,8 +7899,7 @@ COMMENT ON COLUMN taskledger._recent_outcomes.task_id IS 'The task, which may ha
 
 CREATE VIEW taskledger._stuck_undos AS
  SELECT t.id,
-    t.tool,
-    t.status_message AS message
+    t.tool
    FROM taskledger.tasks t
   WHERE (taskledger._is_open_undo(t.*) AND ((t.finished_at IS NOT NULL) OR (t.created_at < (now() -
         CASE t.waiting_for
@@ -7883,8 +7912,6 @@ COMMENT ON VIEW taskledger._stuck_undos IS 'Internal: the undos that need an ope
 COMMENT ON COLUMN taskledger._stuck_undos.id IS 'The undo.';
 
 COMMENT ON COLUMN taskledger._stuck_undos.tool IS 'The name of the tool.';
-
-COMMENT ON COLUMN taskledger._stuck_undos.message IS 'Its status message.';
 
 CREATE TABLE taskledger.api_keys (
     id text NOT NULL,
@@ -9701,7 +9728,7 @@ CREATE UNIQUE INDEX tasks_idempotency ON taskledger.tasks USING btree (owner, to
 
 CREATE INDEX tasks_of_adapters ON taskledger.tasks USING btree (id) WHERE (deadline_at IS NULL);
 
-CREATE INDEX tasks_open_undos ON taskledger.tasks USING btree (owner) WHERE ((waiting_for = 'earlier'::text) OR ((undo_of IS NOT NULL) AND (status <> 'completed'::text) AND (undo_closed IS NULL)));
+CREATE INDEX tasks_open_undos ON taskledger.tasks USING btree (owner) WHERE ((waiting_for = 'earlier'::text) OR ((undo_of IS NOT NULL) AND ((status <> 'completed'::text) OR is_error) AND (undo_closed IS NULL)));
 
 CREATE INDEX tasks_pending ON taskledger.tasks USING btree (owner, deadline_at) WHERE ((finished_at IS NULL) AND (worker IS NULL));
 

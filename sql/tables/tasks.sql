@@ -134,3 +134,5 @@ comment on column taskledger.tasks.reported_steps is
   'The steps that a run was last seen in. The view running_steps has those that it is still in.';
 comment on column taskledger.tasks.held_for is
   'The row of rate_buckets that it waits for. Claims do not look at the task meanwhile.';
+comment on column taskledger.tasks.edits is
+  'How often an edit or an erasure has changed what its handler would see in a replay.';

@@ -61,6 +61,8 @@ export class Attempt implements Lease {
   lost = false;
   /** A statement that may park the task is in flight, so a missing lease need not be a lost one. */
   parking = false;
+  /** How many calls of `persist` have not returned. Once the attempt is over, they never do. */
+  unreturned = 0;
   #liftLimit: (() => void) | undefined;
   /** How many waits for the database are taking long, and whether one has. */
   #stalls = 0;
@@ -154,6 +156,7 @@ export class Attempt implements Lease {
    * other error fails the attempt. Once the attempt is over, this never settles.
    */
   async persist<Value>(send: () => Promise<Value | undefined>): Promise<Value> {
+    this.unreturned++;
     if (this.over) return never();
     const sendOrCheck = async (): Promise<Value | undefined> => {
       const value = await send();
@@ -162,7 +165,9 @@ export class Attempt implements Lease {
     };
     const sent = persist(sendOrCheck, () => !this.over).catch((error) => this.fail(error));
     const value = await (this.#liftLimit ? this.#watchForStall(sent) : sent);
-    return this.over ? never() : (value as Value);
+    if (this.over) return never();
+    this.unreturned--;
+    return value as Value;
   }
 
   /** Listens for hints about the task. Returns a function that stops listening. */

@@ -30,6 +30,8 @@ export interface ClaimedTask {
     undoOf?: string;
     /** An ancestor's undo must not start while this task's code runs. */
     undoWaits?: true;
+    /** Grows when its arguments, caller or journal are edited or erased. */
+    edits?: number;
     /** In milliseconds since 1970. */
     scheduledAt?: number;
   } | null;

@@ -77,7 +77,7 @@ class Context implements TaskContext {
 
   progress: TaskContext["progress"] = async (report) => {
     const run = this.#run;
-    run.host.progress.report(run.attempt, report);
+    run.report(report);
     if (performance.now() - this.#yieldedAt < YIELD_EVERY_MS) return;
     await run.hold(nextTurn());
     this.#yieldedAt = performance.now();

@@ -2,6 +2,8 @@ import { and, isNull } from "drizzle-orm";
 import { build, type Database } from "../db/database.js";
 import { tasks } from "../db/schema/index.js";
 import { anyOf } from "../db/statement.js";
+import type { ClaimedTask } from "../queue/store.js";
+import type { QueuedTool } from "../tools/tool.js";
 import type { Run } from "./run.js";
 
 // A smaller journal is read and replayed in about the time of one more statement.
@@ -26,16 +28,26 @@ export class KeptRuns {
 
   constructor(private readonly db: Database) {}
 
-  take(id: string): Run | undefined {
-    const run = this.#runs.get(id)?.run;
-    this.#runs.delete(id);
-    return run;
+  /** The task's run, unless continuing it could differ from a replay. */
+  take(task: ClaimedTask, tool: QueuedTool): Run | undefined {
+    const run = this.#runs.get(task.id)?.run;
+    this.#runs.delete(task.id);
+    if (run?.tool !== tool || run.strayed) return undefined;
+    const { task: before, unreturned } = run.attempt;
+    // Another worker has run it since, or what it had read has been edited.
+    if (before.runs + 1 !== task.runs || before.extra?.edits !== task.extra?.edits)
+      return undefined;
+    // A step that was given up has called `ctx` meanwhile, and later calls might wait for that one.
+    return unreturned === 0 ? run : undefined;
   }
 
   keep(run: Run): void {
-    const { bytes, nextSeq } = run.driver.journal.past;
+    const { past, waits } = run.driver.journal;
+    const { bytes, nextSeq } = past;
     const replaysSlowly = bytes >= MIN_BYTES || nextSeq >= MIN_OUTCOMES || run.replaysSlowly;
     if (!replaysSlowly || bytes > MAX_GROWTH) return;
+    // After a replay, a step's next try has a new function, with new streams for it to read.
+    if (waits.hasBackoff) return;
     this.#fit();
     this.#runs.set(run.attempt.id, { run, keptAt: performance.now() });
   }

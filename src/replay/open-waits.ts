@@ -16,6 +16,11 @@ export class OpenWaits {
 
   constructor(private readonly slots: Slots) {}
 
+  /** Whether a step is between its tries. */
+  get hasBackoff(): boolean {
+    return [...this.slots.in.waiting].some(({ call }) => isWork(call));
+  }
+
   /** `fresh` says that the handler is surely waiting for it, so the task can be parked at once. */
   add(slot: Slot, fresh: boolean): void {
     this.slots.move(slot, "waiting");

@@ -9,7 +9,7 @@ import { isFirstRun } from "../queue/store.js";
 import { checkStoredNumbers } from "../task/payload.js";
 import { readLargeArguments } from "../task/read.js";
 import { fitText } from "../text.js";
-import type { TaskLogger } from "../tools/context.js";
+import type { Progress, TaskLogger } from "../tools/context.js";
 import { parseArguments, type QueuedTool } from "../tools/tool.js";
 import { inSpan } from "../traces.js";
 import type { Call, Work } from "./call.js";
@@ -60,6 +60,8 @@ export class Run implements Execution, Driven {
   #runWrites: RunWrites | undefined;
   #handler: "running" | "refused" | "ended" = "running";
   #parking: Parking | undefined;
+  /** The last progress reported outside a step, which a replay would report again. */
+  #progress: Progress | undefined;
 
   constructor(
     readonly shared: Shared,
@@ -136,6 +138,7 @@ export class Run implements Execution, Driven {
     if (attempt === this.attempt) return void inSpan(attempt.span, () => this.#start());
     this.attempt = attempt;
     this.#parking = undefined;
+    if (this.#progress) this.host.progress.report(attempt, this.#progress);
     if (this.live) void this.hold(this.#enter());
     this.driver.recheck();
   }
@@ -286,6 +289,11 @@ export class Run implements Execution, Driven {
   onAbort(listener: (reason: Error) => void): () => void {
     this.#abortListeners = (this.#abortListeners ?? new Set()).add(listener);
     return () => this.#abortListeners?.delete(listener);
+  }
+
+  report(progress: Progress): void {
+    this.host.progress.report(this.attempt, progress);
+    if (!enclosingStep(this)) this.#progress = { ...progress };
   }
 
   freeName(name: string): void {

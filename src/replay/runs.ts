@@ -34,15 +34,9 @@ export class Runs implements Runner, Shared {
     this.defaultRetry = await readDefaultRetry(this.db);
   }
 
-  /**
-   * Reuses the task's kept run if no other worker has run it since, and the tool's code is the
-   * same.
-   */
   executionFor(attempt: Attempt, tool: QueuedTool): Run {
     if (attempt.task.extra?.undoOf) return new UndoRun(this, tool, attempt);
-    const kept = this.#kept.take(attempt.id);
-    const goesOn = kept?.tool === tool && kept.attempt.task.runs + 1 === attempt.task.runs;
-    return goesOn && !kept.strayed ? kept : new Run(this, tool, attempt);
+    return this.#kept.take(attempt.task, tool) ?? new Run(this, tool, attempt);
   }
 
   keep(run: Run): void {

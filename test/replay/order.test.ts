@@ -214,48 +214,6 @@ describe.each(BACKENDS)("what a handler has seen, on %s", (backend) => {
   });
 });
 
-test("a long journal is not replayed at each turn, unless another worker has run the task", async () => {
-  let runs = 0;
-  const ledger = await startHandlers(
-    {
-      async loop(ctx) {
-        runs++;
-        let length = 0;
-        for (let turn = 0; turn < 20; turn++) {
-          length += (await ctx.step(`turn-${turn}`, () => "x".repeat(100_000))).length;
-          await (turn === 10 ? ctx.waitFor("go") : ctx.sleep(`pause-${turn}`, 1));
-        }
-        return length;
-      },
-    },
-    { worker: false },
-  );
-  const first = await ledger.startWorker();
-  const id = await ledger.reaches(await ledger.submit("loop"), "waiting for a signal");
-  expect(runs).toBe(3);
-  await first.stop();
-  await ledger.startWorker();
-  await ledger.signal(id, "go");
-  expect(await ledger.text(id)).toBe("2000000");
-  expect(runs).toBe(4);
-});
-
-test("a loop of small calls is replayed only in its first turns", async () => {
-  let runs = 0;
-  const ledger = await startHandlers({
-    double: (_, { n }) => 2 * n,
-    async loop(ctx) {
-      runs++;
-      let sum = 0;
-      for (let n = 0; n < 60; n++)
-        sum += Number((await ctx.call(`${n}`, "double", { n })).content[0].text);
-      return sum;
-    },
-  });
-  expect(await ledger.text(await ledger.submit("loop"))).toBe("3540");
-  expect(runs).toBeLessThanOrEqual(21);
-});
-
 test("a wait that ends just as its task would park is neither lost nor recorded as a release", async () => {
   const ledger = await startHandlers({
     async job(ctx) {

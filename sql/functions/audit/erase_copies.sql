@@ -10,6 +10,7 @@ declare
 begin
   -- A worker locks a task before its steps, so this does too.
   perform from taskledger.tasks where id = any (holders) order by id for no key update;
+  perform taskledger._count_edit(holders);
 
   -- A replay sees the child as failed, and a resume does not run it again.
   with outcome as (

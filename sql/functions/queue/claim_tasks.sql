@@ -74,12 +74,12 @@ begin
       date_part('epoch', now() - chosen.ready_since) * 1000 as "waitedMs",
       -- Most tasks have none of these fields, and pay nothing for them.
       case when t.suspect or t.limit_key <> '' or octet_length(t.arguments::text) > inline_bytes
-        or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent, t.undo_of) > 0
+        or num_nonnulls(t.origin_id, t.root_id, t.scheduled_at, t.traceparent, t.undo_of, t.edits) > 0
       then json_strip_nulls(json_build_object(
         'failedTrials', case when t.suspect then greatest(-taskledger._strikes_left(t.id), 0) end,
         'limitKey', t.limit_key, 'argumentBytes', octet_length(t.arguments::text),
         'originId', t.origin_id, 'rootId', t.root_id, 'traceparent', t.traceparent,
-        'undoOf', t.undo_of, 'undoWaits', t.undo_waits,
+        'undoOf', t.undo_of, 'undoWaits', t.undo_waits, 'edits', t.edits,
         'scheduledAt', date_part('epoch', t.scheduled_at) * 1000))
       end as extra
   )

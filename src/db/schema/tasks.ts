@@ -96,6 +96,7 @@ export const tasks = taskledger.table(
     hookFor: uuid("hook_for"),
     reportedSteps: json("reported_steps"),
     heldFor: text("held_for"),
+    edits: integer("edits"),
   },
   // No index names lease_until or the progress columns, so those writes stay HOT updates.
   (task) => [

@@ -24,6 +24,9 @@ begin
     values (new.id, 'edited', new.status, new.attempt, new.tool, new.owner, taskledger._actor(),
       (select string_agg(key, ', ') from jsonb_object_keys(changes) as key), changes::json);
   end if;
+  if changes ?| '{arguments, owner, scopes}' then
+    perform taskledger._count_edit(array[new.id]);
+  end if;
   return null;
 end $$;
 

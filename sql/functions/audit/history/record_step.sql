@@ -30,6 +30,9 @@ begin
     taskledger._step_detail(event, new.request, new.value, new.message, new.approvers)
   from taskledger.tasks
   where id = old.task_id and event is not null;
+  if found and event in ('step_edited', 'step_removed') then
+    perform taskledger._count_edit(array[old.task_id]);
+  end if;
   return null;
 end $$;
 
