@@ -66,8 +66,11 @@ test("the log says why a fetch failed in any kind of tool, and its caller hears 
   for (const name of ["inline", "queued", "asking", "external"]) {
     const reply = JSON.stringify(await wire2026(server.url).request("tools/call", { name }));
     expect(reply).toContain(name === "queued" ? "taskId" : 'fetch failed"');
+    // On Node 24 only the cause may have a stack.
     await expect
       .poll(() => server.logs().find(({ tool, err }) => tool === name && err)?.err)
-      .toMatch(/^\w+: (external failed: )?fetch failed: other side closed\n {4}at /);
+      .toMatch(
+        /^\w+: (external failed: )?fetch failed: other side closed\n(Caused by.*\n)? {4}at /,
+      );
   }
 });
