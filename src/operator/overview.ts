@@ -6,7 +6,7 @@ import { readTree, type TreeNode } from "../children/tree.js";
 import { build, type Database } from "../db/database.js";
 import { taskEvents, taskSteps, tasks } from "../db/schema/index.js";
 import { taskOverview as overview, runningSteps } from "../db/schema/views.js";
-import { idArray } from "../db/statement.js";
+import { anyOf } from "../db/statement.js";
 import { parseExact } from "../exact-json.js";
 import { decodeCursor, encodeCursor } from "../task/cursor.js";
 import { isTaskId } from "../task/id.js";
@@ -72,7 +72,7 @@ export async function listSummaries(
 ): Promise<TaskList> {
   const search = { filter, from: "newest", after: decodeCursor(cursor), limit: limit + 1 } as const;
   const { ids, stoppedAt } = await findTasks(db, search);
-  const listed = sql`${overview.id} = any (${idArray(ids.slice(0, limit))})`;
+  const listed = anyOf(overview.id, ids.slice(0, limit));
   const tasks = await db.run(
     build.select().from(overview).where(listed).orderBy(desc(overview.id)),
   );
