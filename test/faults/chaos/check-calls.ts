@@ -4,7 +4,8 @@ import { AMOUNTS } from "./tools/_sizes.js";
 
 /** The approval's answer, as the history has it. */
 function answerOf({ events }) {
-  const { actor, detail, at } = events.find(({ event }) => event === "answered") ?? {};
+  const isAnswer = ({ event, message }) => event === "answered" && !message.startsWith("connect-");
+  const { actor, detail, at } = events.find(isAnswer) ?? {};
   return { action: detail?.action, by: actor?.replace("operator:", ""), at };
 }
 
@@ -49,6 +50,9 @@ function* checkCall(task) {
   if (task.tool.endsWith("pay") && received.length > 1)
     yield `twice: a call that is not safe to repeat was sent ${received.length} times`;
   if (isForbidden && received.length > 0) yield "declined: a call was sent that a rule forbids";
+  const caller = task.tool.startsWith("http") ? undefined : task.owner;
+  for (const { as } of received)
+    if (as !== caller) yield `identity: a call of ${task.owner} was sent as ${as}`;
   if (amount === AMOUNTS.large) yield* checkApproval(task, received);
   if (task.status === "failed") yield* checkFailure(task, isForbidden);
   else if (noted(task, "replied").length === 0)
@@ -59,6 +63,8 @@ export function* checkCalls(task) {
   const { kind } = task.arguments;
   if (kind === "approval" || kind === "agent") yield* checkApproval(task, noted(task, "made"));
   if (kind !== "call") return;
+  // Each bank puts the credential that it was given in its result.
+  if (/credential\.\w/.test(JSON.stringify(task))) yield "leak: it holds a secret or a token";
   // What a resume has sent counts against its first task, which has the same notes.
   if (!task.origin_id) yield* checkCall(task);
   else if (task.status !== "failed")

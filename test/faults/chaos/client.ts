@@ -33,6 +33,7 @@ export async function runTask(fleet, n, kind) {
       const { status, statusMessage, result } = task;
       if (FINAL.includes(status)) told.end = { status, statusMessage, content: result?.content };
       if (await reached?.(task)) return;
+      await fleet.connectIfAsked(owner, statusMessage);
       for (const name of Object.keys(task.inputRequests ?? {})) {
         const inputResponses = { [name]: { action: "accept", content: { n } } };
         await request("tasks/update", { inputResponses });

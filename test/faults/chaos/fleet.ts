@@ -8,16 +8,18 @@ import { earlierRelease } from "../../support/release.js";
 import { CLI, ROOT, spawnNode, started } from "../../support/spawn.js";
 import { openBanks } from "./bank/servers.js";
 import { CALLERS } from "./client.js";
+import { openPeople } from "./people.js";
 import { RECORD_SIGNS, SIGNS } from "./signs.js";
 import { LEASE_MS, WORKER_SLOTS } from "./tools/_sizes.js";
 import { openReceiver } from "./webhooks.js";
 
 const TOOLS = join(ROOT, "test/faults/chaos/tools");
 
-export async function openFleet({ file: notesFile, note }, nodeFlags = []) {
+export async function openFleet(notes, nodeFlags = []) {
+  const { file: notesFile, note } = notes;
   const cluster = await startCluster();
   const sql = postgres(cluster.url, { max: 1, onnotice() {}, backoff: 0.1 });
-  const banks = await openBanks(notesFile);
+  const banks = await openBanks(notes);
   const receiver = await openReceiver(note);
   const secretKey = randomBytes(32).toString("base64");
 
@@ -118,5 +120,6 @@ export async function openFleet({ file: notesFile, note }, nodeFlags = []) {
       await cluster.remove();
     },
   };
+  fleet.connectIfAsked = openPeople(fleet);
   return fleet;
 }

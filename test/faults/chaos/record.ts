@@ -3,7 +3,7 @@ const PAGE = 2000;
 
 // Another server knows a call only by its number.
 const recordsOf = (where) => `
-  select t.id, t.tool, t.status, t.status_message, t.attempt, t.failures, t.lapses, t.arguments,
+  select t.id, t.tool, t.owner, t.status, t.status_message, t.attempt, t.failures, t.lapses, t.arguments,
     t.result, t.parent_id, t.parent_index, t.scheduled_at, t.origin_id, t.retry_of, t.undo_of,
     array(select json_build_object('event', event, 'actor', actor, 'message', message,
         'attempt', attempt, 'status', status, 'at', at, 'detail', detail)

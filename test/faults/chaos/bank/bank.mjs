@@ -19,18 +19,21 @@ const RESULTS = {
 };
 
 /** Gives a request's reply, or nothing if the transport is to hang up in its place. */
-export async function replyTo({ id, method, params }, notesFile) {
+export async function replyTo({ id, method, params }, notesFile, credential = "") {
   const reply = (fields) => JSON.stringify({ jsonrpc: "2.0", id, ...fields });
   if (RESULTS[method]) return reply({ result: RESULTS[method] });
   if (method !== "tools/call")
     return reply({ error: { code: -32601, message: "Method not found" } });
 
   const { n, hangUpChance = 0 } = params.arguments;
+  const [, as] = credential.split(".");
   const note = (did) =>
-    appendFileSync(notesFile, `${JSON.stringify({ call: n, did, at: new Date() })}\n`);
+    appendFileSync(notesFile, `${JSON.stringify({ call: n, did, as, at: new Date() })}\n`);
   note("received");
   await delay(n % 400);
   if (Math.random() < hangUpChance) return undefined;
   note("replied");
-  return reply({ result: { content: [], structuredContent: { n } } });
+  return reply({
+    result: { content: [{ type: "text", text: credential }], structuredContent: { n } },
+  });
 }

@@ -42,6 +42,11 @@ export const OF_CALLS = {
     addNote(APPROVAL, { did: "held", step: "ok", value: {} }),
     /^approval: the handler got/,
   ],
+  "a call in another owner's name": [editNotes("received", "as", `'"east"'`), /^identity/],
+  "a token in a result": [
+    `update ${TASKS} set result = '{"structuredContent": {"n": "credential.north.1"}}' where id = ${PAID}`,
+    /^leak/,
+  ],
   "a result that no server gave": [
     "delete from chaos.notes where did = 'replied'",
     /^call: it is completed/,

@@ -10,7 +10,9 @@ export const WORKER_SLOTS = 32;
 
 /** A bank pays a small amount at once, a large one after an approval, and no larger one. */
 export const AMOUNTS = { small: 500, large: 5000, forbidden: 5001 };
-export const serverOf = (n) => (n % 5 < 2 ? "stdio" : "http");
+/** The first takes each owner's secret, the second takes anyone, and the third needs OAuth. */
+export const serverOf = (n) => ["stdio", "stdio", "http", "oauth", "oauth"][n % 5];
+export const credentialOf = (owner) => `credential.${owner}.${crypto.randomUUID()}`;
 
 /** Each line of a file is a UUID. One file in ten takes several chunks. */
 export const linesOfFile = (n) => (n % 10 === 0 ? 20_000 : 30);
