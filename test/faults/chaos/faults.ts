@@ -1,4 +1,5 @@
 // What befalls the fleet, and when. Each fault mends itself before it resolves.
+import { execFileSync } from "node:child_process";
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
 import { setTimeout as delay } from "node:timers/promises";
@@ -22,18 +23,13 @@ async function outage(fleet, ms, begin, end) {
 /** Connections stay open, and new ones are accepted, but nothing is answered. */
 async function freezePostgres({ fleet, length }) {
   const lockFile = readFileSync(join(fleet.cluster.folder, "data/postmaster.pid"), "utf8");
-  const backends = await fleet.query("select pid from pg_stat_activity");
-  const pids = [Number.parseInt(lockFile, 10), ...backends.map(({ pid }) => pid)];
+  const postmaster = Number.parseInt(lockFile, 10);
+  // The postmaster goes first, or it could start a backend that escapes the freeze.
   const send = (signal) => () => {
-    for (const pid of pids) {
-      try {
-        process.kill(pid, signal);
-      } catch {
-        // That connection has closed since.
-      }
-    }
+    process.kill(postmaster, `SIG${signal}`);
+    execFileSync("pkill", [`-${signal}`, "-P", String(postmaster)]);
   };
-  await outage(fleet, LEASE_MS * (1 + 3 * length ** 2), send("SIGSTOP"), send("SIGCONT"));
+  await outage(fleet, LEASE_MS * (1 + 3 * length ** 2), send("STOP"), send("CONT"));
 }
 
 /** `weight` is how often it is drawn. A `shared` one strikes the database, and not one process. */
