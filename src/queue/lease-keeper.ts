@@ -76,6 +76,10 @@ export class LeaseKeeper {
     );
     const renewed = new Set(due.length > 0 ? await renewLeases(this.db, due, this.leaseMs) : []);
     for (const attempt of renewed) attempt.heldUntil = now + this.leaseMs;
+    // Never twice in a row, since the lock may be a transaction's that waits for the handler.
+    for (const attempt of due)
+      attempt.yieldsToRenewal =
+        !attempt.yieldsToRenewal && attempt.heldUntil - now < this.leaseMs / 2;
 
     const doubtful = attempts.filter((attempt) => !attempt.over && !renewed.has(attempt));
     if (doubtful.length === 0) return;
