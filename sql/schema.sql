@@ -5417,7 +5417,7 @@ end $$;
 
 COMMENT ON FUNCTION taskledger._remove_retired_schedules() IS 'Internal: removes the schedules that no process has declared for a week.';
 
-CREATE FUNCTION taskledger._renew(worker_id text, ids uuid[], tokens integer[], lease_ms integer) RETURNS SETOF integer
+CREATE FUNCTION taskledger._renew(worker_id text, ids uuid[], tokens integer[], lease_ms integer, waits boolean) RETURNS SETOF integer
     LANGUAGE plpgsql
     SET plan_cache_mode TO 'force_generic_plan'
     SET jit TO 'off'
@@ -5425,18 +5425,24 @@ CREATE FUNCTION taskledger._renew(worker_id text, ids uuid[], tokens integer[], 
     SET enable_bitmapscan TO 'off'
     AS $$
 begin
+  if waits then
+    perform from taskledger.tasks t
+    where t.id = ids[1] and taskledger._holds(t.worker, t.lease_token, worker_id, tokens[1])
+    for no key update;
+  end if;
   return query
   with held as materialized (
     select * from unnest(ids, tokens) with ordinality as a (id, token, n),
       taskledger._lock_held(a.id, worker_id, a.token)
   )
   update taskledger.tasks t
-  set lease_until = now() + taskledger._ms(lease_ms)
+  -- A later renewal may have overtaken one that waited.
+  set lease_until = greatest(t.lease_until, now() + taskledger._ms(lease_ms))
   from held where t.ctid = held.row_id
   returning held.n::integer;
 end $$;
 
-COMMENT ON FUNCTION taskledger._renew(worker_id text, ids uuid[], tokens integer[], lease_ms integer) IS 'Internal: renews a batch of leases.';
+COMMENT ON FUNCTION taskledger._renew(worker_id text, ids uuid[], tokens integer[], lease_ms integer, waits boolean) IS 'Internal: renews a batch of leases.';
 
 CREATE FUNCTION taskledger._report_progress(worker_id text, ids uuid[], tokens integer[], progresses double precision[], totals double precision[], messages text[]) RETURNS SETOF integer
     LANGUAGE plpgsql

@@ -61,8 +61,6 @@ export class Attempt implements Lease {
   lost = false;
   /** A statement that may park the task is in flight, so a missing lease need not be a lost one. */
   parking = false;
-  /** A renewal has found the row locked, perhaps by our own writes. They wait for the next one. */
-  yieldsToRenewal = false;
   /** How many calls of `persist` have not returned. Once the attempt is over, they never do. */
   unreturned = 0;
   #liftLimit: (() => void) | undefined;
@@ -130,14 +128,10 @@ export class Attempt implements Lease {
     return this.heldUntil < performance.now() && Boolean(this.host.settings.databaseUrl);
   }
 
-  get awaitsRenewal(): boolean {
-    return this.yieldsToRenewal || this.isOverdue;
-  }
-
-  /** Resolves once it no longer awaits a renewal, or is over. */
+  /** Resolves once an overdue lease has been renewed, or the attempt is over. */
   async renewed(): Promise<void> {
-    while (this.awaitsRenewal && !this.over) {
-      this.#hasStalled ||= this.isOverdue;
+    while (this.isOverdue && !this.over) {
+      this.#hasStalled = true;
       await delay(RENEWAL_POLL_MS);
     }
   }
@@ -165,7 +159,6 @@ export class Attempt implements Lease {
     this.unreturned++;
     if (this.over) return never();
     const sendOrCheck = async (): Promise<Value | undefined> => {
-      if (this.yieldsToRenewal) return undefined;
       const value = await send();
       if (value === undefined && (await isLost(this.host.db, this))) this.lose();
       return value;

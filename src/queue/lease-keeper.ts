@@ -10,7 +10,10 @@ const CHECK_MS = 500;
 /** Renews a worker's leases, and aborts the attempts whose leases are lost or have run out. */
 export class LeaseKeeper {
   readonly held = new Set<Attempt>();
+  /** Those whose rows a renewal has found locked, in the order of their turns to wait. */
+  readonly #lockedOut = new Set<Attempt>();
   readonly #renewer: Periodic;
+  readonly #waiter: Periodic;
   readonly #expirer: Periodic;
   readonly #unlisten: () => void;
   #suspicious = false;
@@ -34,6 +37,7 @@ export class LeaseKeeper {
       this.#unansweredSince = Infinity;
       return everyMs;
     });
+    this.#waiter = new Periodic(leaseMs, log, () => this.#waitForLock());
     // A separate job, because the renewer hangs while the database does not answer.
     this.#expirer = new Periodic(everyMs / 2, log, async () => this.#expire());
     this.#unlisten = db.hints.on("ended", () => {
@@ -48,7 +52,7 @@ export class LeaseKeeper {
 
   async stop(): Promise<void> {
     this.#unlisten();
-    await Promise.all([this.#renewer.stop(), this.#expirer.stop()]);
+    await Promise.all([this.#renewer.stop(), this.#waiter.stop(), this.#expirer.stop()]);
   }
 
   /**
@@ -65,24 +69,45 @@ export class LeaseKeeper {
   }
 
   async #renew(everyMs: number): Promise<void> {
-    // Taken before the statement, so that our idea of a lease ends no later than the database's.
     const now = performance.now();
     const minAge = this.#suspicious ? 0 : everyMs / 2;
     this.#suspicious = false;
     const attempts = [...this.held].filter((attempt) => now - attempt.startedAt >= minAge);
 
-    const due = attempts.filter(
-      (attempt) => !attempt.lost && attempt.heldUntil - now < (this.leaseMs * 2) / 3,
-    );
-    const renewed = new Set(due.length > 0 ? await renewLeases(this.db, due, this.leaseMs) : []);
-    for (const attempt of renewed) attempt.heldUntil = now + this.leaseMs;
-    // Never twice in a row, since the lock may be a transaction's that waits for the handler.
-    for (const attempt of due)
-      attempt.yieldsToRenewal =
-        !attempt.yieldsToRenewal && attempt.heldUntil - now < this.leaseMs / 2;
+    const due = attempts.filter((attempt) => this.#isDue(attempt));
+    const renewed = new Set(due.length > 0 ? await this.#extend(due, false) : []);
+    for (const attempt of due) if (!renewed.has(attempt)) this.#lockedOut.add(attempt);
+    if (renewed.size < due.length) this.#waiter.runSoon();
 
     const doubtful = attempts.filter((attempt) => !attempt.over && !renewed.has(attempt));
     if (doubtful.length === 0) return;
     for (const attempt of await lostLeases(this.db, doubtful)) if (!attempt.parking) attempt.lose();
+  }
+
+  /**
+   * On a slow disk, one write after another can keep a row locked whenever the renewer looks. So
+   * this queues for the lock, for one task at a time. A batch may free the other rows with it.
+   */
+  async #waitForLock(): Promise<number | undefined> {
+    // A lock that has outlasted a lease is a long transaction's, and would only use up turns.
+    for (const attempt of this.#lockedOut)
+      if (!this.#isDue(attempt) || attempt.isOverdue) this.#lockedOut.delete(attempt);
+    const [first] = this.#lockedOut;
+    if (!first) return;
+    await this.#extend([...this.#lockedOut], true).finally(() => this.#lockedOut.delete(first));
+    return 0;
+  }
+
+  #isDue(attempt: Attempt): boolean {
+    const left = attempt.heldUntil - performance.now();
+    return this.held.has(attempt) && !attempt.lost && left < (this.leaseMs * 2) / 3;
+  }
+
+  async #extend(attempts: Attempt[], waits: boolean): Promise<Attempt[]> {
+    // Taken before the statement, so that our idea of a lease ends no later than the database's.
+    const until = performance.now() + this.leaseMs;
+    const renewed = await renewLeases(this.db, attempts, this.leaseMs, waits);
+    for (const attempt of renewed) attempt.heldUntil = Math.max(attempt.heldUntil, until);
+    return renewed;
   }
 }

@@ -133,17 +133,23 @@ function pick<Item>(items: Item[], places: { n: number }[]): Item[] {
   return places.map(({ n }) => items[n - 1] as Item);
 }
 
-/** Returns the leases that were renewed. The others are lost, or their rows were locked. */
+/**
+ * Returns the leases that were renewed. The others are lost, or their rows were locked. With
+ * `waits`, it waits for the first one's row, on a connection that other renewals do not need.
+ */
 export async function renewLeases<Held extends Lease>(
   db: Database,
   leases: Held[],
   leaseMs: number,
+  waits: boolean,
 ): Promise<Held[]> {
+  const query = waits ? db.query : db.urgentQuery;
   return pick(
     leases,
-    await db.urgentQuery("select n from taskledger._renew($1, $2::uuid[], $3::int[], $4) n", [
+    await query("select n from taskledger._renew($1, $2::uuid[], $3::int[], $4, $5) n", [
       ...leaseParams(leases),
       leaseMs,
+      waits,
     ]),
   );
 }

@@ -156,8 +156,8 @@ export class Driver {
     const { run, journal } = this;
     try {
       while (!this.#poked && !run.attempt.over && !run.held) {
-        // Nothing begins while another worker may have the task, or a renewal needs its row.
-        if (run.attempt.awaitsRenewal) return void run.attempt.renewed().then(this.#drive);
+        // Nothing begins while another worker may have the task.
+        if (run.attempt.isOverdue) return void run.attempt.renewed().then(this.#drive);
         const done = this.#carryOut(journal.next(performance.now()));
         if (done === "idle") break;
         if (done !== "more") return void done.then(this.#drive, this.#fail);

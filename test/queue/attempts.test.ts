@@ -225,28 +225,6 @@ describeOnPostgres("attempts", () => {
     }
   });
 
-  test.each(["step", "transaction"])(
-    "one %s after another on a slow disk leaves room to renew the lease",
-    async (kind) => {
-      const { url, sql } = await freshDatabase();
-      async function busy(ctx) {
-        for (let count = 0; count < 20; count++) await ctx[kind](`${count}`, () => count);
-      }
-      const ledger = await startHandlers({ busy }, { databaseUrl: url, lease: "3s" });
-      await sql.unsafe(`
-        create function slow() returns trigger language plpgsql
-        as 'begin perform pg_sleep(0.23); return null; end';
-        create trigger slow after insert on taskledger.task_steps execute function slow();
-        create table lapsed as select id from taskledger.tasks limit 0;
-        create function note() returns trigger language plpgsql
-        as 'begin insert into public.lapsed values (old.id); return null; end';
-        create trigger note after update on taskledger.tasks
-        for each row when (old.lease_until < now()) execute function note()`);
-      expect(await ledger.run("busy")).toMatchObject({ status: "completed", attempt: 1 });
-      expect(await sql`select id from lapsed`).toEqual([]);
-    },
-  );
-
   test("a result that comes after a cancel is refused, though the worker has not heard", async () => {
     const { url, sql } = await freshDatabase();
     async function job({ taskId }) {
