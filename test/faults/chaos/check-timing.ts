@@ -23,7 +23,7 @@ export const TIMING_RULES = {
       < (select min(id) from taskledger.task_events where task_id = undo.id and event = 'completed')`,
 
   // It is over with the first sign from any worker, and the others must follow soon. A worker that
-  // was silent after it took the task may have lost the lease then, though the sweep came later.
+  // was silent after its last renewal may have lost the lease then, though the sweep came later.
   outage: `
     with outages as materialized (
       select ${time("n", "since")} as since, ${time("n")} as until,
@@ -31,12 +31,12 @@ export const TIMING_RULES = {
       from chaos.notes n where did = 'outage'
     ), lapses as materialized (
       select task_id, at, chaos.pid_in(message) as pid, (
-        select max(at) from taskledger.task_events
-        where task_id = e.task_id and id < e.id and event in ('started', 'resumed')) as taken
+        select max(lease_until) - ${LEASE} from chaos.lapses
+        where task_id = e.task_id and lease_until <= e.at) as renewed
       from taskledger.task_events e where event = 'lease_lapsed'
     )
     select task_id, format('it cost process %s a lease, though that was in touch before and after', pid)
     from outages join lapses on at between since and back + 3 * ${LEASE}
-    where chaos.silence(pid, least(taken, since - ${LEASE}), since) < ${SILENT}
+    where chaos.silence(pid, least(renewed, since - ${LEASE}), since) < ${SILENT}
       and (at < back or chaos.silence(pid, back, at) < ${SILENT})`,
 };

@@ -9,7 +9,7 @@ import { CLI, ROOT, spawnNode, started } from "../../support/spawn.js";
 import { openBanks } from "./bank/servers.js";
 import { CALLERS } from "./client.js";
 import { openPeople } from "./people.js";
-import { RECORD_SIGNS, SIGNS } from "./signs.js";
+import { RECORD_LAPSES, RECORD_SIGNS, SIGNS } from "./signs.js";
 import { LEASE_MS, WORKER_SLOTS } from "./tools/_sizes.js";
 import { openReceiver } from "./webhooks.js";
 
@@ -101,6 +101,7 @@ export async function openFleet(notes, nodeFlags = []) {
       await sql`create schema chaos create table rows (task uuid, step text)`;
       await sql.unsafe(SIGNS);
       await Promise.all(all.map((each) => each.start()));
+      await sql.unsafe(RECORD_LAPSES);
       for (const [owner, scopes] of Object.entries(CALLERS))
         fleet.keys[owner] = await createKey(owner, scopes);
     },

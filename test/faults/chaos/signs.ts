@@ -31,3 +31,17 @@ export const RECORD_SIGNS = `
 
   create trigger record_sign after insert or update of alive_until on taskledger.workers
   for each row execute function chaos.record_sign()`;
+
+/** Keeps the end of each lease that lapses, which tells when it was last renewed. */
+export const RECORD_LAPSES = `
+  create table chaos.lapses (task_id uuid, lease_until timestamptz);
+  create index on chaos.lapses (task_id);
+
+  create function chaos.record_lapse() returns trigger language plpgsql as $$
+  begin
+    insert into chaos.lapses values (old.id, old.lease_until);
+    return null;
+  end $$;
+
+  create trigger record_lapse after update of lapses on taskledger.tasks
+  for each row when (new.lapses > old.lapses) execute function chaos.record_lapse()`;
