@@ -4345,7 +4345,7 @@ comment on function taskledger._record_throw is
 
 -- sql/functions/queue/renew.sql
 -- With `waits`, it queues for the lock on the first task. It holds no other lock meanwhile, so it
--- cannot deadlock.
+-- cannot deadlock. It soon gives up, since a long transaction must not use up other tasks' turns.
 create or replace function taskledger._renew(
   worker_id text, ids uuid[], tokens integer[], lease_ms integer, waits boolean
 ) returns setof integer
@@ -4354,9 +4354,13 @@ set plan_cache_mode = force_generic_plan set jit = off
 set enable_seqscan = off set enable_bitmapscan = off as $$
 begin
   if waits then
-    perform from taskledger.tasks t
-    where t.id = ids[1] and taskledger._holds(t.worker, t.lease_token, worker_id, tokens[1])
-    for no key update;
+    begin
+      set local lock_timeout = '2s';
+      perform from taskledger.tasks t
+      where t.id = ids[1] and taskledger._holds(t.worker, t.lease_token, worker_id, tokens[1])
+      for no key update;
+    exception when lock_not_available then null;
+    end;
   end if;
   return query
   with held as materialized (

@@ -5426,9 +5426,13 @@ CREATE FUNCTION taskledger._renew(worker_id text, ids uuid[], tokens integer[], 
     AS $$
 begin
   if waits then
-    perform from taskledger.tasks t
-    where t.id = ids[1] and taskledger._holds(t.worker, t.lease_token, worker_id, tokens[1])
-    for no key update;
+    begin
+      set local lock_timeout = '2s';
+      perform from taskledger.tasks t
+      where t.id = ids[1] and taskledger._holds(t.worker, t.lease_token, worker_id, tokens[1])
+      for no key update;
+    exception when lock_not_available then null;
+    end;
   end if;
   return query
   with held as materialized (

@@ -26,6 +26,7 @@ export interface Database
     | "location"
     | "query"
     | "urgentQuery"
+    | "waitingQuery"
     | "transaction"
     | "reserve"
     | "isReservedByCaller"
@@ -91,6 +92,11 @@ export function databaseOn(driver: Driver, log: Log): Database {
     location: driver.location,
     query,
     urgentQuery: guard(driver.urgentQuery),
+    // Not guarded: that `close` cuts it off is no outage to report.
+    waitingQuery: <Row>(text: string, params?: unknown[]) =>
+      driver
+        .waitingQuery<Row>(text, params)
+        .catch((cause) => Promise.reject(translateError(cause))),
     transaction: (work) => driver.transaction((inside, script) => work(guard(inside), script)),
     reserve: driver.reserve,
     isReservedByCaller: driver.isReservedByCaller,

@@ -37,6 +37,8 @@ export interface Driver {
   readonly query: Query;
   /** Uses a dedicated connection, so a busy pool cannot delay it. */
   readonly urgentQuery: Query;
+  /** For one that queues for a lock. It has a connection to itself, which `close` cuts at once. */
+  readonly waitingQuery: Query;
   /** A transaction with no time limit. `script` takes several statements and no parameters. */
   transaction(
     work: (query: Query, script: (text: string) => Promise<unknown>) => Promise<void>,

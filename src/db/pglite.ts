@@ -55,6 +55,7 @@ export function pgliteDriver(db: PGlite, location: string): Driver {
     location,
     query,
     urgentQuery: query,
+    waitingQuery: query,
     transaction: (work) =>
       inTurn(() => db.transaction((tx) => work(queryOn(tx), (text) => tx.exec(text)))),
     reserve: (work, signal) =>

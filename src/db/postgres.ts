@@ -80,6 +80,7 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
     );
   }
   const urgent = connect({ ...timed, max: 1 });
+  const waiting = connect({ ...timed, max: 1, idle_timeout: 10 });
   const reserved = connect({ max: RESERVED_CONNECTIONS, idle_timeout: 10 });
   let listener: postgres.Sql | undefined;
   let pinger: NodeJS.Timeout | undefined;
@@ -92,7 +93,7 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
     reconnect() {
       if (performance.now() < reconnectAfter) return false;
       reconnectAfter = performance.now() + RECONNECT_EVERY_MS;
-      for (const sql of [pool, urgent, reserved]) void sql.close();
+      for (const sql of [pool, urgent, waiting, reserved]) void sql.close();
       return true;
     },
   };
@@ -103,6 +104,7 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
     location: `Postgres at ${host[0]}:${port[0]}/${database}`,
     query,
     urgentQuery,
+    waitingQuery: queryThrough(waiting, server),
     reserve: reserveOn(reserved, (error) => stateOf(error) === READ_ONLY && server.reconnect()),
 
     async check() {
@@ -172,7 +174,8 @@ export function connectPostgres(databaseUrl: string, settings: Settings): Driver
 
     async close() {
       clearInterval(pinger);
-      await Promise.all([pool, urgent, reserved, listener].map((sql) => sql?.end({ timeout: 2 })));
+      const ending = [pool, urgent, reserved, listener].map((sql) => sql?.end({ timeout: 2 }));
+      await Promise.all([...ending, waiting.end({ timeout: 0 })]);
     },
   };
 }

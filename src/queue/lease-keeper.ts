@@ -52,7 +52,9 @@ export class LeaseKeeper {
 
   async stop(): Promise<void> {
     this.#unlisten();
-    await Promise.all([this.#renewer.stop(), this.#waiter.stop(), this.#expirer.stop()]);
+    // Nothing needs the renewal that it may be waiting for.
+    void this.#waiter.stop();
+    await Promise.all([this.#renewer.stop(), this.#expirer.stop()]);
   }
 
   /**
@@ -89,12 +91,13 @@ export class LeaseKeeper {
    * this queues for the lock, for one task at a time. A batch may free the other rows with it.
    */
   async #waitForLock(): Promise<number | undefined> {
-    // A lock that has outlasted a lease is a long transaction's, and would only use up turns.
     for (const attempt of this.#lockedOut)
-      if (!this.#isDue(attempt) || attempt.isOverdue) this.#lockedOut.delete(attempt);
-    const [first] = this.#lockedOut;
+      if (!this.#isDue(attempt)) this.#lockedOut.delete(attempt);
+    // A lock that has outlasted a lease may well stay, so those tasks go last.
+    const queue = [...this.#lockedOut].sort((a, b) => Number(a.isOverdue) - Number(b.isOverdue));
+    const [first] = queue;
     if (!first) return;
-    await this.#extend([...this.#lockedOut], true).finally(() => this.#lockedOut.delete(first));
+    await this.#extend(queue, true).finally(() => this.#lockedOut.delete(first));
     return 0;
   }
 

@@ -135,7 +135,7 @@ function pick<Item>(items: Item[], places: { n: number }[]): Item[] {
 
 /**
  * Returns the leases that were renewed. The others are lost, or their rows were locked. With
- * `waits`, it waits for the first one's row, on a connection that other renewals do not need.
+ * `waits`, it waits for the first one's row, for two seconds at most.
  */
 export async function renewLeases<Held extends Lease>(
   db: Database,
@@ -143,7 +143,7 @@ export async function renewLeases<Held extends Lease>(
   leaseMs: number,
   waits: boolean,
 ): Promise<Held[]> {
-  const query = waits ? db.query : db.urgentQuery;
+  const query = waits ? db.waitingQuery : db.urgentQuery;
   return pick(
     leases,
     await query("select n from taskledger._renew($1, $2::uuid[], $3::int[], $4, $5) n", [

@@ -67,6 +67,7 @@ export async function openRunDatabase(log: Log): Promise<RunDatabase> {
     location: driver.location,
     query,
     urgentQuery: query,
+    waitingQuery: query,
     transaction: (work) => inTurn(() => driver.transaction(work)),
     reserve: (work, signal) => inTurn(() => driver.reserve(work, signal)),
     isReservedByCaller: driver.isReservedByCaller,

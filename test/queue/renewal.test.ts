@@ -1,4 +1,5 @@
 import { setTimeout as delay } from "node:timers/promises";
+import { z } from "taskledger";
 import { expect, test } from "vitest";
 import { describeOnPostgres, freshDatabase } from "../support/database.js";
 import { startHandlers } from "../support/handlers.js";
@@ -74,6 +75,49 @@ describeOnPostgres("on a slow disk", () => {
     expect(await lapsed()).toEqual([]);
   });
 
+  test("a task that many send messages to keeps its lease", async () => {
+    const { url, sql } = await freshDatabase();
+    const release = gate();
+    const ledger = await startHandlers(
+      { chat: { messages: z.string(), handler: () => release } },
+      { databaseUrl: url, lease: "6s" },
+    );
+    const lapsed = await slowDown(sql, "insert on taskledger.task_messages");
+    const id = await ledger.submit("chat");
+    await expect.poll(() => sql`select from taskledger.tasks where attempt = 1`).toHaveLength(1);
+    let left = 30;
+    async function send() {
+      while (left-- > 0)
+        await ledger.send(id, "hello").catch(({ kind }) => expect(kind).toBe("unavailable"));
+    }
+    await Promise.all(NAMES.slice(0, 8).map(send));
+    release.open("done");
+    expect(await ledger.wait(id)).toMatchObject({ status: "completed", attempt: 1 });
+    expect(await lapsed()).toEqual([]);
+  });
+
+  test("rows that a long transaction has locked cost a busy task nothing", async () => {
+    const { url, sql } = await freshDatabase();
+    const release = gate();
+    async function busy(ctx) {
+      const names = Array.from({ length: 55 }, (_, count) => `${count}`);
+      await Promise.all(names.map((name) => ctx.transaction(name, () => name)));
+    }
+    const ledger = await startHandlers(
+      { busy, idle: () => release },
+      { databaseUrl: url, lease: "12s" },
+    );
+    const lapsed = await slowDown(sql, STEPS);
+    await Promise.all([ledger.submit("idle"), ledger.submit("idle")]);
+    await expect.poll(() => sql`select from taskledger.tasks where attempt = 1`).toHaveLength(2);
+    await sql.begin(async (tx) => {
+      await tx`select from taskledger.tasks for update`;
+      expect(await ledger.run("busy")).toMatchObject({ status: "completed", attempt: 1 });
+      expect(await lapsed()).toEqual([]);
+    });
+    release.open("done");
+  });
+
   test("a renewal that waits for a locked row holds up no other, and shortens none", async () => {
     const { url, sql } = await freshDatabase();
     const release = gate();
@@ -96,8 +140,9 @@ describeOnPostgres("on a slow disk", () => {
     const [{ isFirst }] = await locks[0]`select pg_backend_pid() = ${pid} as "isFirst"`;
     const [awaited, other] = isFirst ? locks : locks.toReversed();
 
-    const renewed = () => sql`select from taskledger.tasks
-      where lease_until > created_at + interval '7 s'`;
+    await sql`create table earlier as select id, lease_until from taskledger.tasks`;
+    const renewed = () => sql`select from taskledger.tasks t join earlier using (id)
+      where t.lease_until > earlier.lease_until`;
     await other`commit`;
     await expect.poll(renewed).toHaveLength(1);
     await awaited`commit`;
