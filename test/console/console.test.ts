@@ -25,7 +25,8 @@ describeInChromium("the console", () => {
 
     await link(page, "Queues").click();
     await shows(page, "Latest failures");
-    expect(await page.locator("rect.failed").getAttribute("height")).not.toBe("0");
+    // The two failures may fall in different minutes, and so have a bar each.
+    expect(await page.locator("rect.failed").first().getAttribute("height")).not.toBe("0");
     expect(page.problems).toEqual([]);
   });
 
