@@ -18,6 +18,7 @@ const SHARED: Shared = {
   invoke: callHandler,
   writeJournal: async () => true,
   writeLogs: refuse,
+  renewLive: refuse,
   get defaultRetry() {
     return refuse();
   },

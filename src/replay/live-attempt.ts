@@ -7,6 +7,7 @@ import { persist } from "../db/persist.js";
 import { taskSteps } from "../db/schema/index.js";
 import type { Attempt } from "../queue/attempt.js";
 import type { Entry, EntryKey } from "./entry.js";
+import type { LiveRenewer } from "./store.js";
 
 // Long enough for a step to obey its signal, so that a stopping worker can record that it has.
 const PROMPT_MS = 200;
@@ -37,6 +38,7 @@ export class LiveAttempt {
 
   constructor(
     readonly attempt: Attempt,
+    private readonly renewRow: LiveRenewer,
     /** Whether the handler is busy outside any step. */
     private readonly runsOwnCode: () => boolean,
   ) {
@@ -164,14 +166,9 @@ export class LiveAttempt {
 
   async #renew(): Promise<void> {
     const { host } = this.attempt;
-    const { lease } = host.settings;
     try {
-      await host.db.urgentQuery(
-        `update taskledger.live_attempts set alive_until = now() + taskledger._ms($4)
-         where (task_id, worker, token) = ($1, $2, $3)`,
-        [...this.#key, lease],
-      );
-      this.#renewIn(lease / 3);
+      await this.renewRow(this.attempt);
+      this.#renewIn(host.settings.lease / 3);
     } catch {
       if (!host.stopped) this.#renewIn(LONGEST_PAUSE_MS);
     }

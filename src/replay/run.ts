@@ -25,12 +25,19 @@ import { admitCall } from "./names.js";
 import { Parking } from "./parking.js";
 import { enclosingStep, Positions } from "./position.js";
 import { RunWrites } from "./run-writes.js";
-import { checkWaits, type JournalWriter, loadJournal, type RetryPolicy } from "./store.js";
+import {
+  checkWaits,
+  type JournalWriter,
+  type LiveRenewer,
+  loadJournal,
+  type RetryPolicy,
+} from "./store.js";
 
 /** What all the runs of one worker share. */
 export interface Shared {
   readonly writeJournal: JournalWriter;
   readonly writeLogs: LogWriter;
+  readonly renewLive: LiveRenewer;
   readonly defaultRetry: RetryPolicy;
   /** Calls the handler. `given` are its arguments before they were parsed. */
   invoke(run: Run, args: unknown, given: unknown): unknown;
@@ -194,7 +201,11 @@ export class Run implements Execution, Driven {
     if (this.isDry) return;
     if (this.live?.attempt !== this.attempt) {
       const { attempt } = this;
-      this.live = new LiveAttempt(attempt, () => attempt === this.attempt && this.#runsOwnCode);
+      this.live = new LiveAttempt(
+        attempt,
+        this.shared.renewLive,
+        () => attempt === this.attempt && this.#runsOwnCode,
+      );
       for (const step of this.#driver?.journal.running ?? []) this.live.watch(step);
     }
     await this.live.entered;

@@ -9,7 +9,9 @@ import { Rechecks } from "./rechecks.js";
 import { Run, type Shared } from "./run.js";
 import {
   createJournalWriter,
+  createLiveRenewer,
   type JournalWriter,
+  type LiveRenewer,
   type RetryPolicy,
   readDefaultRetry,
 } from "./store.js";
@@ -19,6 +21,7 @@ import { UndoRun } from "./undo/run.js";
 export class Runs implements Runner, Shared {
   readonly writeJournal: JournalWriter;
   readonly writeLogs: LogWriter;
+  readonly renewLive: LiveRenewer;
   readonly invoke = callHandler;
   readonly rechecks = new Rechecks();
   defaultRetry!: RetryPolicy;
@@ -27,6 +30,7 @@ export class Runs implements Runner, Shared {
   constructor(private readonly db: Database) {
     this.writeJournal = createJournalWriter(db);
     this.writeLogs = createLogWriter(db);
+    this.renewLive = createLiveRenewer(db);
     this.#kept = new KeptRuns(db);
   }
 

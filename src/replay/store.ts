@@ -6,6 +6,7 @@ import { batched } from "../db/batch.js";
 import { inChunks } from "../db/chunks.js";
 import { build, type Database } from "../db/database.js";
 import { taskSteps } from "../db/schema/index.js";
+import type { Attempt } from "../queue/attempt.js";
 import { type Lease, leaseParams } from "../queue/store.js";
 import type { Entry, WaitReply, WaitRequest, Write } from "./entry.js";
 
@@ -79,6 +80,26 @@ export function createJournalWriter(db: Database): JournalWriter {
     },
     ({ writes }) => writes.reduce((sum, { value }) => sum + (value?.length ?? 0), 0),
   );
+}
+
+export type LiveRenewer = (attempt: Attempt) => Promise<unknown>;
+
+/**
+ * Extends rows of live_attempts, for one worker. They share a statement, because renewals of leases
+ * queue behind it. A row is locked only by whoever deletes it.
+ */
+export function createLiveRenewer(db: Database): LiveRenewer {
+  return batched(async (batch: Attempt[]) => {
+    await db.urgentQuery(
+      `update taskledger.live_attempts set alive_until = now() + taskledger._ms($4)
+       where ctid = any (array(
+         select ctid from taskledger.live_attempts
+         where worker = $1 and (task_id, token) in (select * from unnest($2::uuid[], $3::int[]))
+         for no key update skip locked))`,
+      [...leaseParams(batch), batch[0]?.host.settings.lease],
+    );
+    return batch;
+  });
 }
 
 /** What most steps do not have. */

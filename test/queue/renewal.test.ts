@@ -75,6 +75,20 @@ describeOnPostgres("on a slow disk", () => {
     expect(await lapsed()).toEqual([]);
   });
 
+  test("many steps that their undos would wait for all keep their leases", async () => {
+    const { url, sql } = await freshDatabase();
+    const charge = (ctx) => ctx.step("charge", () => delay(6000), { undo() {} });
+    const ledger = await startHandlers({ charge }, { databaseUrl: url, lease: "3s" });
+    const lapsed = await slowDown(sql, "update on taskledger.live_attempts");
+    await sql`create function note_step() returns trigger language plpgsql
+      as 'begin insert into public.lapsed values (old.task_id); return null; end'`;
+    await sql`create trigger note after update on taskledger.live_attempts
+      for each row when (old.alive_until < clock_timestamp()) execute function note_step()`;
+    for (const task of await Promise.all(NAMES.map(() => ledger.run("charge"))))
+      expect(task).toMatchObject({ status: "completed", attempt: 1 });
+    expect(await lapsed()).toEqual([]);
+  });
+
   test("a task that many send messages to keeps its lease", async () => {
     const { url, sql } = await freshDatabase();
     const release = gate();
