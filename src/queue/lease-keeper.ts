@@ -1,4 +1,6 @@
+import { performance } from "node:perf_hooks";
 import type { Database } from "../db/database.js";
+import { persist } from "../db/persist.js";
 import type { Log } from "../log.js";
 import { Periodic } from "../periodic.js";
 import type { Attempt } from "./attempt.js";
@@ -7,11 +9,17 @@ import { lostLeases, renewLeases } from "./store.js";
 // Twice a second, so that a cancel arrives within a second even when its hint is lost.
 const CHECK_MS = 500;
 
+function interrupt(attempt: Attempt, reason: string, byOutage: Promise<boolean>): void {
+  attempt.abort(reason, { kind: "interrupted", byOutage });
+}
+
 /** Renews a worker's leases, and aborts the attempts whose leases are lost or have run out. */
 export class LeaseKeeper {
   readonly held = new Set<Attempt>();
   /** Those whose rows a renewal has found locked, in the order of their turns to wait. */
   readonly #lockedOut = new Set<Attempt>();
+  /** Those whose leases are left to lapse, unless an outage is found. */
+  readonly #blamed = new WeakSet<Attempt>();
   readonly #renewer: Periodic;
   readonly #waiter: Periodic;
   readonly #expirer: Periodic;
@@ -62,12 +70,33 @@ export class LeaseKeeper {
    * would go on anyway, and its result is worth keeping.
    */
   #expire(): void {
+    const unexplained: Attempt[] = [];
     for (const attempt of this.held) {
       if (attempt.over || !attempt.isOverdue || !attempt.execution?.heedsAbort) continue;
-      // If the database was not to blame, the task may be. It then pays for the lapse.
-      if (this.#unansweredSince > attempt.heldUntil) attempt.lose();
-      else attempt.abort("The worker cannot reach the database", { kind: "interrupted" });
+      if (this.#unansweredSince > attempt.heldUntil) unexplained.push(attempt);
+      else interrupt(attempt, "The worker cannot reach the database", Promise.resolve(true));
     }
+    if (unexplained.length === 0) return;
+    const byOutage = this.#findOutage(unexplained);
+    for (const attempt of unexplained)
+      interrupt(attempt, "The worker's lease has run out", byOutage);
+  }
+
+  /**
+   * For leases that ran out with no sign of an outage, though one may have begun since the last
+   * answer. If the database answers promptly, the tasks may be to blame, and they pay for the lapse.
+   */
+  async #findOutage(attempts: Attempt[]): Promise<boolean> {
+    for (const attempt of attempts) this.#blamed.add(attempt);
+    // Only idle time counts, or a handler that blocks the event loop would never pay.
+    const { idle } = performance.eventLoopUtilization();
+    await persist(
+      () => lostLeases(this.db, attempts),
+      () => attempts.some(({ lost }) => !lost),
+    ).catch(() => {});
+    if (performance.eventLoopUtilization().idle - idle < this.leaseMs / 6) return false;
+    for (const attempt of attempts) this.#blamed.delete(attempt);
+    return true;
   }
 
   async #renew(everyMs: number): Promise<void> {
@@ -103,7 +132,8 @@ export class LeaseKeeper {
 
   #isDue(attempt: Attempt): boolean {
     const left = attempt.heldUntil - performance.now();
-    return this.held.has(attempt) && !attempt.lost && left < (this.leaseMs * 2) / 3;
+    const isWanted = this.held.has(attempt) && !attempt.lost && !this.#blamed.has(attempt);
+    return isWanted && left < (this.leaseMs * 2) / 3;
   }
 
   async #extend(attempts: Attempt[], waits: boolean): Promise<Attempt[]> {

@@ -35,8 +35,8 @@ export type Outcome =
   | { kind: "completed"; resultJson: string; toolError: string | null }
   | ({ kind: "failed"; thrown: unknown } & Failure)
   | ({ kind: "handed back" } & HandBack)
-  /** Handed back because the database was out of reach for as long as the lease lasted. */
-  | { kind: "interrupted" }
+  /** Its lease ran out. It is handed back if the database was away, and otherwise left to lapse. */
+  | { kind: "interrupted"; byOutage: Promise<boolean> }
   | { kind: "diverged"; cause: string }
   | { kind: "parked" }
   | { kind: "lost" };
@@ -145,7 +145,7 @@ export function createOutcomeSaver(db: Database, settings: Settings, log: Log): 
       case "handed back":
         return handBack(db, attempt, outcome);
       case "interrupted":
-        return handBack(db, attempt, {});
+        return outcome.byOutage.then((yes) => (yes ? handBack(db, attempt, {}) : "lost"));
       case "diverged":
         return diverge(db, attempt, outcome.cause);
       case "parked":

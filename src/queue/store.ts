@@ -135,7 +135,7 @@ function pick<Item>(items: Item[], places: { n: number }[]): Item[] {
 
 /**
  * Returns the leases that were renewed. The others are lost, or their rows were locked. With
- * `waits`, it waits for the first one's row, for two seconds at most.
+ * `waits`, it waits for the first one's row, until one holder has kept it waiting for two seconds.
  */
 export async function renewLeases<Held extends Lease>(
   db: Database,
