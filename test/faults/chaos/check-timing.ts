@@ -24,6 +24,7 @@ export const TIMING_RULES = {
 
   // It is over with the first sign from any worker, and the others must follow soon. A worker that
   // was silent after its last renewal may have lost the lease then, though the sweep came later.
+  // So may one that was frozen as the lease ended, and then the outage hides its silence.
   outage: `
     with outages as materialized (
       select ${time("n", "since")} as since, ${time("n")} as until,
@@ -38,5 +39,9 @@ export const TIMING_RULES = {
     select task_id, format('it cost process %s a lease, though that was in touch before and after', pid)
     from outages join lapses on at between since and back + 3 * ${LEASE}
     where chaos.silence(pid, least(renewed, since - ${LEASE}), since) < ${SILENT}
-      and (at < back or chaos.silence(pid, back, at) < ${SILENT})`,
+      and (at < back or chaos.silence(pid, back, at) < ${SILENT})
+      and not exists (
+        select from chaos.notes n
+        where did = 'fault' and note ->> 'name' = 'freeze' and (note ->> 'pid')::int = pid
+          and renewed + ${LEASE} between ${time("n", "since")} and ${time("n")})`,
 };

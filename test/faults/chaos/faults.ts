@@ -153,7 +153,10 @@ export async function inflict(fleet, plan, before) {
       // A process that finds no database as it starts may rightly exit.
       if (fault.shared) await Promise.all(fleet.all.map(({ replaced }) => replaced));
       if (!(await before(fault))) return;
-      const mended = Promise.resolve(fault.strike({ ...fault, fleet }));
+      const struck = { name: fault.name, pid: member?.process.child.pid, since: new Date() };
+      const mended = Promise.resolve(fault.strike({ ...fault, fleet })).then(() =>
+        fleet.note({ did: "fault", ...struck }),
+      );
       lingering.set(member, mended);
       // Its failure is thrown where it is awaited.
       mended.catch(() => {});

@@ -2,6 +2,8 @@
 import { ALWAYS_IN_TOUCH, copyOf, EVENTS, editNotes, one, TASKS } from "./edits.js";
 
 const HOOKED = one("tool = 'announce'");
+const OUTAGE_END =
+  "(select min((note ->> 'at')::timestamptz) from chaos.notes where did = 'outage')";
 
 export const OF_EVENTS = {
   "an event that started no hook": [
@@ -25,9 +27,17 @@ export const OF_EVENTS = {
   ],
   "an outage that cost a lease": [
     `${ALWAYS_IN_TOUCH};
-     update ${EVENTS} set event = 'lease_lapsed', at = (
-       select min((note ->> 'at')::timestamptz) from chaos.notes where did = 'outage')
+     update ${EVENTS} set event = 'lease_lapsed', at = ${OUTAGE_END}
      where task_id = ${HOOKED}`,
+    /^outage/,
+  ],
+  "an outage that cost a lease after its worker had thawed": [
+    `${ALWAYS_IN_TOUCH};
+     update ${EVENTS} set event = 'lease_lapsed', message = 'worker:host:1:a', at = ${OUTAGE_END}
+     where task_id = ${HOOKED};
+     insert into chaos.lapses values (${HOOKED}, ${OUTAGE_END});
+     insert into chaos.notes (note) select jsonb_build_object('did', 'fault', 'name', 'freeze',
+       'pid', 1, 'since', ${OUTAGE_END} - interval '2 s', 'at', ${OUTAGE_END} - interval '1 s')`,
     /^outage/,
   ],
 };
