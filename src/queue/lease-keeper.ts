@@ -1,4 +1,3 @@
-import { performance } from "node:perf_hooks";
 import type { Database } from "../db/database.js";
 import { persist } from "../db/persist.js";
 import type { Log } from "../log.js";
@@ -8,10 +7,6 @@ import { lostLeases, renewLeases } from "./store.js";
 
 // Twice a second, so that a cancel arrives within a second even when its hint is lost.
 const CHECK_MS = 500;
-
-function interrupt(attempt: Attempt, reason: string, byOutage: Promise<boolean>): void {
-  attempt.abort(reason, { kind: "interrupted", byOutage });
-}
 
 /** Renews a worker's leases, and aborts the attempts whose leases are lost or have run out. */
 export class LeaseKeeper {
@@ -26,7 +21,9 @@ export class LeaseKeeper {
   readonly #unlisten: () => void;
   #suspicious = false;
   /** When the first statement was sent of those that have failed, or have no answer yet. */
-  #unansweredSince = Infinity;
+  #unanswered: { since: number; awakeMs: number } | undefined;
+  /** A clock that stops while the event loop is blocked, which must not pass for an outage. */
+  #awakeMs = 0;
 
   constructor(
     private readonly db: Database,
@@ -36,18 +33,24 @@ export class LeaseKeeper {
     const everyMs = Math.min(CHECK_MS, leaseMs / 6);
     this.#renewer = new Periodic(everyMs, log, async () => {
       const sentAt = performance.now();
-      this.#unansweredSince = Math.min(this.#unansweredSince, sentAt);
+      this.#unanswered ??= { since: sentAt, awakeMs: this.#awakeMs };
       await this.#renew(everyMs);
       // A lease that ran out before this answer came is still the outage's doing.
       this.#expire();
       // A late answer may leave leases overdue, so the outage lasts until one comes in time.
       if (performance.now() - sentAt > leaseMs / 3) return 0;
-      this.#unansweredSince = Infinity;
+      this.#unanswered = undefined;
       return everyMs;
     });
     this.#waiter = new Periodic(leaseMs, log, () => this.#waitForLock());
+    let tickedAt = performance.now();
     // A separate job, because the renewer hangs while the database does not answer.
-    this.#expirer = new Periodic(everyMs / 2, log, async () => this.#expire());
+    this.#expirer = new Periodic(everyMs / 2, log, async () => {
+      const gapMs = performance.now() - tickedAt;
+      tickedAt += gapMs;
+      if (gapMs < everyMs) this.#awakeMs += gapMs;
+      this.#expire();
+    });
     this.#unlisten = db.hints.on("ended", () => {
       this.#suspicious = true;
       this.#renewer.runSoon();
@@ -55,7 +58,7 @@ export class LeaseKeeper {
   }
 
   get cannotRenew(): boolean {
-    return performance.now() - this.#unansweredSince > this.leaseMs / 3;
+    return performance.now() - (this.#unanswered?.since ?? Infinity) > this.leaseMs / 3;
   }
 
   async stop(): Promise<void> {
@@ -70,33 +73,35 @@ export class LeaseKeeper {
    * would go on anyway, and its result is worth keeping.
    */
   #expire(): void {
-    const unexplained: Attempt[] = [];
-    for (const attempt of this.held) {
-      if (attempt.over || !attempt.isOverdue || !attempt.execution?.heedsAbort) continue;
-      if (this.#unansweredSince > attempt.heldUntil) unexplained.push(attempt);
-      else interrupt(attempt, "The worker cannot reach the database", Promise.resolve(true));
-    }
-    if (unexplained.length === 0) return;
-    const byOutage = this.#findOutage(unexplained);
-    for (const attempt of unexplained)
-      interrupt(attempt, "The worker's lease has run out", byOutage);
+    const overdue = [...this.held].filter(
+      (attempt) => !attempt.over && attempt.isOverdue && attempt.execution?.heedsAbort,
+    );
+    if (overdue.length === 0) return;
+    const askedAt = this.#unanswered?.awakeMs ?? this.#awakeMs;
+    const isAway = this.#keptWaiting(askedAt);
+    const byOutage = isAway ? Promise.resolve(true) : this.#findOutage(overdue, askedAt);
+    const reason = isAway ? "cannot reach the database" : "could not renew its lease in time";
+    for (const attempt of overdue)
+      attempt.abort(`The worker ${reason}`, { kind: "interrupted", byOutage });
   }
 
   /**
-   * For leases that ran out with no sign of an outage, though one may have begun since the last
-   * answer. If the database answers promptly, the tasks may be to blame, and they pay for the lapse.
+   * For leases that ran out with no clear sign of an outage, though one may have just begun. If the
+   * database answers promptly, the tasks may be to blame, and they pay for the lapse.
    */
-  async #findOutage(attempts: Attempt[]): Promise<boolean> {
+  async #findOutage(attempts: Attempt[], askedAt: number): Promise<boolean> {
     for (const attempt of attempts) this.#blamed.add(attempt);
-    // Only idle time counts, or a handler that blocks the event loop would never pay.
-    const { idle } = performance.eventLoopUtilization();
     await persist(
       () => lostLeases(this.db, attempts),
       () => attempts.some(({ lost }) => !lost),
     ).catch(() => {});
-    if (performance.eventLoopUtilization().idle - idle < this.leaseMs / 6) return false;
+    if (!this.#keptWaiting(askedAt)) return false;
     for (const attempt of attempts) this.#blamed.delete(attempt);
     return true;
+  }
+
+  #keptWaiting(askedAt: number): boolean {
+    return this.#awakeMs - askedAt > this.leaseMs / 3;
   }
 
   async #renew(everyMs: number): Promise<void> {

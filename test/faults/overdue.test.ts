@@ -27,15 +27,8 @@ async function start(first) {
     { job },
     { databaseUrl: proxy.url, lease, logLevel: "silent" },
   );
-  const id = await ledger.submit("job");
+  await ledger.submit("job");
   await entered;
-  // A moment just after a renewal, when the worker waits for no answer.
-  await sql`create table earlier as select lease_until from taskledger.tasks`;
-  await expect
-    .poll(() => sql`select from taskledger.tasks natural join earlier`, { interval: 10 })
-    .toHaveLength(0);
-  await ledger.get(id);
-  await ledger.get(id);
   go.open();
   await aborted;
   async function cost() {
@@ -48,13 +41,18 @@ async function start(first) {
 }
 
 describeOnPostgres("a lease that runs out while the worker stands still", () => {
-  test("costs no attempt if the database is away by then", async () => {
+  test.each(
+    Object.entries({
+      idle: () => delay(1),
+      busy: () => nextTurn().then(() => block(5)),
+    }),
+  )("costs no attempt if the database is away by then, and the process is %s", async (_, pass) => {
     const { proxy, cost } = await start((proxy) => {
       proxy.blackHole();
       block(lease);
     });
     // The outage's length is what is tested.
-    await delay(lease / 2);
+    for (const outage = AbortSignal.timeout(lease); !outage.aborted; ) await pass();
     proxy.restore();
     expect(await cost()).toEqual({ status: "completed", attempt: 1, lapses: 0 });
   });
@@ -62,13 +60,18 @@ describeOnPostgres("a lease that runs out while the worker stands still", () => 
   test.each(
     Object.entries({
       "the database answers": () => block(lease),
+      async "a renewal was on its way"() {
+        block(lease / 5);
+        await delay(1);
+        block(lease);
+      },
       "the connections were closed meanwhile"(proxy) {
         proxy.cut();
         block(lease);
       },
       async "the handler goes on blocking after its abort"() {
         block(lease);
-        for (let turn = 0; turn < 8; turn++) await nextTurn().then(() => block(lease / 6));
+        for (let turn = 0; turn < 8; turn++) await nextTurn().then(() => block(lease / 5));
       },
     }),
   )("costs an attempt if %s", async (_, first) => {

@@ -24,7 +24,7 @@ export const TIMING_RULES = {
 
   // It is over with the first sign from any worker, and the others must follow soon. A worker that
   // was silent after its last renewal may have lost the lease then, though the sweep came later.
-  // So may one that was frozen as the lease ended, and then the outage hides its silence.
+  // So may one that was frozen from the lease's end to the outage's, which hides its silence.
   outage: `
     with outages as materialized (
       select ${time("n", "since")} as since, ${time("n")} as until,
@@ -43,5 +43,5 @@ export const TIMING_RULES = {
       and not exists (
         select from chaos.notes n
         where did = 'fault' and note ->> 'name' = 'freeze' and (note ->> 'pid')::int = pid
-          and renewed + ${LEASE} between ${time("n", "since")} and ${time("n")})`,
+          and ${time("n", "since")} < renewed + ${LEASE} + ${SILENT} and ${time("n")} > until - ${SILENT})`,
 };

@@ -35,7 +35,7 @@ export const OF_EVENTS = {
     `${ALWAYS_IN_TOUCH};
      update ${EVENTS} set event = 'lease_lapsed', message = 'worker:host:1:a', at = ${OUTAGE_END}
      where task_id = ${HOOKED};
-     insert into chaos.lapses values (${HOOKED}, ${OUTAGE_END});
+     insert into chaos.lapses values (${HOOKED}, ${OUTAGE_END} - interval '1.5 s');
      insert into chaos.notes (note) select jsonb_build_object('did', 'fault', 'name', 'freeze',
        'pid', 1, 'since', ${OUTAGE_END} - interval '2 s', 'at', ${OUTAGE_END} - interval '1 s')`,
     /^outage/,
