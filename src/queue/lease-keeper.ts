@@ -1,3 +1,4 @@
+import { performance } from "node:perf_hooks";
 import type { Database } from "../db/database.js";
 import { persist } from "../db/persist.js";
 import type { Log } from "../log.js";
@@ -7,6 +8,13 @@ import { lostLeases, renewLeases } from "./store.js";
 
 // Twice a second, so that a cancel arrives within a second even when its hint is lost.
 const CHECK_MS = 500;
+
+/** A moment by the wall clock, and by two clocks that stop while the event loop is blocked. */
+interface Moment {
+  wallMs: number;
+  awakeMs: number;
+  idleMs: number;
+}
 
 /** Renews a worker's leases, and aborts the attempts whose leases are lost or have run out. */
 export class LeaseKeeper {
@@ -21,8 +29,7 @@ export class LeaseKeeper {
   readonly #unlisten: () => void;
   #suspicious = false;
   /** When the first statement was sent of those that have failed, or have no answer yet. */
-  #unanswered: { since: number; awakeMs: number } | undefined;
-  /** A clock that stops while the event loop is blocked, which must not pass for an outage. */
+  #unanswered: Moment | undefined;
   #awakeMs = 0;
 
   constructor(
@@ -33,7 +40,7 @@ export class LeaseKeeper {
     const everyMs = Math.min(CHECK_MS, leaseMs / 6);
     this.#renewer = new Periodic(everyMs, log, async () => {
       const sentAt = performance.now();
-      this.#unanswered ??= { since: sentAt, awakeMs: this.#awakeMs };
+      this.#unanswered ??= this.#now();
       await this.#renew(everyMs);
       // A lease that ran out before this answer came is still the outage's doing.
       this.#expire();
@@ -58,7 +65,7 @@ export class LeaseKeeper {
   }
 
   get cannotRenew(): boolean {
-    return performance.now() - (this.#unanswered?.since ?? Infinity) > this.leaseMs / 3;
+    return performance.now() - (this.#unanswered?.wallMs ?? Infinity) > this.leaseMs / 3;
   }
 
   async stop(): Promise<void> {
@@ -77,7 +84,7 @@ export class LeaseKeeper {
       (attempt) => !attempt.over && attempt.isOverdue && attempt.execution?.heedsAbort,
     );
     if (overdue.length === 0) return;
-    const askedAt = this.#unanswered?.awakeMs ?? this.#awakeMs;
+    const askedAt = this.#unanswered ?? this.#now();
     const isAway = this.#keptWaiting(askedAt);
     const byOutage = isAway ? Promise.resolve(true) : this.#findOutage(overdue, askedAt);
     const reason = isAway ? "cannot reach the database" : "could not renew its lease in time";
@@ -89,7 +96,7 @@ export class LeaseKeeper {
    * For leases that ran out with no clear sign of an outage, though one may have just begun. If the
    * database answers promptly, the tasks may be to blame, and they pay for the lapse.
    */
-  async #findOutage(attempts: Attempt[], askedAt: number): Promise<boolean> {
+  async #findOutage(attempts: Attempt[], askedAt: Moment): Promise<boolean> {
     for (const attempt of attempts) this.#blamed.add(attempt);
     await persist(
       () => lostLeases(this.db, attempts),
@@ -100,8 +107,20 @@ export class LeaseKeeper {
     return true;
   }
 
-  #keptWaiting(askedAt: number): boolean {
-    return this.#awakeMs - askedAt > this.leaseMs / 3;
+  /**
+   * A blocked event loop must not pass for an outage. Idle time is the surest sign of a wait, but a
+   * busy process has none.
+   */
+  #keptWaiting(askedAt: Moment): boolean {
+    const { awakeMs, idleMs } = this.#now();
+    return (
+      idleMs - askedAt.idleMs > this.leaseMs / 6 || awakeMs - askedAt.awakeMs > this.leaseMs / 3
+    );
+  }
+
+  #now(): Moment {
+    const idleMs = performance.eventLoopUtilization().idle;
+    return { wallMs: performance.now(), awakeMs: this.#awakeMs, idleMs };
   }
 
   async #renew(everyMs: number): Promise<void> {

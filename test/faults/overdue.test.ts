@@ -57,6 +57,17 @@ describeOnPostgres("a lease that runs out while the worker stands still", () => 
     expect(await cost()).toEqual({ status: "completed", attempt: 1, lapses: 0 });
   });
 
+  test("costs no attempt if the database is back soon after the worker", async () => {
+    const { cost } = await start(async (proxy) => {
+      await delay(lease * 0.3);
+      proxy.blackHole();
+      block(lease * 0.6);
+      await delay(lease * 0.28);
+      proxy.restore();
+    });
+    expect(await cost()).toEqual({ status: "completed", attempt: 1, lapses: 0 });
+  });
+
   test.each(
     Object.entries({
       "the database answers": () => block(lease),
