@@ -1,20 +1,29 @@
-import { readdirSync, readFileSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
 import { expect, test } from "vitest";
 import { tempFolder } from "../support/files.js";
 import { cli, storageEnv, work } from "../support/processes.js";
-import { ROOT } from "../support/spawn.js";
+import { CLI, ROOT } from "../support/spawn.js";
 
 function packagesIn({ stderr }) {
   const loaded = stderr.matchAll(/Storing file:\S*node_modules\/((@[^/]+\/)?[^/]+)/g);
   return [...new Set([...loaded].map(([, name]) => name))].sort();
 }
 
-const packagesOf = (...args) => cli(args, { env: { NODE_DEBUG: "esm" } }).then(packagesIn);
+/** Through a file, since the help exits before megabytes of debug output have left a pipe. */
+function packagesOf(...args) {
+  const cwd = tempFolder({});
+  const log = openSync(join(cwd, "log"), "w");
+  const stdio = ["ignore", "ignore", log];
+  execFileSync(process.execPath, [CLI, ...args], { cwd, env: { NODE_DEBUG: "esm" }, stdio });
+  closeSync(log);
+  return packagesIn({ stderr: readFileSync(join(cwd, "log"), "utf8") });
+}
 
-test("--help and ls load only the packages that they use", async () => {
-  expect(await packagesOf("--help")).toEqual(["commander"]);
-  expect(await packagesOf("ls", "--help")).toEqual(["commander", "jsonc-parser", "zod"]);
+test("--help and ls load only the packages that they use", () => {
+  expect(packagesOf("--help")).toEqual(["commander"]);
+  expect(packagesOf("ls", "--help")).toEqual(["commander", "jsonc-parser", "zod"]);
 });
 
 test("a worker starts without the packages that only servers, gateways and some tools need", async () => {
