@@ -13,6 +13,7 @@ import {
 import type { Caller, Page, StatusChange, Task } from "../task/task.js";
 import { type TaskListener, Watcher } from "../task/watcher.js";
 import type { TaskTool } from "../tools/tool.js";
+import { createUnfinishedLimit } from "./unfinished-limit.js";
 
 export interface NewTask {
   caller: Caller;
@@ -56,23 +57,24 @@ export function ledgerRecords(db: Database, settings: Settings, log: Log): TaskR
   const limit = settings.maxUnfinishedTasks;
   const submit = createSubmitter(db);
   const read = createReader(db);
-  const hasRoom = createUnfinishedLimit(limit, (owner) => countUnfinished(db, owner, limit));
+  const withinLimit = createUnfinishedLimit(limit, (owner) => countUnfinished(db, owner, limit));
   const watcher = new Watcher((key) => read(key, false), log);
   let listening = false;
 
   return {
     db,
-    async create(tool, { caller, ...request }) {
-      return submit({
-        ...request,
-        tool: tool.name,
-        owner: caller.owner,
-        scopes: caller.scopes,
-        actor: caller.owner,
-        external: tool.kind === "external",
-        maxUnfinished: (await hasRoom(caller.owner)) ? undefined : limit,
-      });
-    },
+    create: (tool, { caller, ...request }) =>
+      withinLimit(caller.owner, (maxUnfinished) =>
+        submit({
+          ...request,
+          tool: tool.name,
+          owner: caller.owner,
+          scopes: caller.scopes,
+          actor: caller.owner,
+          external: tool.kind === "external",
+          maxUnfinished,
+        }),
+      ),
     get: (id, owner, withResult) => read({ id, owner }, withResult),
     argumentsOf: (task) => readArguments(db, task),
     list: (owner, cursor) => listTasks(db, owner, cursor),
@@ -92,40 +94,5 @@ export function ledgerRecords(db: Database, settings: Settings, log: Log): TaskR
       return watcher.watch(task, listener, onError);
     },
     close: () => watcher.stop(),
-  };
-}
-
-const SHARES = 16;
-const VALID_MS = 1000;
-
-/**
- * Counting an owner's unfinished tasks at every start would be slow. So a replica counts once a
- * second, and lets the owner start a sixteenth of the room that is left without counting again.
- * The function returns false when a start must be checked exactly, under a lock.
- */
-function createUnfinishedLimit(
-  limit: number,
-  countUnfinished: (owner: string) => Promise<number>,
-): (owner: string) => Promise<boolean> {
-  const rooms = new Map<string, Promise<{ left: number }>>();
-  let validUntil = 0;
-
-  return async (owner) => {
-    if (performance.now() > validUntil) {
-      rooms.clear();
-      validUntil = performance.now() + VALID_MS;
-    }
-    let room = rooms.get(owner);
-    if (!room) {
-      room = countUnfinished(owner).then((count) => ({
-        left: Math.floor((limit - count) / SHARES),
-      }));
-      rooms.set(owner, room);
-      room.catch(() => rooms.delete(owner));
-    }
-    const share = await room;
-    if (share.left <= 0) return false;
-    if (--share.left === 0) rooms.delete(owner);
-    return true;
   };
 }

@@ -75,6 +75,58 @@ test("an owner's unfinished tasks stop at the limit, running ones included, and 
   expect((await start("ann")).result).toBeDefined();
 });
 
+describeOnPostgres("the limit of unfinished tasks", () => {
+  async function setUp(maxUnfinishedTasks) {
+    const { url: databaseUrl, sql } = await freshDatabase();
+    const tools = [
+      defineTask({ name: "plain", handler() {} }),
+      defineTask({ name: "same", unique: true, handler() {} }),
+    ];
+    const { url } = await startLedger({ databaseUrl, tools, worker: false, maxUnfinishedTasks });
+    const start = (name) => wire2026(url).request("tools/call", { name });
+    const stored = async () => (await sql`select from taskledger.tasks`).length;
+    return { sql, start, stored };
+  }
+
+  test("counts a start that is slow to be stored, and holds up no start that has room", async () => {
+    const { sql, start, stored } = await setUp(16);
+    const session = await sql.reserve();
+    await session`begin`;
+    await session`select taskledger.submit('same')`;
+    const slow = start("same");
+    await expect
+      .poll(
+        () => sql`select from pg_stat_activity
+          where datname = current_database() and wait_event = 'transactionid'`,
+      )
+      .not.toHaveLength(0);
+
+    const replies = [];
+    const others = Array.from({ length: 20 }, async () => replies.push(await start("plain")));
+    await expect.poll(() => replies.length).toBeGreaterThanOrEqual(15);
+    await session`rollback`;
+    session.release();
+    expect((await slow).result).toBeDefined();
+    await Promise.all(others);
+    expect(replies.slice(15).map(({ error }) => error?.message)).toEqual(
+      Array(5).fill(expect.stringContaining("limit of 16 unfinished tasks")),
+    );
+    expect(await stored()).toBe(16);
+  });
+
+  test("is reached exactly by starts that keep overlapping", async () => {
+    const { start, stored } = await setUp(100);
+    const callers = Array.from({ length: 12 }, async () => {
+      let reply = await start("plain");
+      while (reply.result) reply = await start("plain");
+      return reply.error.message;
+    });
+    for (const message of await Promise.all(callers))
+      expect(message).toContain("limit of 100 unfinished tasks");
+    expect(await stored()).toBe(100);
+  });
+});
+
 test("an owner's open streams stop at the limit, and a closed one makes room", async () => {
   const ledger = await startLedger({ tools: TOOLS, verifyToken, maxOpenStreams: 2 });
   const leave = new AbortController();
