@@ -2589,6 +2589,32 @@ end $$;
 comment on function taskledger._record_posts is
   'Internal: removes the posts that are done or given up, and sets the next try of those that failed.';
 
+-- sql/functions/events/put_subscription.sql
+-- A new subscription holds its place for a minute, in which it is granted its real lifetime.
+create or replace function taskledger._put_subscription(
+  id text, owner text, event text, arguments json, origin text, encrypted text
+) returns void
+language plpgsql as $$
+declare
+  max_subscriptions constant integer := 100;
+begin
+  perform taskledger._lock_owner(owner);
+  if max_subscriptions <= (
+    select count(*) from taskledger.subscriptions s
+    where s.owner = _put_subscription.owner and s.id <> _put_subscription.id and s.expires_at > now()
+  ) then
+    raise exception 'You have reached the limit of % webhook subscriptions. Unsubscribe from one.',
+      max_subscriptions using errcode = 'TL429';
+  end if;
+
+  insert into taskledger.subscriptions (id, owner, event, arguments, origin, encrypted, expires_at)
+  values (id, owner, event, arguments, origin, encrypted, now() + interval '1 minute')
+  on conflict on constraint subscriptions_pkey do update set encrypted = excluded.encrypted;
+end $$;
+
+comment on function taskledger._put_subscription is
+  'Internal: stores a webhook subscription or its new secret, unless its owner has too many.';
+
 -- sql/functions/events/read_history.sql
 -- `top` and `top_at` are the newest row that the reader has seen. If the history no longer has it,
 -- and no prune explains that, the database was put back to an earlier state and ids are used again.
@@ -6683,7 +6709,7 @@ language sql
 return pg_advisory_xact_lock(hashtextextended('taskledger owner ' || owner, 0));
 
 comment on function taskledger._lock_owner is
-  'Internal: makes an owner''s starts under a limit take turns.';
+  'Internal: makes the requests that count against an owner''s limits take turns.';
 
 -- `inserted` is 1 if the new task is already among those counted, and otherwise 0.
 create or replace function taskledger._check_unfinished(owner text, at_most integer, inserted integer)

@@ -3736,7 +3736,7 @@ CREATE FUNCTION taskledger._lock_owner(owner text) RETURNS void
     LANGUAGE sql
     RETURN pg_advisory_xact_lock(hashtextextended(('taskledger owner '::text || owner), (0)::bigint));
 
-COMMENT ON FUNCTION taskledger._lock_owner(owner text) IS 'Internal: makes an owner''s starts under a limit take turns.';
+COMMENT ON FUNCTION taskledger._lock_owner(owner text) IS 'Internal: makes the requests that count against an owner''s limits take turns.';
 
 CREATE FUNCTION taskledger._lock_task(id uuid) RETURNS taskledger.tasks
     LANGUAGE plpgsql
@@ -4523,6 +4523,28 @@ begin
 end $$;
 
 COMMENT ON FUNCTION taskledger._put_in_order(id uuid, kinds text[], names text[], next_seq integer) IS 'Internal: gives settled waits their places, by when they settled.';
+
+CREATE FUNCTION taskledger._put_subscription(id text, owner text, event text, arguments json, origin text, encrypted text) RETURNS void
+    LANGUAGE plpgsql
+    AS $$
+declare
+  max_subscriptions constant integer := 100;
+begin
+  perform taskledger._lock_owner(owner);
+  if max_subscriptions <= (
+    select count(*) from taskledger.subscriptions s
+    where s.owner = _put_subscription.owner and s.id <> _put_subscription.id and s.expires_at > now()
+  ) then
+    raise exception 'You have reached the limit of % webhook subscriptions. Unsubscribe from one.',
+      max_subscriptions using errcode = 'TL429';
+  end if;
+
+  insert into taskledger.subscriptions (id, owner, event, arguments, origin, encrypted, expires_at)
+  values (id, owner, event, arguments, origin, encrypted, now() + interval '1 minute')
+  on conflict on constraint subscriptions_pkey do update set encrypted = excluded.encrypted;
+end $$;
+
+COMMENT ON FUNCTION taskledger._put_subscription(id text, owner text, event text, arguments json, origin text, encrypted text) IS 'Internal: stores a webhook subscription or its new secret, unless its owner has too many.';
 
 CREATE FUNCTION taskledger._question_forms(id uuid, with_approvals boolean) RETURNS json
     LANGUAGE plpgsql STABLE

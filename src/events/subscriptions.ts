@@ -30,8 +30,6 @@ interface Granted extends Pick<Subscription, "lastDeliveryAt" | "lastError" | "f
   hasGap: boolean;
 }
 
-const MAX_PER_OWNER = 100;
-
 export class Subscriptions implements Omit<WebhookSubscriptionStore, "listByName"> {
   constructor(
     private readonly db: Database,
@@ -65,27 +63,14 @@ export class Subscriptions implements Omit<WebhookSubscriptionStore, "listByName
   async put(record: WebhookSubscriptionRecord): Promise<void> {
     const { id, url, secret, previousSecret } = record;
     const target: Target = { url, secret, previousSecret };
-    const stored = await this.db.query(
-      `insert into taskledger.subscriptions (id, owner, event, arguments, origin, encrypted, expires_at)
-       select $1, $2, $3, $4::text::json, $5, $6, now() + interval '1 minute'
-       where (select count(*) from taskledger.subscriptions
-         where owner = $2 and id <> $1 and expires_at > now()) < ${MAX_PER_OWNER}
-       on conflict (id) do update set encrypted = excluded.encrypted
-       returning id`,
-      [
-        id,
-        record.principal,
-        record.name,
-        JSON.stringify(record.arguments),
-        new URL(url).origin,
-        this.key.encrypt(JSON.stringify(target), `subscription ${id}`),
-      ],
-    );
-    if (stored.length > 0) return;
-    throw new LedgerError(
-      "limit",
-      `You have reached the limit of ${MAX_PER_OWNER} webhook subscriptions. Unsubscribe from one.`,
-    );
+    await this.db.value("taskledger._put_subscription($1, $2, $3, $4::text::json, $5, $6)", [
+      id,
+      record.principal,
+      record.name,
+      JSON.stringify(record.arguments),
+      new URL(url).origin,
+      this.key.encrypt(JSON.stringify(target), `subscription ${id}`),
+    ]);
   }
 
   async delete(id: string): Promise<boolean> {
