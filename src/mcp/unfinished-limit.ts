@@ -1,8 +1,11 @@
+import { setTimeout as delay } from "node:timers/promises";
 import { LedgerError } from "../errors.js";
 import type { Submitted } from "../task/submit.js";
 
 const SHARES = 16;
 const VALID_MS = 1000;
+/** How often a start that waits for others looks for room, which a task's end may have made. */
+const LOOK_AGAIN_MS = 250;
 
 /** Given a number, it is refused if the owner has that many unfinished tasks, under a lock. */
 type Start = (maxUnfinished?: number) => Promise<Submitted>;
@@ -48,14 +51,19 @@ export function createUnfinishedLimit(
   }
 
   async function recount(owner: string, room: Room): Promise<void> {
-    const { underWay } = room;
-    try {
-      room.share = Math.floor((limit - underWay - (await countUnfinished(owner))) / SHARES);
-      room.nearLimit = room.share <= 0;
-      room.validUntil = performance.now() + VALID_MS;
-    } finally {
-      room.counting = undefined;
+    const giveUpAt = performance.now() + VALID_MS;
+    for (;;) {
+      const { underWay } = room;
+      const unseen = [...room.unchecked];
+      const sixteenth = Math.floor((limit - underWay - (await countUnfinished(owner))) / SHARES);
+      // Other replicas cannot see the unchecked starts either, so these still fill the share.
+      room.share = sixteenth - unseen.length;
+      if (room.share > 0 || sixteenth <= 0 || performance.now() > giveUpAt) break;
+      // Waiting for them is quicker than checking a burst of starts one by one.
+      await untilOneEnds(unseen);
     }
+    room.validUntil = performance.now() + VALID_MS;
+    room.nearLimit = room.share <= 0;
   }
 
   async function unchecked(room: Room, start: Start): Promise<Submitted> {
@@ -80,14 +88,16 @@ export function createUnfinishedLimit(
         if (!refused || unseen.length === 0) throw error;
       }
       // One may have been counted twice, or may make no task.
-      await Promise.race(unseen).catch(() => {});
+      await untilOneEnds(unseen);
     }
   }
 
   return async (owner, start) => {
     const room = roomOf(owner);
     while (performance.now() > room.validUntil) {
-      room.counting ??= recount(owner, room);
+      room.counting ??= recount(owner, room).finally(() => {
+        room.counting = undefined;
+      });
       await room.counting;
     }
     room.underWay++;
@@ -97,4 +107,8 @@ export function createUnfinishedLimit(
       room.underWay--;
     }
   };
+}
+
+function untilOneEnds(starts: Promise<unknown>[]): Promise<unknown> {
+  return Promise.race([...starts, delay(LOOK_AGAIN_MS, undefined, { ref: false })]).catch(() => {});
 }

@@ -82,14 +82,16 @@ describeOnPostgres("the limit of unfinished tasks", () => {
       defineTask({ name: "plain", handler() {} }),
       defineTask({ name: "same", unique: true, handler() {} }),
     ];
-    const { url } = await startLedger({ databaseUrl, tools, worker: false, maxUnfinishedTasks });
-    const start = (name) => wire2026(url).request("tools/call", { name });
-    const stored = async () => (await sql`select from taskledger.tasks`).length;
-    return { sql, start, stored };
+    const options = { databaseUrl, tools, worker: false, maxUnfinishedTasks };
+    const ledger = await startLedger(options);
+    const start = (name, { url } = ledger) => wire2026(url).request("tools/call", { name });
+    const stored = async () =>
+      (await sql`select from taskledger.tasks where finished_at is null`).length;
+    return { sql, options, ledger, start, stored };
   }
 
   test("counts a start that is slow to be stored, and holds up no start that has room", async () => {
-    const { sql, start, stored } = await setUp(16);
+    const { sql, ledger, start, stored } = await setUp(16);
     const session = await sql.reserve();
     await session`begin`;
     await session`select taskledger.submit('same')`;
@@ -104,14 +106,32 @@ describeOnPostgres("the limit of unfinished tasks", () => {
     const replies = [];
     const others = Array.from({ length: 20 }, async () => replies.push(await start("plain")));
     await expect.poll(() => replies.length).toBeGreaterThanOrEqual(15);
+    await ledger.cancel(replies[0].result.taskId);
+    await expect.poll(() => replies.length).toBeGreaterThanOrEqual(16);
     await session`rollback`;
     session.release();
     expect((await slow).result).toBeDefined();
     await Promise.all(others);
-    expect(replies.slice(15).map(({ error }) => error?.message)).toEqual(
-      Array(5).fill(expect.stringContaining("limit of 16 unfinished tasks")),
+    expect(replies.slice(16).map(({ error }) => error?.message)).toEqual(
+      Array(4).fill(expect.stringContaining("limit of 16 unfinished tasks")),
     );
     expect(await stored()).toBe(16);
+  });
+
+  test("is passed by at most a sixteenth for a second replica, however slow the writes", async () => {
+    const { sql, options, ledger, start, stored } = await setUp(160);
+    const replicas = [ledger, await startLedger(options)];
+    // Only batches are slow, since the last starts go one by one under a lock.
+    await sql.unsafe(`
+      create function slow() returns trigger language plpgsql
+      as 'begin perform pg_sleep(0.15) from batch having count(*) > 1; return null; end';
+      create trigger slow after insert on taskledger.tasks referencing new table as batch
+      for each statement execute function slow()`);
+    await Promise.all(Array.from({ length: 280 }, (_, n) => start("plain", replicas[n % 2])));
+    await expect
+      .poll(async () => (await start("plain")).error?.message)
+      .toContain("limit of 160 unfinished tasks");
+    expect(await stored()).toBeLessThanOrEqual(170);
   });
 
   test("is reached exactly by starts that keep overlapping", async () => {

@@ -3,7 +3,7 @@ language sql
 return pg_advisory_xact_lock(hashtextextended('taskledger owner ' || owner, 0));
 
 comment on function taskledger._lock_owner is
-  'Internal: makes the requests that count against an owner''s limits take turns.';
+  'Internal: makes an owner''s starts under a limit take turns.';
 
 -- `inserted` is 1 if the new task is already among those counted, and otherwise 0.
 create or replace function taskledger._check_unfinished(owner text, at_most integer, inserted integer)
