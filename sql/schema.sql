@@ -3736,7 +3736,7 @@ CREATE FUNCTION taskledger._lock_owner(owner text) RETURNS void
     LANGUAGE sql
     RETURN pg_advisory_xact_lock(hashtextextended(('taskledger owner '::text || owner), (0)::bigint));
 
-COMMENT ON FUNCTION taskledger._lock_owner(owner text) IS 'Internal: makes the requests that count against an owner''s limits take turns.';
+COMMENT ON FUNCTION taskledger._lock_owner(owner text) IS 'Internal: makes an owner''s starts under a limit take turns.';
 
 CREATE FUNCTION taskledger._lock_task(id uuid) RETURNS taskledger.tasks
     LANGUAGE plpgsql
@@ -4530,7 +4530,8 @@ CREATE FUNCTION taskledger._put_subscription(id text, owner text, event text, ar
 declare
   max_subscriptions constant integer := 100;
 begin
-  perform taskledger._lock_owner(owner);
+  -- Not `_lock_owner`, which an owner at the limit of unfinished tasks can keep busy.
+  perform pg_advisory_xact_lock(hashtextextended('taskledger subscriptions ' || owner, 0));
   if max_subscriptions <= (
     select count(*) from taskledger.subscriptions s
     where s.owner = _put_subscription.owner and s.id <> _put_subscription.id and s.expires_at > now()
@@ -4539,9 +4540,10 @@ begin
       max_subscriptions using errcode = 'TL429';
   end if;
 
-  insert into taskledger.subscriptions (id, owner, event, arguments, origin, encrypted, expires_at)
+  insert into taskledger.subscriptions as s (id, owner, event, arguments, origin, encrypted, expires_at)
   values (id, owner, event, arguments, origin, encrypted, now() + interval '1 minute')
-  on conflict on constraint subscriptions_pkey do update set encrypted = excluded.encrypted;
+  on conflict on constraint subscriptions_pkey do update
+  set encrypted = excluded.encrypted, expires_at = greatest(s.expires_at, excluded.expires_at);
 end $$;
 
 COMMENT ON FUNCTION taskledger._put_subscription(id text, owner text, event text, arguments json, origin text, encrypted text) IS 'Internal: stores a webhook subscription or its new secret, unless its owner has too many.';

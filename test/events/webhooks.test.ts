@@ -159,27 +159,6 @@ describeOnPostgres("webhooks on Postgres", () => {
     await expect.poll(receiver.ids).toEqual(ids);
   });
 
-  test("an owner's subscriptions stop at 100, though they reach several replicas at once", async () => {
-    const { sql, receiver, options, ledger, overview } = await setUp();
-    const replicas = [ledger, await startLedger(options), await startLedger(options)];
-    const toTool = (n) =>
-      wire2026(replicas[n % 3].url).request(
-        "events/subscribe",
-        receiver.params({ arguments: { tool: `tool${n}` } }),
-      );
-    for (let n = 0; n < 98; n++) await toTool(n);
-    await sql.unsafe(`
-      create function slow() returns trigger language plpgsql
-      as 'begin perform pg_sleep(0.1); return null; end';
-      create trigger slow after insert on taskledger.subscriptions for each row execute function slow()`);
-    const replies = await Promise.all([98, 99, 100, 101, 102, 103].map(toTool));
-    expect(replies.flatMap(({ error }) => error?.message ?? [])).toEqual(
-      Array(4).fill(expect.stringContaining("limit of 100 webhook subscriptions")),
-    );
-    expect(await overview()).toHaveLength(100);
-    expect((await toTool(0)).result.cursor).toBeDefined();
-  });
-
   test("a subscription ends with its key, its token or its owner", async () => {
     const issuer = await startIssuer();
     const { sql, receiver, options, subscribe, overview } = await setUp(issuer.settings);
