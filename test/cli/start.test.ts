@@ -1,34 +1,40 @@
-import { execFileSync } from "node:child_process";
+import { spawn } from "node:child_process";
+import { once } from "node:events";
 import { closeSync, openSync, readdirSync, readFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { expect, onTestFinished, test } from "vitest";
 import { tempFolder } from "../support/files.js";
-import { cli, storageEnv, work } from "../support/processes.js";
+import { cli, storageEnv } from "../support/processes.js";
 import { CLI, ROOT } from "../support/spawn.js";
 
-function packagesIn({ stderr }) {
-  const loaded = stderr.matchAll(/Storing file:\S*node_modules\/((@[^/]+\/)?[^/]+)/g);
+/**
+ * What a command has loaded when it first prints. The debug output goes to a file, since in a pipe
+ * its megabytes would lag behind standard output, and be cut short by an exit.
+ */
+async function packagesOf(args, env = {}) {
+  const cwd = tempFolder({});
+  const log = openSync(join(cwd, "log"), "w");
+  const child = spawn(process.execPath, [CLI, ...args], {
+    cwd,
+    env: { ...env, NODE_DEBUG: "esm" },
+    stdio: ["ignore", "pipe", log],
+  });
+  closeSync(log);
+  const exited = once(child, "exit");
+  onTestFinished(() => child.kill("SIGKILL") && exited);
+  await once(child.stdout, "data");
+  const debug = readFileSync(join(cwd, "log"), "utf8");
+  const loaded = debug.matchAll(/Storing file:\S*node_modules\/((@[^/]+\/)?[^/]+)/g);
   return [...new Set([...loaded].map(([, name]) => name))].sort();
 }
 
-/** Through a file, since the help exits before megabytes of debug output have left a pipe. */
-function packagesOf(...args) {
-  const cwd = tempFolder({});
-  const log = openSync(join(cwd, "log"), "w");
-  const stdio = ["ignore", "ignore", log];
-  execFileSync(process.execPath, [CLI, ...args], { cwd, env: { NODE_DEBUG: "esm" }, stdio });
-  closeSync(log);
-  return packagesIn({ stderr: readFileSync(join(cwd, "log"), "utf8") });
-}
-
-test("--help and ls load only the packages that they use", () => {
-  expect(packagesOf("--help")).toEqual(["commander"]);
-  expect(packagesOf("ls", "--help")).toEqual(["commander", "jsonc-parser", "zod"]);
+test("--help and ls load only the packages that they use", async () => {
+  expect(await packagesOf(["--help"])).toEqual(["commander"]);
+  expect(await packagesOf(["ls", "--help"])).toEqual(["commander", "jsonc-parser", "zod"]);
 });
 
 test("a worker starts without the packages that only servers, gateways and some tools need", async () => {
-  const env = { ...(await storageEnv()), NODE_DEBUG: "esm" };
-  const packages = packagesIn(await work(join(ROOT, "examples/tools"), env));
+  const packages = await packagesOf(["worker", join(ROOT, "examples/tools")], await storageEnv());
   expect(packages).toContain("postgres");
   for (const name of ["@modelcontextprotocol/server", "undici", "ajv", "zod-to-json-schema"])
     expect(packages).not.toContain(name);
