@@ -7,6 +7,7 @@ import {
 import { Hono } from "hono";
 import { z } from "taskledger";
 import { expect, onTestFinished } from "vitest";
+import { freshDatabase } from "../support/database.js";
 import { listen } from "../support/ledger.js";
 import { bearer, wire2026 } from "../support/wire.js";
 
@@ -102,6 +103,20 @@ export async function startReceiver() {
     ...more,
   });
   return Object.assign(receiver, { origin, url, params });
+}
+
+/** A fresh database, a receiver, and the options of a replica that may post to it. */
+export async function setUpWebhooks(more = {}) {
+  const { url: databaseUrl, sql } = await freshDatabase();
+  const receiver = await startReceiver();
+  const options = {
+    databaseUrl,
+    secretKey: SECRET_KEY,
+    webhookOrigins: [receiver.origin],
+    worker: false,
+    ...more,
+  };
+  return { sql, receiver, options };
 }
 
 /** Starts and completes a task in psql, and returns its id. */

@@ -1,23 +1,15 @@
 import { defineTask } from "taskledger";
 import { expect, test } from "vitest";
-import { describeOnPostgres, freshDatabase } from "../support/database.js";
+import { describeOnPostgres, untilBlocked } from "../support/database.js";
 import { startLedger } from "../support/ledger.js";
 import { wire2026 } from "../support/wire.js";
-import { SECRET_KEY, startReceiver } from "./fixture.js";
+import { setUpWebhooks } from "./fixture.js";
 
 const REFUSAL = expect.stringContaining("limit of 100 webhook subscriptions");
 
 /** Three replicas, and an owner who has `count` subscriptions. */
 async function setUp(count, more = {}) {
-  const { url: databaseUrl, sql } = await freshDatabase();
-  const receiver = await startReceiver();
-  const options = {
-    databaseUrl,
-    secretKey: SECRET_KEY,
-    webhookOrigins: [receiver.origin],
-    worker: false,
-    ...more,
-  };
+  const { sql, receiver, options } = await setUpWebhooks(more);
   const replicas = [
     await startLedger(options),
     await startLedger(options),
@@ -28,14 +20,7 @@ async function setUp(count, more = {}) {
     request(n, "events/subscribe", receiver.params({ arguments: { tool: `tool${n}` } }));
   for (let n = 0; n < count; n++) await subscribe(n);
   const live = () => sql`select from taskledger.subscriptions where expires_at > now()`;
-  const waitsFor = (event) =>
-    expect
-      .poll(
-        () =>
-          sql`select from pg_stat_activity where datname = current_database() and wait_event = ${event}`,
-      )
-      .not.toHaveLength(0);
-  return { sql, request, subscribe, live, waitsFor };
+  return { sql, request, subscribe, live };
 }
 
 describeOnPostgres("the limit of an owner's subscriptions", () => {
@@ -52,7 +37,7 @@ describeOnPostgres("the limit of an owner's subscriptions", () => {
   });
 
   test("keeps the place of one that would lapse while it is being renewed", async () => {
-    const { sql, subscribe, live, waitsFor } = await setUp(100);
+    const { sql, subscribe, live } = await setUp(100);
     const session = await sql.reserve();
     await session`select pg_advisory_lock(1)`;
     await sql.unsafe(`
@@ -64,7 +49,7 @@ describeOnPostgres("the limit of an owner's subscriptions", () => {
       update taskledger.subscriptions set expires_at = now() + '2 s'
       where arguments->>'tool' = 'tool0' returning expires_at::text as lapse`;
     const renewed = subscribe(0);
-    await waitsFor("advisory");
+    await untilBlocked(sql, "advisory");
     await sql`select pg_sleep_until(${lapse}::text::timestamptz)`;
     expect((await subscribe(100)).error?.message).toEqual(REFUSAL);
     await session`select pg_advisory_unlock(1)`;
@@ -75,7 +60,7 @@ describeOnPostgres("the limit of an owner's subscriptions", () => {
 
   test("is checked without waiting for the owner's starts", async () => {
     const tools = [defineTask({ name: "plain", handler() {} })];
-    const { sql, request, subscribe, waitsFor } = await setUp(0, { tools, maxUnfinishedTasks: 10 });
+    const { sql, request, subscribe } = await setUp(0, { tools, maxUnfinishedTasks: 10 });
     const session = await sql.reserve();
     await session`begin`;
     await session`select taskledger.submit('plain', idempotency_key => 'k')`;
@@ -83,7 +68,7 @@ describeOnPostgres("the limit of an owner's subscriptions", () => {
       name: "plain",
       _meta: { "taskledger/idempotencyKey": "k" },
     });
-    await waitsFor("transactionid");
+    await untilBlocked(sql, "transactionid");
     await sql.unsafe(`
       create function alone() returns trigger language plpgsql as $$ begin
         if not exists (select from pg_stat_activity

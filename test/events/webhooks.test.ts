@@ -8,7 +8,7 @@ import { expect, onTestFinished, test, vi } from "vitest";
 import { eraseOwner } from "../../dist/audit/erase-owner.js";
 import { createKey, keyIdOf, revokeKey } from "../../dist/auth/keys.js";
 import { openAudit } from "../support/audit.js";
-import { describeOnPostgres, freshDatabase, freshDataDir } from "../support/database.js";
+import { describeOnPostgres, freshDataDir } from "../support/database.js";
 import { startHandlers } from "../support/handlers.js";
 import { startIssuer } from "../support/issuer.js";
 import { listen, startLedger } from "../support/ledger.js";
@@ -20,7 +20,7 @@ import {
   HANDLERS,
   poller,
   SECRET_KEY,
-  startReceiver,
+  setUpWebhooks,
 } from "./fixture.js";
 
 test("the embedded database needs no key, and a subscription outlasts a restart", async () => {
@@ -43,15 +43,7 @@ test("the embedded database needs no key, and a subscription outlasts a restart"
 
 describeOnPostgres("webhooks on Postgres", () => {
   async function setUp(more = {}) {
-    const { url: databaseUrl, sql } = await freshDatabase();
-    const receiver = await startReceiver();
-    const options = {
-      databaseUrl,
-      secretKey: SECRET_KEY,
-      webhookOrigins: [receiver.origin],
-      worker: false,
-      ...more,
-    };
+    const { sql, receiver, options } = await setUpWebhooks(more);
     const ledger = await startLedger(options);
     const subscribe = (params, token, wire = wire2026) =>
       wire(ledger.url, bearer(token)).request("events/subscribe", receiver.params(params));

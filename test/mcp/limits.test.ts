@@ -1,6 +1,6 @@
 import { defineTask, z } from "taskledger";
 import { expect, test } from "vitest";
-import { describeOnPostgres, freshDatabase } from "../support/database.js";
+import { describeOnPostgres, freshDatabase, untilBlocked } from "../support/database.js";
 import { startLedger } from "../support/ledger.js";
 import { TOOLS } from "../support/tools.js";
 import { bearer, wire2025, wire2026 } from "../support/wire.js";
@@ -96,12 +96,7 @@ describeOnPostgres("the limit of unfinished tasks", () => {
     await session`begin`;
     await session`select taskledger.submit('same')`;
     const slow = start("same");
-    await expect
-      .poll(
-        () => sql`select from pg_stat_activity
-          where datname = current_database() and wait_event = 'transactionid'`,
-      )
-      .not.toHaveLength(0);
+    await untilBlocked(sql, "transactionid");
 
     const replies = [];
     const others = Array.from({ length: 20 }, async () => replies.push(await start("plain")));

@@ -3,7 +3,7 @@ import { randomBytes } from "node:crypto";
 import { cpSync } from "node:fs";
 import { join } from "node:path";
 import postgres from "postgres";
-import { describe, inject, onTestFinished } from "vitest";
+import { describe, expect, inject, onTestFinished } from "vitest";
 import { postgresBin, withDatabaseName } from "./cluster.js";
 import { tempFolder } from "./files.js";
 
@@ -59,3 +59,10 @@ export function psql(url, script, ...flags) {
 
 /** For tests that start and break a cluster of their own. */
 export const describeWithBinaries = describe.skipIf(!process.env.CI && !postgresBin());
+
+/** Waits until a session of this database waits for that kind of lock. */
+export async function untilBlocked(sql, waitEvent) {
+  const blocked = () => sql`
+    select from pg_stat_activity where datname = current_database() and wait_event = ${waitEvent}`;
+  await expect.poll(blocked).not.toHaveLength(0);
+}
